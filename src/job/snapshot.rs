@@ -1,0 +1,111 @@
+//! A job as an onlooker sees it. The resource's status, `prodcon status` and the dashboard all draw from this.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Seat, Settings};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    pub settings: Settings,
+    pub counts: Counts,
+    /// Bytes of the items that are buffered, in flight or dead.
+    pub bytes: u64,
+    pub barrier_open: bool,
+    /// The seats whose workers wait at the barrier. Empty once it is open.
+    pub arrived: BTreeSet<Seat>,
+    /// The producer indexes that have finished.
+    pub finished: BTreeSet<u32>,
+    /// No more items will come: every producer has finished, or the standing queue was closed.
+    pub closed: bool,
+    pub outcome: Option<Outcome>,
+    pub members: Vec<MemberView>,
+    /// The pods in line for the job's mutex. The first holds it.
+    pub mutex: Vec<String>,
+    /// `None` if the job has no semaphore.
+    pub permits: Option<PermitsView>,
+    /// The latest few notices of each kind, oldest first.
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Counts {
+    pub produced: u64,
+    pub consumed: u64,
+    pub buffered: u64,
+    pub in_flight: u64,
+    pub dead: u64,
+    pub dropped: u64,
+    pub redelivered: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Succeeded,
+    Failed { reason: FailureReason, message: String },
+}
+
+/// The variants' names are the reasons of the `Failed` condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FailureReason {
+    DeadItems,
+    TooManyDead,
+    ProducerFailed,
+    ConsumerFailed,
+    BarrierTimeout,
+}
+
+/// A sidecar that has joined the job and has neither left nor been given up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberView {
+    pub pod: String,
+    pub seat: Seat,
+    /// Whether its ZooKeeper session lives.
+    pub alive: bool,
+    pub in_flight: u64,
+    pub produced: u64,
+    pub consumed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PermitsView {
+    /// The limit in force, which another job may have lowered.
+    pub limit: u32,
+    /// The pod behind each permit that is taken.
+    pub holders: Vec<String>,
+    /// The pods in line for a permit, in order.
+    pub waiters: Vec<String>,
+}
+
+/// Something that happened to the job and that its owner would want to know.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Notice {
+    /// Rises by one with each of the job's notices, from 1.
+    pub number: u64,
+    /// Milliseconds since the Unix epoch.
+    pub at: u64,
+    pub kind: NoticeKind,
+    pub pod: String,
+    /// May quote a command's output, so it can hold any character.
+    pub message: String,
+}
+
+/// The variants' names are the reasons of Events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NoticeKind {
+    BarrierOpened,
+    SessionLost,
+    WorkerCrashed,
+    AttemptFailed,
+    ItemDead,
+    CommandFailed,
+    ProducerOutputChanged,
+    ProducerRemoved,
+    Reopened,
+}

@@ -1,0 +1,14 @@
+//! Bounded, crash-safe producer/consumer jobs on Kubernetes, and the ZooKeeper [`recipes`] that they stand on.
+//!
+//! With default features off, the crate is the recipes alone. They are the library's stable interface. The other
+//! modules are the parts of the `prodcon` command.
+
+pub mod recipes;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod job;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;

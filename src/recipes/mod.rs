@@ -1,0 +1,1 @@
+//! ZooKeeper recipes that share their znodes with Apache Curator.
