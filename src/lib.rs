@@ -11,4 +11,8 @@ pub mod job;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
+pub mod crd;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;

@@ -1,5 +1,6 @@
 //! The `prodcon` command: one file per subcommand.
 
+mod crd;
 mod logging;
 
 use std::process::ExitCode;
@@ -18,6 +19,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print the CustomResourceDefinition
+    Crd(crd::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -25,6 +28,7 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Crd(args) => args.run(),
             Self::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "prodcon", &mut std::io::stdout());
                 Ok(ExitCode::SUCCESS)

@@ -1,0 +1,61 @@
+# Specs that `kubectl apply` and `prodcon run` must judge alike. A refusal has to hold all the words given.
+- spec: {consumers: {demo: {}}}
+- spec: {owner: 20260123456, producers: {demo: {items: 0, interval: 0s}}, consumers: {demo: {duration: 1m30.5s}}}
+- spec: {owner: Zoë O'Neil, consumers: {demo: {}}, buffer: {maxBytes: 65536}, semaphore: {permits: 0, name: db-1}}
+- spec: {consumers: {demo: {}, replicas: 0}, buffer: {capacity: 1000000, maxBytes: 1.5Mi}, sessionTimeout: 10m}
+- spec: {producers: {image: i, command: [find, ., -exec, sh, -c, "echo {}", ";"]}, consumers: {demo: {}}}
+- spec: {consumers: {image: i, io: Http, command: [python, -c, "seen = {}"]}}
+- spec: {consumers: {image: i, command: [ffmpeg, -i, "{}", "out/{}.mp4", "--url=http://a/?b=1&c={}"]}}
+- spec: {consumers: {image: i, command: [sh, -c, 'convert "$1"', _, "{}"]}}
+- spec: {consumers: {image: i, command: [sh, -c, 'find "$0" -exec rm {{}} +', "{}"]}}
+- spec: {consumers: {image: i, command: [wc, -c, "{}"]}}
+- spec: {consumers: {image: i, command: [sh, count.sh, -c, "{}"]}}
+- spec: {consumers: {image: i, command: [python3, -c, "print(1)", "{}"]}}
+- spec:
+    consumers:
+      demo: {}
+      template:
+        metadata: {labels: {team: a}}
+        spec: {containers: [{name: main, resources: {limits: {cpu: 1, memory: 1Gi}}}]}
+- spec: {consumers: {demo: {}, template: {spec: {nodeSelector: {disk: ssd}}}}}
+
+- {refused: [spec.consumers], spec: {producers: {demo: {}}}}
+- {refused: [spec.consumers, exactly one], spec: {consumers: {replicas: 2}}}
+- {refused: [spec.producers, exactly one], spec: {producers: {image: i, command: [ls], demo: {}}, consumers: {demo: {}}}}
+- {refused: [spec.consumers.replcas, unknown field], spec: {consumers: {demo: {}, replcas: 2}}}
+- {refused: [template.spec.nodeSelecter, unknown field], spec: {consumers: {demo: {}, template: {spec: {nodeSelecter: {}}}}}}
+- {refused: [spec.consumers.replicas], spec: {consumers: {demo: {}, replicas: -1}}}
+- {refused: [spec.consumers.replicas, "1000"], spec: {consumers: {demo: {}, replicas: 1001}}}
+- {refused: [spec.consumers.workers], spec: {consumers: {demo: {}, workers: 0}}}
+- {refused: [spec.consumers.io, Stdio, Http], spec: {consumers: {image: i, command: [cat], io: http}}}
+- {refused: [spec.consumers.io], spec: {consumers: {demo: {}, io: Http}}}
+- {refused: [spec.consumers.command], spec: {consumers: {image: i, command: []}}}
+- {refused: [spec.consumers.command], spec: {consumers: {image: i, command: cat file}}}
+- {refused: [spec.consumers.command, empty], spec: {consumers: {image: i, command: [""]}}}
+- {refused: ["spec.consumers.command[1]", string], spec: {consumers: {image: i, command: [sleep, 1]}}}
+- {refused: ["spec.consumers.command[1]", string], spec: {consumers: {image: i, command: [cat, {}]}}}
+- {refused: [spec.buffer.capacity], spec: {consumers: {demo: {}}, buffer: {capacity: 0}}}
+- {refused: [spec.buffer.capacity], spec: {consumers: {demo: {}}, buffer: {capacity: 1000001}}}
+- {refused: [spec.buffer.maxBytes], spec: {consumers: {demo: {}}, buffer: {maxBytes: 16MB}}}
+- {refused: [spec.buffer.maxBytes], spec: {consumers: {demo: {}}, buffer: {maxBytes: 0}}}
+- {refused: [spec.semaphore.name], spec: {consumers: {demo: {}}, semaphore: {permits: 1, name: ../other}}}
+- {refused: [spec.barrier.producers], spec: {consumers: {demo: {}}, barrier: {producers: 1}}}
+- {refused: [spec.retry.maxAttempts], spec: {consumers: {demo: {}}, retry: {maxAttempts: 0}}}
+- {refused: [spec.ttlSecondsAfterFinished], spec: {consumers: {demo: {}}, ttlSecondsAfterFinished: 5000000000}}
+- {refused: [spec.owner], spec: {owner: "two\nlines", consumers: {demo: {}}}}
+- {refused: [spec.sessionTimeout], spec: {consumers: {demo: {}}, sessionTimeout: 10}}
+- {refused: [spec.sessionTimeout, unit], spec: {consumers: {demo: {}}, sessionTimeout: "10"}}
+- {refused: [spec.sessionTimeout, 2s to 10m], spec: {consumers: {demo: {}}, sessionTimeout: 1999ms}}
+- {refused: [spec.consumers.timeout], spec: {consumers: {demo: {}, timeout: 0s}}}
+- {refused: [spec.producers.demo.itemBytes], spec: {producers: {demo: {itemBytes: 262145}}, consumers: {demo: {}}}}
+
+- refused: [spec.consumers.command, script text, '[sh, -c, ''convert "$1"'', _, "{}"]']
+  spec: {consumers: {image: i, command: [sh, -c, "convert {}"]}}
+- {refused: [script text], spec: {consumers: {image: i, command: [awk, "BEGIN{print({})}"]}}}
+- {refused: [script text], spec: {consumers: {image: i, command: [psql, "-cselect'{}'"]}}}
+- {refused: [program's name], spec: {consumers: {image: i, command: ["./{}"]}}}
+- {refused: [shell's -c], spec: {consumers: {image: i, command: [sh, -c, "{}"]}}}
+- {refused: [shell's -c], spec: {consumers: {image: i, command: [/bin/bash, -o, pipefail, -ec, --, "cat<{}"]}}}
+- {refused: [shell's -c], spec: {consumers: {image: i, command: [timeout, "5", dash, -c, "./{}"]}}}
+- {refused: [interpreter], spec: {consumers: {image: i, command: [python3, -u, -c, "{}"]}}}
+- {refused: [interpreter], spec: {consumers: {image: i, command: [perl, -ne, "{}"]}}}

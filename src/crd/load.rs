@@ -1,0 +1,156 @@
+//! Reads a resource from a file, and refuses what the API server would refuse.
+
+use std::fmt;
+
+use kube::Resource;
+use kube::core::cel::Validator;
+use serde_json::{Value, json};
+
+use super::{ProducerConsumer, definition, rules, structure};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("not valid YAML or JSON: {0}")]
+    Syntax(String),
+    #[error("expected one document with `kind: ProducerConsumer`, and found {0}")]
+    NotOne(usize),
+    #[error("the ProducerConsumer is invalid:{}", .0.iter().map(|problem| format!("\n  {problem}")).collect::<String>())]
+    Invalid(Vec<Problem>),
+}
+
+#[derive(Debug)]
+pub struct Problem {
+    /// A path such as `spec.consumers.command[1]`. Empty for the resource as a whole.
+    pub field: String,
+    pub message: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.field.as_str() {
+            "" => f.write_str(&self.message),
+            field => write!(f, "{field}: {}", self.message),
+        }
+    }
+}
+
+/// Reads the one `ProducerConsumer` among the YAML or JSON documents of `text`. It need not name images.
+pub fn load(text: &str) -> Result<ProducerConsumer, LoadError> {
+    let mut resource = only_resource(text)?;
+    let schema = file_schema();
+    if let Some(fields) = resource.as_object_mut() {
+        // What `kubectl get -o yaml` saved of an earlier run.
+        fields.remove("status");
+    }
+    if let Some(prefix) = resource["metadata"]["generateName"].as_str()
+        && resource["metadata"]["name"].is_null()
+    {
+        resource["metadata"]["name"] = json!(prefix.trim_end_matches('-'));
+    }
+
+    let mut problems = Vec::new();
+    structure::check(&schema, &mut resource, "", &mut problems);
+    if problems.is_empty() {
+        problems = broken_rules(&schema, &resource);
+    }
+    if !problems.is_empty() {
+        return Err(LoadError::Invalid(problems));
+    }
+    serde_path_to_error::deserialize(resource).map_err(|error| {
+        LoadError::Invalid(vec![Problem { field: error.path().to_string(), message: error.inner().to_string() }])
+    })
+}
+
+fn only_resource(text: &str) -> Result<Value, LoadError> {
+    let options = serde_saphyr::options! { leading_zero_numbers_as_strings: true };
+    let documents: Vec<Value> =
+        serde_saphyr::from_str_multiple_with_options(text.trim_start_matches('\u{feff}'), options)
+            .map_err(|error| LoadError::Syntax(error.to_string()))?;
+    let resources: Vec<Value> = (documents.into_iter())
+        .flat_map(|document| match document["items"].as_array() {
+            Some(items) if document["kind"] == "List" => items.clone(),
+            _ => vec![document],
+        })
+        .filter(|document| document["kind"] == *ProducerConsumer::kind(&()))
+        .collect();
+    <[Value; 1]>::try_from(resources).map(|[resource]| resource).map_err(|all| LoadError::NotOne(all.len()))
+}
+
+/// The CRD's schema, with the fields that the API server checks for every kind.
+fn file_schema() -> Value {
+    let mut schema = definition::schema();
+    schema["required"] = json!(["apiVersion", "metadata", "spec"]);
+    let fields = &mut schema["properties"];
+    fields["apiVersion"] = json!({"type": "string", "enum": [ProducerConsumer::api_version(&())]});
+    fields["kind"] = json!({"type": "string"});
+    fields["metadata"] =
+        fields["spec"]["properties"]["consumers"]["properties"]["template"]["properties"]["metadata"].clone();
+    fields["metadata"]["required"] = json!(["name"]);
+    fields["metadata"]["properties"]["name"]["x-kubernetes-validations"] = json!([{
+        "rule": "self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')",
+        "message": "must consist of lower-case letters, digits, '-' and '.', and start and end with a letter or digit",
+    }]);
+    schema
+}
+
+fn broken_rules(schema: &Value, resource: &Value) -> Vec<Problem> {
+    let errors = Validator::new().validate(schema, resource, None).err().into_iter().flatten();
+    errors
+        .filter(|error| error.rule != rules::NEEDS_IMAGE)
+        .map(|error| Problem { field: error.field_path, message: error.message })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEAD: &str = "apiVersion: prodcon.dev/v1alpha1\nkind: ProducerConsumer\nmetadata: {name: job}\n";
+
+    #[test]
+    fn reads_files_as_people_save_them() {
+        let job = format!("{HEAD}spec:\n  owner: 0123 # mine\n  buffer:\n  consumers: {{command: [cat]}}\n");
+        let text = format!("\u{feff}---\nkind: ConfigMap\n---\n{job}---\n").replace('\n', "\r\n");
+        let job = load(&text).unwrap();
+        assert_eq!(job.spec.owner().as_deref(), Some("0123"));
+        assert_eq!(job.spec.buffer.capacity, 1000);
+        assert_eq!(load(&serde_json::to_string_pretty(&job).unwrap()).unwrap().spec, job.spec);
+    }
+
+    #[test]
+    fn wants_exactly_one_resource() {
+        let job = format!("{HEAD}spec: {{consumers: {{demo: {{}}}}}}\n");
+        assert!(matches!(load(""), Err(LoadError::NotOne(0))));
+        assert!(matches!(load("just words"), Err(LoadError::NotOne(0))));
+        assert!(matches!(load(&format!("{job}---\n{job}")), Err(LoadError::NotOne(2))));
+        assert!(matches!(load("a: [b"), Err(LoadError::Syntax(_))));
+    }
+
+    #[test]
+    fn checks_what_every_kind_has() {
+        let job = format!("{HEAD}spec: {{consumers: {{demo: {{}}}}}}\n");
+        for (from, to, field) in [
+            ("name: job", "name: My_Job", "metadata.name"),
+            ("name: job", &format!("name: {}", "a".repeat(64)), "metadata.name"),
+            ("{name: job}", "job", "metadata"),
+            ("v1alpha1", "v1", "apiVersion"),
+        ] {
+            let error = load(&job.replace(from, to)).unwrap_err().to_string();
+            assert!(error.contains(field), "{error}");
+        }
+    }
+
+    /// The cluster's tests put the same cases to the API server.
+    #[test]
+    fn judges_specs_as_the_api_server_does() {
+        let cases: Vec<Value> = serde_saphyr::from_str(include_str!("cases.yaml")).unwrap();
+        for case in cases {
+            let verdict = load(&format!("{HEAD}spec: {}", case["spec"])).map_err(|error| error.to_string());
+            match (case["refused"].as_array(), verdict) {
+                (None, Ok(_)) => {}
+                (Some(words), Err(error)) if words.iter().all(|word| error.contains(word.as_str().unwrap())) => {}
+                (_, verdict) => panic!("{case}: {verdict:?}"),
+            }
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The `ProducerConsumer` resource.
+//!
+//! The Rust types are the one source: the CRD's schema, its defaults and rules, the field reference, and the checks
+//! that [`load`] makes without an API server all come from them.
+
+mod bytes;
+mod definition;
+mod load;
+mod reference;
+mod resolve;
+mod rules;
+mod spec;
+mod status;
+mod structure;
+
+pub use bytes::Bytes;
+pub use definition::definition;
+pub use load::{LoadError, Problem, load};
+pub use reference::reference;
+pub use spec::*;
+pub use status::*;
+
+/// The label that holds the job's name, on every pod that works for it.
+pub const JOB_LABEL: &str = "prodcon.dev/job";
+/// The label that holds a replica's role: `producer` or `consumer`.
+pub const ROLE_LABEL: &str = "prodcon.dev/role";
+/// The label that holds a replica's index.
+pub const INDEX_LABEL: &str = "prodcon.dev/index";

@@ -1,0 +1,128 @@
+//! What a spec means for the ledger and for the workers, on Kubernetes and off it.
+
+use std::time::Duration;
+
+use super::{Delimiter, Io, Owner, Pods, Spec};
+use crate::job::{Gang, Retry, Role, Settings};
+
+impl Spec {
+    pub fn settings(&self) -> Settings {
+        let producers = self.producers.as_ref().map(|producers| producers.pods.replicas);
+        let consumers = self.consumers.pods.replicas;
+        Settings {
+            producers,
+            consumers,
+            capacity: self.buffer.capacity.into(),
+            max_bytes: self.buffer.max_bytes.0,
+            permits: self.semaphore.permits,
+            semaphore: self.semaphore.name.clone(),
+            gang: Gang {
+                producers: self.barrier.producers.or(producers).unwrap_or(0),
+                consumers: self.barrier.consumers.unwrap_or(consumers),
+                timeout: self.barrier.timeout.map(Into::into),
+            },
+            retry: Retry {
+                max_attempts: self.retry.max_attempts,
+                max_crashes: self.retry.max_crashes,
+                backoff: self.retry.backoff.into(),
+                max_dead: self.retry.max_dead,
+            },
+            suspended: self.suspend,
+        }
+    }
+
+    pub fn session_timeout(&self) -> Duration {
+        self.session_timeout.into()
+    }
+
+    pub fn owner(&self) -> Option<String> {
+        match self.owner.as_ref()? {
+            Owner::Name(name) => Some(name.clone()).filter(|name| !name.is_empty()),
+            Owner::Number(number) => Some(number.to_string()),
+        }
+    }
+
+    /// `None` for the producers of a standing queue.
+    pub fn pods(&self, role: Role) -> Option<&Pods> {
+        match role {
+            Role::Producer => self.producers.as_ref().map(|producers| &producers.pods),
+            Role::Consumer => Some(&self.consumers.pods),
+        }
+    }
+
+    /// What follows `prodcon worker`. It ends with the command, so further options go in front.
+    pub fn worker_args(&self, role: Role) -> Vec<String> {
+        let Some(pods) = self.pods(role) else { return Vec::new() };
+        let mut options = match role {
+            Role::Producer => self.producer_options(),
+            Role::Consumer => self.consumer_options(),
+        };
+        if pods.io == Io::Http {
+            options.push(("--io", "http".into()));
+        }
+        let mut args: Vec<String> = options.into_iter().flat_map(|(name, value)| [name.to_owned(), value]).collect();
+        if let Some(command) = &pods.command {
+            args.push("--".into());
+            args.extend(command.iter().cloned());
+        }
+        args
+    }
+
+    fn producer_options(&self) -> Vec<(&'static str, String)> {
+        let Some(producers) = &self.producers else { return Vec::new() };
+        match (&producers.demo, producers.delimiter) {
+            (Some(demo), _) => vec![
+                ("--demo-items", demo.items.to_string()),
+                ("--demo-interval", human(demo.interval)),
+                ("--demo-item-bytes", demo.item_bytes.to_string()),
+            ],
+            (None, Delimiter::Nul) => vec![("--delimiter", "nul".into())],
+            (None, Delimiter::Line) => Vec::new(),
+        }
+    }
+
+    fn consumer_options(&self) -> Vec<(&'static str, String)> {
+        let consumers = &self.consumers;
+        let mut options = vec![("--workers", consumers.workers.to_string())];
+        options.extend(consumers.timeout.map(|timeout| ("--timeout", human(timeout))));
+        if let Some(demo) = &consumers.demo {
+            options.push(("--demo-duration", human(demo.duration)));
+            options.push(("--demo-fail-every", demo.fail_every.to_string()));
+        }
+        options
+    }
+}
+
+fn human(duration: kube::core::Duration) -> String {
+    humantime::format_duration(duration.into()).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spec(yaml: &str) -> Spec {
+        serde_saphyr::from_str(yaml).unwrap()
+    }
+
+    #[test]
+    fn the_gang_is_every_replica_unless_given() {
+        let gang = spec("{producers: {demo: {}, replicas: 2}, consumers: {demo: {}, replicas: 3}}").settings().gang;
+        assert_eq!((gang.producers, gang.consumers), (2, 3));
+        let settings = spec("{consumers: {demo: {}, replicas: 3}, barrier: {consumers: 1}}").settings();
+        assert_eq!((settings.producers, settings.gang.producers, settings.gang.consumers), (None, 0, 1));
+    }
+
+    #[test]
+    fn worker_args_end_with_the_command() {
+        let spec = spec("{producers: {demo: {}}, consumers: {command: [cat, --io], io: Http, timeout: 1.5s}}");
+        assert_eq!(
+            spec.worker_args(Role::Producer),
+            ["--demo-items", "100", "--demo-interval", "200ms", "--demo-item-bytes", "100"]
+        );
+        assert_eq!(
+            spec.worker_args(Role::Consumer),
+            ["--workers", "1", "--timeout", "1s 500ms", "--io", "http", "--", "cat", "--io"]
+        );
+    }
+}

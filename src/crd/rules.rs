@@ -1,0 +1,108 @@
+//! The CEL rules. The API server runs them at apply, and [`super::load`] runs the same text.
+
+use kube::core::Rule;
+use schemars::{Schema, SchemaGenerator, json_schema};
+
+// The API server prices a rule by the largest command that the schema allows times the length of the rule's regular
+// expression. These two are as large as the rules on `{}` can afford.
+pub const MAX_ARGUMENTS: usize = 64;
+pub const MAX_ARGUMENT_LENGTH: usize = 12 * 1024;
+
+pub const YEAR: &str = "8760h";
+
+/// The one rule that does not hold outside Kubernetes.
+pub const NEEDS_IMAGE: &str = "!has(self.command) || has(self.image)";
+
+fn rule(holds: impl Into<String>, message: &str) -> Rule {
+    Rule::new(holds).message(message)
+}
+
+pub fn name() -> Rule {
+    rule("size(self.metadata.name) <= 63", "metadata.name must be at most 63 characters, as it labels the job's pods")
+}
+
+pub fn spec() -> Vec<Rule> {
+    vec![
+        rule("has(self.producers) == has(oldSelf.producers)", "cannot be added to or removed from an existing job")
+            .field_path(".producers"),
+        rule(
+            "has(self.producers) || !has(self.barrier.producers) || self.barrier.producers == 0",
+            "a job without producers cannot wait for any",
+        )
+        .field_path(".barrier.producers"),
+    ]
+}
+
+pub fn producers() -> Vec<Rule> {
+    vec![
+        rule("has(self.command) != has(self.demo)", "needs exactly one of command and demo (the plainest is demo: {})"),
+        rule(NEEDS_IMAGE, "a command needs an image to run in").field_path(".image"),
+        rule("!has(self.demo) || self.io == 'Stdio'", "the demo has no io to choose").field_path(".io"),
+        rule("!has(self.command) || self.command.size() == 0 || self.command[0] != ''", "the program's name is empty")
+            .field_path(".command"),
+    ]
+}
+
+pub fn consumers() -> Vec<Rule> {
+    const ADVICE: &str = r#"Pass it as an argument: [sh, -c, 'convert "$1"', _, "{}"]. Write {{}} for a literal {}"#;
+    // In these patterns `~` stands for the boundary between two arguments.
+    const SHELL: &str = "(^|[/~])([bd]?a|[zkc]|fi)?sh~([-+][^~]*~([a-z]+~)?)*-[a-z]*c[a-z]*~([-+][^~]*~)*[^~]*[{][}]";
+    const INTERPRETER: &str = "(^|[/~])(python[0-9.]*~(-[^~]*~)*-c|(perl|ruby|node)~(-[^~]*~)*-[a-z]*e)~[^~]*[{][}]";
+
+    let command = |holds: &str, fault: &str| {
+        rule(
+            format!("self.io != 'Stdio' || !has(self.command) || self.command.size() == 0 || {holds}"),
+            &format!("{{}} {fault} would let an item run as code. {ADVICE}"),
+        )
+        .field_path(".command")
+    };
+    let never = |pattern: &str| {
+        format!(r"!self.command.join('\x00').replace('{{{{}}}}', '_').matches('{}')", pattern.replace('~', r"\x00"))
+    };
+    let mut rules = producers();
+    rules.extend([
+        command("!self.command[0].replace('{{}}', '_').contains('{}')", "in the program's name"),
+        command(
+            concat!(
+                "self.command.all(a, !a.replace('{{}}', '_').contains('{}') || ",
+                r#"!a.replace('{{}}', '_').replace('{}', '_').matches('[\\s"\'`(){}\\[\\]]'))"#,
+            ),
+            "in script text (an argument with white space, quotes or brackets)",
+        ),
+        command(&never(SHELL), "in a shell's -c"),
+        command(&never(INTERPRETER), "in an interpreter's program text"),
+    ]);
+    rules
+}
+
+pub fn duration(min: &str, max: &str) -> Vec<Rule> {
+    const WELL_FORMED: &str = "self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$')";
+    vec![
+        rule(WELL_FORMED, "must be a duration with a unit, such as 500ms, 30s or 1h30m"),
+        rule(
+            format!("!{WELL_FORMED} || (duration(self) >= duration('{min}') && duration(self) <= duration('{max}'))"),
+            &format!("must be from {min} to {max}"),
+        ),
+    ]
+}
+
+pub fn shared_name() -> Vec<Rule> {
+    vec![rule(
+        "self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')",
+        "must start with a letter or digit, and go on with those, '.', '_' and '-'",
+    )]
+}
+
+// CEL cannot bound the cost of a rule on a value that is a number or a string, so these two use patterns.
+
+pub fn owner(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-int-or-string": true, "maxLength": 100, "pattern": r"^[^\x00-\x1f\x7f]*$"})
+}
+
+pub fn bytes(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "x-kubernetes-int-or-string": true,
+        "minimum": 1,
+        "pattern": "^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$",
+    })
+}

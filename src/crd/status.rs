@@ -1,0 +1,214 @@
+//! What is reported of a job, and how a snapshot becomes that.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::job::{Outcome, Role, Seat, Snapshot};
+
+/// How the job is doing. `produced = consumed + buffered + inFlight + dead + dropped`, always.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// Where the job is in its life.
+    pub phase: Phase,
+    /// Items accepted.
+    pub produced: u64,
+    /// Items acknowledged.
+    pub consumed: u64,
+    /// Items that wait for a consumer or for their next attempt.
+    pub buffered: u64,
+    /// Items in work.
+    pub in_flight: u64,
+    /// Items that have used up their retries. `prodcon dead NAME list` shows them.
+    pub dead: u64,
+    /// Dead items that were given up with `prodcon dead NAME drop`.
+    pub dropped: u64,
+    /// Times that an item was handed out again.
+    pub redelivered: u64,
+    /// `Ready`, `Complete` and `Failed`. Their messages say what the job waits for, or why it failed.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The generation of the spec that this status answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Consumer pods that have not ended, for `/scale`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    /// The label selector of the consumer pods, for `/scale`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
+    /// When the job's data was created in ZooKeeper.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_time: Option<Time>,
+    /// When the job succeeded or failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completion_time: Option<Time>,
+    /// The job's share of its namespace's quota.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reserved_bytes: Option<u64>,
+    /// How `prodcon put`, `close` and `dead` reach the job when none of its pods runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<Runtime>,
+    /// The number of the job's last notice that has become an Event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_notice: Option<u64>,
+}
+
+/// What the installation decides about prodcon's own containers in a job's pods.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Runtime {
+    /// prodcon's image.
+    pub image: String,
+    /// The pull policy of that image.
+    pub image_pull_policy: String,
+    /// Secrets of the job's namespace with which to pull it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub image_pull_secrets: Vec<String>,
+    /// The user and group of the pod. Unset leaves them to the platform.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_as_user: Option<i64>,
+    /// `text` or `json`.
+    pub log_format: String,
+    /// The keys that the Secret `prodcon-zookeeper` has beyond `hosts`, `auth` and `root`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extra_keys: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Pending,
+    WaitingAtBarrier,
+    Running,
+    Draining,
+    Suspended,
+    Succeeded,
+    Failed,
+}
+
+impl Phase {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        match snapshot.outcome {
+            Some(Outcome::Succeeded) => Self::Succeeded,
+            Some(Outcome::Failed { .. }) => Self::Failed,
+            None if snapshot.settings.suspended => Self::Suspended,
+            None if !snapshot.barrier_open && snapshot.arrived.is_empty() => Self::Pending,
+            None if !snapshot.barrier_open => Self::WaitingAtBarrier,
+            None if snapshot.closed => Self::Draining,
+            None => Self::Running,
+        }
+    }
+
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}
+
+impl Status {
+    pub fn from_snapshot(snapshot: &Snapshot) -> Self {
+        let counts = snapshot.counts;
+        let mut status = Self {
+            phase: Phase::of(snapshot),
+            produced: counts.produced,
+            consumed: counts.consumed,
+            buffered: counts.buffered,
+            in_flight: counts.in_flight,
+            dead: counts.dead,
+            dropped: counts.dropped,
+            redelivered: counts.redelivered,
+            ..Self::default()
+        };
+        let (reason, message) = match &snapshot.outcome {
+            Some(Outcome::Failed { reason, message }) => (format!("{reason:?}"), message.clone()),
+            _ => (status.phase.to_string(), describe(status.phase, snapshot)),
+        };
+        status.explain(matches!(status.phase, Phase::Running | Phase::Draining), &reason, &message);
+        status
+    }
+
+    /// Sets the three conditions from the phase, and from why the job is or is not ready.
+    pub fn explain(&mut self, ready: bool, reason: &str, message: &str) {
+        let phase = self.phase.to_string();
+        let condition = |kind: &str, holds: bool| {
+            let speaks = holds || kind == "Ready";
+            Condition {
+                type_: kind.into(),
+                status: if holds { "True" } else { "False" }.into(),
+                reason: if speaks { reason } else { &phase }.into(),
+                message: if speaks { message } else { "" }.into(),
+                last_transition_time: now(),
+                observed_generation: None,
+            }
+        };
+        self.conditions = vec![
+            condition("Ready", ready),
+            condition("Complete", self.phase == Phase::Succeeded),
+            condition("Failed", self.phase == Phase::Failed),
+        ];
+    }
+
+    /// The `Ready` condition, whose reason and message sum the job up in every phase.
+    pub fn summary(&self) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == "Ready")
+    }
+}
+
+/// The present, to the second, which is all that the API server keeps.
+pub fn now() -> Time {
+    Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default())
+}
+
+fn describe(phase: Phase, snapshot: &Snapshot) -> String {
+    let settings = &snapshot.settings;
+    let no_permits = snapshot.permits.as_ref().is_some_and(|permits| permits.limit == 0);
+    match phase {
+        Phase::Succeeded | Phase::Failed => format!("{} items consumed", snapshot.counts.consumed),
+        Phase::Suspended => "spec.suspend is true; the buffer is kept".into(),
+        Phase::Pending | Phase::WaitingAtBarrier => describe_barrier(snapshot),
+        _ if settings.consumers == 0 => "paused: consumers are scaled to 0".into(),
+        _ if no_permits => "paused: the semaphore has 0 permits".into(),
+        Phase::Draining => "no more items will come; consumers work off the rest".into(),
+        Phase::Running => match settings.producers {
+            None => "the queue is open: `prodcon put` feeds it and `prodcon close` ends it".into(),
+            Some(0) => "paused: producers are scaled to 0".into(),
+            Some(_) => "producers and consumers are at work".into(),
+        },
+    }
+}
+
+fn describe_barrier(snapshot: &Snapshot) -> String {
+    const NAMED: usize = 5;
+    let (settings, gang) = (&snapshot.settings, snapshot.settings.gang);
+    let arrived = |role| snapshot.arrived.iter().filter(|seat| seat.role == role).count();
+    let mut message = format!(
+        "{} of {} producers and {} of {} consumers are at the barrier",
+        arrived(Role::Producer),
+        gang.producers,
+        arrived(Role::Consumer),
+        gang.consumers
+    );
+    let missing: Vec<Seat> = settings.seats().filter(|seat| !snapshot.arrived.contains(seat)).collect();
+    if !missing.is_empty() {
+        let names: Vec<String> = missing.iter().take(NAMED).map(Seat::to_string).collect();
+        message += &format!("; waiting for {}", names.join(", "));
+    }
+    if missing.len() > NAMED {
+        message += &format!(" and {} more", missing.len() - NAMED);
+    }
+    if gang.producers > settings.producers.unwrap_or(0) || gang.consumers > settings.consumers {
+        message += "; spec.barrier asks for more pods than there are replicas";
+    }
+    message
+}
