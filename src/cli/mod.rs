@@ -1,5 +1,6 @@
 //! The `prodcon` command: one file per subcommand.
 
+pub mod connect;
 mod crd;
 mod logging;
 

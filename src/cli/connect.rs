@@ -1,0 +1,83 @@
+//! The options that say how to reach ZooKeeper.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use zookeeper_client::TlsOptions;
+
+use crate::recipes::Config;
+
+/// The variables that a child command must not inherit.
+pub const SECRET_VARIABLES: [&str; 3] = ["PRODCON_AUTH", "PRODCON_SASL", "PRODCON_TLS_KEY"];
+
+#[derive(Clone, clap::Args)]
+#[group(id = "connect")]
+#[command(next_help_heading = "ZooKeeper")]
+pub struct Args {
+    /// The servers, as host:port[,host:port...][/chroot]
+    #[arg(long, env = "PRODCON_ZOOKEEPER", value_name = "HOSTS")]
+    pub zookeeper: Option<String>,
+    /// Digest credentials. New nodes are then closed to other users
+    #[arg(long, env = "PRODCON_AUTH", hide_env_values = true, value_name = "USER:PASSWORD")]
+    pub auth: Option<String>,
+    /// SASL (DIGEST-MD5) credentials
+    #[arg(long, env = "PRODCON_SASL", hide_env_values = true, value_name = "USER:PASSWORD")]
+    pub sasl: Option<String>,
+    /// Connect over TLS, trusting the authorities in this PEM file
+    #[arg(long, env = "PRODCON_TLS_CA", value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+    /// The client's certificate chain, as PEM
+    #[arg(long, env = "PRODCON_TLS_CERT", value_name = "FILE", requires_all = ["tls_ca", "tls_key"])]
+    pub tls_cert: Option<PathBuf>,
+    /// The client's private key, as PEM
+    #[arg(long, env = "PRODCON_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// How long a silent client keeps what it holds
+    #[arg(long, env = "PRODCON_SESSION_TIMEOUT", default_value = "10s", value_name = "DURATION", value_parser = duration)]
+    pub session_timeout: Duration,
+}
+
+impl Args {
+    pub fn config(&self) -> anyhow::Result<Config> {
+        let hosts = self.zookeeper.as_deref().filter(|hosts| !hosts.is_empty());
+        let hosts = hosts.context("no ZooKeeper to connect to: give --zookeeper HOSTS or set PRODCON_ZOOKEEPER")?;
+        let host = nix::unistd::gethostname().unwrap_or_default();
+        let owner = format!("{} pid {}", host.to_string_lossy(), std::process::id());
+        let mut config = Config::new(hosts).session_timeout(self.session_timeout).owner(owner);
+        // A Secret's key that is present but empty means no credentials.
+        if let Some(auth) = self.auth.as_deref().filter(|auth| !auth.is_empty()) {
+            anyhow::ensure!(auth.contains(':'), "--auth must be USER:PASSWORD");
+            config = config.digest(auth);
+        }
+        if let Some(sasl) = self.sasl.as_deref().filter(|sasl| !sasl.is_empty()) {
+            let (user, password) = sasl.split_once(':').context("--sasl must be USER:PASSWORD")?;
+            config = config.sasl(user, password);
+        }
+        if let Some(authorities) = &self.tls_ca {
+            config = config.tls(self.tls(authorities)?);
+        }
+        Ok(config)
+    }
+
+    fn tls(&self, authorities: &Path) -> anyhow::Result<TlsOptions> {
+        let tls =
+            TlsOptions::new().with_pem_ca(&read_pem(authorities)?).context("--tls-ca has no usable certificate")?;
+        let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(tls) };
+        tls.with_pem_identity(&read_pem(certificate)?, &read_pem(key)?).context("--tls-cert or --tls-key is unusable")
+    }
+}
+
+fn read_pem(file: &Path) -> anyhow::Result<String> {
+    let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+    anyhow::ensure!(text.contains("-----BEGIN "), "{} is not a PEM file", file.display());
+    Ok(text)
+}
+
+/// Parses a duration such as `500ms` or `1m30s`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text).map_err(|error| match text.parse::<f64>() {
+        Ok(number) if number > 0.0 => format!("a duration needs a unit, as in {text}s or {text}ms"),
+        _ => format!("{error}; write a duration such as 500ms, 10s or 2m"),
+    })
+}

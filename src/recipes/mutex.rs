@@ -1,0 +1,157 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use zookeeper_client::{self as zk, MultiReadResult};
+
+use super::hold::Hold;
+use super::line::Ticket;
+use super::read::{self, Read};
+use super::{Error, Result, Session, Transaction, path, within};
+
+/// A fair lock across processes, shared with Curator's `InterProcessMutex`.
+///
+/// # Guarantees
+///
+/// - At most one [`MutexGuard`] or Curator client holds it, and waiters get it in the order of their arrival.
+/// - Each holder's [token](MutexGuard::token) is greater than every earlier holder's.
+/// - A guard's [commit](MutexGuard::commit) takes effect only while the lock is held, and at most once.
+/// - It is not re-entrant: each acquire waits its turn, also within one session.
+///
+/// # Layout
+///
+/// Each waiter has an ephemeral node `PATH/_c_<uuid>-lock-<number>` that holds its [owner](super::Config::owner).
+///
+/// # Session loss and cancellation
+///
+/// The lock passes on when its holder's session expires, and [`MutexGuard::lost`] resolves before that can happen.
+/// A waiter fails with [`Error::SessionLost`]. Dropping an acquire at any point gives up its place.
+///
+/// ```no_run
+/// # use prodcon::recipes::*;
+/// # async fn example(session: &Session) -> Result<()> {
+/// let guard = Mutex::new(session, "/locks/report")?.acquire().await?;
+/// guard.commit_and_release(Transaction::new().set("/report", "done")).await
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Mutex {
+    session: Session,
+    path: Arc<str>,
+}
+
+impl Mutex {
+    /// Checks the path, and sends nothing.
+    pub fn new(session: &Session, path: impl AsRef<str>) -> Result<Self> {
+        Ok(Self { session: session.clone(), path: path::checked(path.as_ref())? })
+    }
+
+    /// Waits for the lock.
+    pub async fn acquire(&self) -> Result<MutexGuard> {
+        Ok(self.acquire_with(&[]).await?.0)
+    }
+
+    /// Waits for the lock and reads the node that it protects, with no extra round trip. `None` if it is missing.
+    pub async fn acquire_and_read(&self, node: &str) -> Result<(MutexGuard, Option<Vec<u8>>)> {
+        path::checked(node)?;
+        let (guard, mut reads) = self.acquire_with(&[Read::Data(node)]).await?;
+        Ok((guard, read::data(reads.pop())?.map(|(data, _)| data)))
+    }
+
+    /// Takes the lock only if nobody holds it or waits for it.
+    pub async fn try_acquire(&self) -> Result<Option<MutexGuard>> {
+        let (ticket, view) = Ticket::join(&self.session, &self.path, &[]).await?;
+        if view.ahead > 0 {
+            return ticket.node.delete().await.map(|()| None);
+        }
+        MutexGuard::new(ticket).await.map(Some)
+    }
+
+    /// Waits for the lock, and gives `None` once the time is up.
+    pub async fn acquire_timeout(&self, timeout: Duration) -> Result<Option<MutexGuard>> {
+        within(timeout, self.acquire()).await
+    }
+
+    async fn acquire_with(&self, also: &[Read<'_>]) -> Result<(MutexGuard, Vec<MultiReadResult>)> {
+        let (ticket, view) = Ticket::join(&self.session, &self.path, also).await?;
+        let reads = ticket.wait(view, also).await?;
+        Ok((MutexGuard::new(ticket).await?, reads))
+    }
+}
+
+/// A held [`Mutex`]. Dropping it releases the lock in the background.
+#[derive(Debug)]
+#[must_use = "the lock is released when the guard is dropped"]
+pub struct MutexGuard {
+    hold: Hold,
+    /// Of the lock node. Each commit raises it, which is how a lost reply is told from a lost request.
+    /// Unknown after a commit that was cancelled or failed.
+    version: Option<i32>,
+}
+
+impl MutexGuard {
+    async fn new(ticket: Ticket) -> Result<Self> {
+        ticket.node.session.refresh_trust().await?;
+        Ok(Self { hold: Hold::new(ticket.node, ticket.zxid), version: Some(0) })
+    }
+
+    /// A fencing token. Send it with each request to a resource that refuses tokens below the highest it has seen.
+    pub fn token(&self) -> i64 {
+        self.hold.token
+    }
+
+    /// Resolves when the lock may be lost: before the session can have expired, or once the lock's node is deleted.
+    pub fn lost(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.hold.lost()
+    }
+
+    /// Applies the writes only if the lock is still held, and keeps it.
+    ///
+    /// After any error but [`Error::OutcomeUnknown`], none took effect. If the call is cancelled, they take effect
+    /// once or not at all, and not after the release.
+    pub async fn commit(&mut self, writes: Transaction) -> Result<()> {
+        writes.validate_paths()?;
+        loop {
+            let version = match self.version.take() {
+                Some(version) => version,
+                None => self.read_version().await?,
+            };
+            let node = &self.hold.node;
+            let fence = Transaction::new().set_at(&node.path, node.session.owner(), version);
+            match self.commit_behind(fence, writes.clone()).await {
+                // Curator asks a holder to let go by writing to its node.
+                Err(Error::ZooKeeper(zk::Error::BadVersion)) => {}
+                committed => return committed.inspect(|()| self.version = Some(version.wrapping_add(1))),
+            }
+        }
+    }
+
+    /// Like [`commit`](Self::commit), and releases the lock in the same write. It is released on failure too.
+    pub async fn commit_and_release(mut self, writes: Transaction) -> Result<()> {
+        writes.validate_paths()?;
+        self.commit_behind(Transaction::new().delete(&self.hold.node.path), writes).await?;
+        self.hold.node.mark_gone();
+        Ok(())
+    }
+
+    /// Releases the lock, and waits until the server has done so.
+    pub async fn release(self) -> Result<()> {
+        self.hold.node.delete().await
+    }
+
+    async fn commit_behind(&self, fence: Transaction, writes: Transaction) -> Result<()> {
+        match fence.then(writes).commit_once(&self.hold.node.session).await {
+            Ok(_) => Ok(()),
+            Err(Error::Rejected { index: 0, cause: zk::Error::NoNode }) => Err(self.hold.node.not_held()),
+            Err(Error::Rejected { index: 0, cause }) => Err(cause.into()),
+            Err(Error::Rejected { index, cause }) => Err(Error::Rejected { index: index - 1, cause }),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn read_version(&self) -> Result<i32> {
+        let node = &self.hold.node;
+        node.session.heartbeat().await?;
+        let stat = node.session.retry(|| node.session.client().check_stat(&node.path)).await?;
+        stat.map(|stat| stat.version).ok_or_else(|| node.not_held())
+    }
+}

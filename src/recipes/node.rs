@@ -1,0 +1,61 @@
+use tracing::warn;
+use zookeeper_client as zk;
+
+use super::error::found;
+use super::session::retry;
+use super::{Error, Result, Session};
+
+/// An ephemeral node that is deleted on drop, if it exists.
+///
+/// Made before the create is sent, it covers cancellation and lost replies, since a session's requests run in order.
+/// Its name must be unique to it.
+#[derive(Debug)]
+pub(super) struct OwnedNode {
+    pub session: Session,
+    pub path: String,
+    gone: bool,
+}
+
+impl OwnedNode {
+    pub fn new(session: &Session, path: String) -> Self {
+        Self { session: session.clone(), path, gone: false }
+    }
+
+    /// Records that there is nothing left to delete.
+    pub fn mark_gone(&mut self) {
+        self.gone = true;
+    }
+
+    pub async fn delete(mut self) -> Result<()> {
+        found(self.session.retry(|| self.session.client().delete(&self.path, None)).await)?;
+        self.mark_gone();
+        Ok(())
+    }
+
+    pub fn not_held(&self) -> Error {
+        Error::NotHeld { path: self.path.clone() }
+    }
+}
+
+impl Drop for OwnedNode {
+    fn drop(&mut self) {
+        if self.gone {
+            return;
+        }
+        let (session, path) = (self.session.clone(), std::mem::take(&mut self.path));
+        // Queued here, so that it runs before whatever the caller sends next.
+        let mut first = Some(session.client().delete(&path, None));
+        self.session.spawn(async move {
+            let deleted = retry(|| first.take().unwrap_or_else(|| session.client().delete(&path, None))).await;
+            report_cleanup(&path, deleted);
+        });
+    }
+}
+
+pub(super) fn report_cleanup(path: &str, result: Result<()>) {
+    match result {
+        Ok(()) | Err(Error::ZooKeeper(zk::Error::NoNode)) => {}
+        Err(error) if error.is_session_lost() => {}
+        Err(error) => warn!(path, %error, "could not delete a node, which stays until the session ends"),
+    }
+}

@@ -1,0 +1,48 @@
+//! Several reads in one request.
+
+use zookeeper_client::{self as zk, MultiReadResult, Stat};
+
+use super::{Error, Result, Session};
+
+#[derive(Clone, Copy)]
+pub(super) enum Read<'a> {
+    Data(&'a str),
+    Children(&'a str),
+}
+
+/// Queues the request at the call, so that it can follow a write without waiting for that write's reply.
+pub(super) fn all<'a>(
+    session: &'a Session,
+    reads: &[Read<'_>],
+) -> impl Future<Output = Result<Vec<MultiReadResult>>> + Send + use<'a> {
+    let mut multi = session.client().new_multi_reader();
+    let added = reads.iter().try_for_each(|read| match read {
+        Read::Data(path) => multi.add_get_data(path),
+        Read::Children(path) => multi.add_get_children(path),
+    });
+    let reply = added.map(|()| multi.commit());
+    async move { Ok(reply?.await?) }
+}
+
+/// A missing node has no children.
+pub(super) fn children(result: Option<MultiReadResult>) -> Result<Vec<String>> {
+    match result {
+        Some(MultiReadResult::Children { children }) => Ok(children),
+        other => missing(other).map(|()| Vec::new()),
+    }
+}
+
+pub(super) fn data(result: Option<MultiReadResult>) -> Result<Option<(Vec<u8>, Stat)>> {
+    match result {
+        Some(MultiReadResult::Data { data, stat }) => Ok(Some((data, stat))),
+        other => missing(other).map(|()| None),
+    }
+}
+
+fn missing(result: Option<MultiReadResult>) -> Result<()> {
+    match result {
+        Some(MultiReadResult::Error { err: zk::Error::NoNode }) => Ok(()),
+        Some(MultiReadResult::Error { err }) => Err(err.into()),
+        _ => Err(Error::ZooKeeper(zk::Error::UnexpectedError("a reply does not match its read".into()))),
+    }
+}
