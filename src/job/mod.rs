@@ -1,7 +1,30 @@
-//! A job's state, and the commits that change it.
+//! A job's state in ZooKeeper, and the commits that change it.
+//!
+//! Every change is one `multi`, made while holding the job's mutex. [`ledger`] decides what a commit holds, `store`
+//! reads and writes it, and `turn` stands in line for the mutex. A [`Member`] is a pod that takes part and commits in a
+//! loop. A [`Job`] is a handle for those who manage the job from outside.
 
+mod admin;
+mod error;
+mod layout;
+pub mod ledger;
+mod limit;
+pub mod local;
+mod member;
 mod settings;
 mod snapshot;
+mod store;
+mod throttle;
+mod turn;
 
+pub use admin::{DeadItem, Job};
+pub use error::{Error, Result};
+pub use member::{Claims, Member, MemberState, Progress, PutOutcome};
 pub use settings::*;
 pub use snapshot::*;
+pub use throttle::Throttle;
+
+/// Milliseconds since the Unix epoch.
+pub fn now_ms() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+}

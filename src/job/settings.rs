@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 
 /// The largest item, in bytes.
 pub const MAX_ITEM_BYTES: usize = 256 * 1024;
+/// The largest body of a request to the sidecar, in bytes.
+pub const MAX_REQUEST_BYTES: usize = 4 * 1024 * 1024;
+/// The longest wait before a retry.
+pub const MAX_BACKOFF: Duration = Duration::from_secs(300);
 /// The highest `retry.maxDead`. The names of that many dead items fit one ZooKeeper reply.
 pub const MAX_DEAD: u32 = 20_000;
 /// The most replicas of one role.
@@ -46,6 +50,13 @@ pub struct Retry {
     pub max_crashes: u32,
     pub backoff: Duration,
     pub max_dead: u32,
+}
+
+impl Retry {
+    /// The wait after so many failures.
+    pub fn delay(&self, failures: u32) -> Duration {
+        self.backoff.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(MAX_BACKOFF)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]

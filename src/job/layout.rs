@@ -1,0 +1,80 @@
+//! Where a job's znodes are.
+
+use super::Settings;
+use super::ledger::{Key, Source};
+
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// The namespace's node.
+    root: String,
+    pub uid: String,
+    pub job: String,
+}
+
+pub const ITEMS: &str = "items";
+pub const RETRY: &str = "retry";
+pub const DEAD: &str = "dead";
+pub const MEMBERS: &str = "members";
+pub const ALIVE: &str = "alive";
+pub const MUTEX: &str = "mutex";
+const LOST: &str = "lost";
+const CURSORS: &str = "cursors";
+pub const FOLDERS: [&str; 8] = [ITEMS, RETRY, DEAD, MEMBERS, ALIVE, MUTEX, LOST, CURSORS];
+
+impl Layout {
+    pub fn new(root: &str, uid: &str) -> Self {
+        Self { root: root.to_owned(), uid: uid.to_owned(), job: format!("{}/{uid}", Self::jobs(root)) }
+    }
+
+    pub fn jobs(root: &str) -> String {
+        format!("{root}/jobs")
+    }
+
+    pub fn child(&self, name: &str) -> String {
+        format!("{}/{name}", self.job)
+    }
+
+    pub fn ledger(&self) -> String {
+        self.child("ledger")
+    }
+
+    pub fn path(&self, key: &Key) -> String {
+        let job = &self.job;
+        match key {
+            Key::Chunk(number) => format!("{job}/{ITEMS}/{number}"),
+            Key::Retry(lane, position) => format!("{job}/{RETRY}/{}-{position}", lane.0),
+            Key::Dead(id) => format!("{job}/{DEAD}/{id}"),
+            Key::Member(id) => format!("{job}/{MEMBERS}/{id}"),
+            Key::Alive(id) => format!("{job}/{ALIVE}/{id}"),
+            Key::Lost(id) => format!("{job}/{LOST}/{id}"),
+            Key::Cursor(Source::Producer(index)) => format!("{job}/{CURSORS}/producer-{index}"),
+            Key::Cursor(Source::Put(hash)) => format!("{job}/{CURSORS}/put-{hash:032x}"),
+            Key::Journal => self.child("journal"),
+            Key::Barrier => self.child("barrier"),
+        }
+    }
+
+    /// The semaphore that the job's consumers use, if any.
+    pub fn semaphore(&self, settings: &Settings) -> Option<SemaphorePath> {
+        match (&settings.semaphore, settings.permits) {
+            (Some(name), _) => Some(SemaphorePath(format!("{}/semaphores/{name}", self.root))),
+            (None, Some(_)) => Some(SemaphorePath(self.child("semaphore"))),
+            (None, None) => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SemaphorePath(pub String);
+
+impl SemaphorePath {
+    /// The SharedCount that holds the limit in force.
+    pub fn limit(&self) -> String {
+        format!("{}/limit", self.0)
+    }
+
+    /// The folder of the limits that running jobs ask for.
+    pub fn wishes(&self) -> String {
+        format!("{}/jobs", self.0)
+    }
+}

@@ -1,0 +1,61 @@
+//! The start barrier. A killed pod still seems present until its session expires, so a full count only begins a roll
+//! call, and the barrier opens on the answers.
+
+use super::txn::Txn;
+use super::*;
+use crate::job::{Gang, NoticeKind, Role, Seat};
+
+/// After so many milliseconds without an answer, the earlier answers prove nothing.
+const ROLL_CALL_GAP: u64 = 2000;
+
+impl Gang {
+    fn is_met_by<'s>(&self, seats: impl Iterator<Item = &'s Seat> + Clone) -> bool {
+        let count = |role| seats.clone().filter(|seat| seat.role == role).count() as u32;
+        count(Role::Producer) >= self.producers && count(Role::Consumer) >= self.consumers
+    }
+}
+
+impl Txn<'_> {
+    pub fn attend_barrier(&mut self) -> Result<(), Gap> {
+        let Some((actor, seat)) = self.actor.and_then(|actor| Some((actor, actor.identity.seat?))) else {
+            return Ok(());
+        };
+        if !actor.present {
+            self.leave_barrier(actor.identity.id);
+            return Ok(());
+        }
+        let Ledger { gate: Some(gate), settings, outcome: None, .. } = &mut self.ledger else { return Ok(()) };
+        // Of two pods at one seat the newer has it, or they would take turns for ever.
+        if gate.arrived.get(&seat).is_none_or(|other| *other < actor.identity.id) {
+            gate.arrived.insert(seat, actor.identity.id);
+            gate.answered.clear();
+        }
+        if settings.suspended || !settings.gang.is_met_by(gate.arrived.keys()) {
+            return Ok(());
+        }
+        // Answers may complete a gang that has shrunk since, but only fresh ones.
+        if !gate.answered.contains(&seat) || settings.gang.is_met_by(gate.answered.iter()) {
+            if self.now.saturating_sub(gate.answered_at) > ROLL_CALL_GAP {
+                gate.answered.clear();
+            }
+            gate.answered.insert(seat);
+            gate.answered_at = self.now;
+        }
+        if settings.gang.is_met_by(gate.answered.iter()) {
+            let message = format!("the barrier opened for {} pods", gate.answered.len());
+            self.ledger.gate = None;
+            if self.get(Key::Barrier)?.is_some() {
+                self.delete(Key::Barrier);
+            }
+            self.notice(NoticeKind::BarrierOpened, message)?;
+        }
+        Ok(())
+    }
+
+    pub fn leave_barrier(&mut self, member: MemberId) {
+        let Some(gate) = &mut self.ledger.gate else { return };
+        if gate.arrived.extract_if(.., |_, arrived| *arrived == member).count() > 0 {
+            gate.answered.clear();
+        }
+    }
+}

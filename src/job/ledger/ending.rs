@@ -1,0 +1,120 @@
+//! Settings, and how a job ends and is reopened.
+
+use super::txn::Txn;
+use super::*;
+use crate::job::{FailureReason, NoticeKind, Outcome, Role, Seat, Settings};
+
+impl Txn<'_> {
+    pub fn configure(&mut self, settings: &Settings) -> Result<Reply, Gap> {
+        let before = std::mem::replace(&mut self.ledger.settings, settings.clone());
+        if let (Some(gate), true) = (&mut self.ledger.gate, before.suspended && !settings.suspended) {
+            gate.since = self.now;
+        }
+        let removed = settings.producers.unwrap_or(0)..before.producers.unwrap_or(0);
+        let unfinished: Vec<String> =
+            removed.filter(|index| !self.ledger.finished.contains(index)).map(|index| index.to_string()).collect();
+        if !unfinished.is_empty() {
+            let message = format!(
+                "producer index {} was removed before it finished; the rest of its input is not produced unless it is \
+                 scaled up again",
+                unfinished.join(", ")
+            );
+            self.notice(NoticeKind::ProducerRemoved, message)?;
+        }
+        Ok(Reply::Done)
+    }
+
+    pub fn close(&mut self) -> Reply {
+        if self.ledger.settings.producers.is_some() {
+            return Reply::Refused(Refusal::NotStanding);
+        }
+        if self.puts_blocked {
+            return Reply::Wait;
+        }
+        self.ledger.closed = true;
+        Reply::Done
+    }
+
+    pub fn command_failed(&mut self, failure: &Failure, fatal: bool) -> Result<Reply, Gap> {
+        let (Some(seat), None) = (self.actor.and_then(|actor| actor.identity.seat), &self.ledger.outcome) else {
+            return Ok(Reply::Refused(Refusal::Over));
+        };
+        let (retry, failure) = (self.ledger.settings.retry, failure.shortened());
+        let failures = self.ledger.failures.entry(seat).or_default();
+        *failures += 1;
+        let failures = *failures;
+        let attempt = if fatal { String::new() } else { format!(" attempt {failures} of {}", retry.max_attempts) };
+        let message = format!("the command of {seat} failed{attempt}: {failure}");
+        self.notice(NoticeKind::CommandFailed, message.clone())?;
+        if !fatal && failures < retry.max_attempts {
+            return Ok(Reply::Backoff(retry.delay(failures)));
+        }
+        let reason = match seat.role {
+            Role::Producer => FailureReason::ProducerFailed,
+            Role::Consumer => FailureReason::ConsumerFailed,
+        };
+        self.ledger.outcome = Some(Outcome::Failed { reason, message });
+        Ok(Reply::Refused(Refusal::Over))
+    }
+
+    pub fn decide_outcome(&mut self) -> Result<(), Gap> {
+        let ledger = &mut self.ledger;
+        if ledger.outcome.is_some() {
+            return Ok(());
+        }
+        // With no replicas the producers are paused, which decides nothing.
+        if let Some(replicas @ 1..) = ledger.settings.producers {
+            ledger.closed = ledger.finished.range(..replicas).count() == replicas as usize;
+        }
+        let (dead, max_dead) = (ledger.counts.dead, ledger.settings.retry.max_dead);
+        let drained = ledger.closed && ledger.depth() == 0;
+        if drained && dead == 0 {
+            ledger.outcome = Some(Outcome::Succeeded);
+        } else if drained {
+            let message = format!("{dead} of {} items are dead", ledger.counts.produced);
+            self.fail_of_dead_items(FailureReason::DeadItems, message)?;
+        } else if dead > u64::from(max_dead) {
+            let message = format!("{dead} items are dead, and retry.maxDead is {max_dead}");
+            self.fail_of_dead_items(FailureReason::TooManyDead, message)?;
+        } else {
+            ledger.outcome = barrier_timeout(ledger, self.now);
+        }
+        Ok(())
+    }
+
+    pub fn fail_of_dead_items(&mut self, reason: FailureReason, mut message: String) -> Result<(), Gap> {
+        if let Some(last) = self.journal()?.notices.iter().rfind(|notice| notice.kind == NoticeKind::ItemDead) {
+            message = format!("{message}; {}", last.message);
+        }
+        self.ledger.outcome = Some(Outcome::Failed { reason, message });
+        Ok(())
+    }
+
+    /// A retry gives any failed job another go. Dropping items only mends what the dead items caused.
+    pub fn reopen(&mut self, action: DeadAction) -> Result<Reply, Gap> {
+        let Some(Outcome::Failed { reason, .. }) = &self.ledger.outcome else { return Ok(Reply::Done) };
+        if action == DeadAction::Retry || matches!(reason, FailureReason::DeadItems | FailureReason::TooManyDead) {
+            self.ledger.outcome = None;
+            self.ledger.failures.clear();
+            if let Some(gate) = &mut self.ledger.gate {
+                gate.since = self.now;
+            }
+            self.notice(NoticeKind::Reopened, "the job was reopened".into())?;
+        }
+        Ok(Reply::Done)
+    }
+}
+
+fn barrier_timeout(ledger: &Ledger, now: u64) -> Option<Outcome> {
+    let (gate, timeout) = (ledger.gate.as_ref()?, ledger.settings.gang.timeout?);
+    if ledger.settings.suspended || u128::from(now.saturating_sub(gate.since)) < timeout.as_millis() {
+        return None;
+    }
+    let absent = |seat: &Seat| !gate.arrived.contains_key(seat);
+    let missing: Vec<String> = ledger.settings.seats().filter(absent).take(10).map(|seat| seat.to_string()).collect();
+    let mut message = format!("the gang did not form within {}", humantime::format_duration(timeout));
+    if !missing.is_empty() {
+        message = format!("{message}; missing: {}", missing.join(", "));
+    }
+    Some(Outcome::Failed { reason: FailureReason::BarrierTimeout, message })
+}

@@ -1,0 +1,229 @@
+mod properties;
+mod world;
+
+use std::time::Duration;
+
+use super::*;
+use crate::job::{FailureReason, Gang, MAX_ITEM_BYTES, NoticeKind, Outcome, Retry, Role, Settings};
+use world::{Pod, World, pod, put, settings};
+
+fn consumer(id: u64) -> Pod {
+    pod(id, Role::Consumer, 0)
+}
+
+fn ids(claims: &[Claimed]) -> Vec<u64> {
+    claims.iter().map(|claim| claim.id).collect()
+}
+
+fn failure_reason(world: &World) -> Option<FailureReason> {
+    if let Some(Outcome::Failed { reason, .. }) = world.ledger.outcome { Some(reason) } else { None }
+}
+
+fn with_items(settings: Settings, count: usize) -> World {
+    let mut world = World::new(settings);
+    assert_eq!(world.manage(put(vec!["item"; count])), Reply::Stored(count));
+    world
+}
+
+#[test]
+fn the_barrier_opens_on_answers_and_not_on_a_pod_that_only_seems_present() {
+    let mut world = with_items(Settings { gang: Gang { producers: 0, consumers: 3, timeout: None }, ..settings() }, 1);
+    let [mut killed, mut second, mut third] = [0, 1, 2].map(|index| pod(1 + u64::from(index), Role::Consumer, index));
+    for _ in 0..2 {
+        world.commit(Some(&mut killed), &[]);
+    }
+    for _ in 0..3 {
+        world.commit(Some(&mut second), &[]);
+        assert_eq!(world.claim(&mut third, 1), []);
+    }
+    let mut successor = pod(4, Role::Consumer, 0);
+    world.commit(Some(&mut successor), &[]);
+    assert_eq!(world.claim(&mut second, 1), [], "an answer from before the successor came is void");
+    assert_eq!(ids(&world.claim(&mut third, 1)), [1]);
+    assert_eq!(world.node(&Key::Barrier), None);
+}
+
+#[test]
+fn the_barrier_times_out_but_not_while_suspended() {
+    let waiting =
+        Settings { gang: Gang { producers: 0, consumers: 1, timeout: Some(Duration::from_secs(5)) }, ..settings() };
+    let mut world = World::new(Settings { suspended: true, ..waiting.clone() });
+    world.now = 60_000;
+    world.manage(Request::Configure(waiting));
+    world.now += 4999;
+    assert!(!world.commit(None, &[]).changed);
+    world.now += 1;
+    world.commit(None, &[]);
+    assert_eq!(failure_reason(&world), Some(FailureReason::BarrierTimeout));
+}
+
+#[test]
+fn backoff_doubles_and_blocks_no_other_item() {
+    let (mut world, mut pod) = (with_items(settings(), 3), consumer(1));
+    let nack = || Verdict::Nack(Failure::new("no"));
+    let first = world.claim(&mut pod, 1);
+    world.answer(&mut pod, &first[0], nack());
+    assert_eq!(ids(&world.claim(&mut pod, 9)), [2, 3]);
+    for (attempt, delay) in [(2, 1000), (3, 2000)] {
+        let due = world.now + delay;
+        assert_eq!(world.commit(Some(&mut pod), &[Request::Claim { max: 1 }]).next_due, Some(due));
+        world.now = due;
+        let again = world.claim(&mut pod, 1);
+        assert_eq!((again[0].id, again[0].attempt), (1, attempt));
+        world.answer(&mut pod, &again[0], nack());
+    }
+    assert_eq!((world.ledger.counts.dead, world.ledger.counts.redelivered), (1, 2));
+    assert_eq!(settings().retry.delay(u32::MAX), Duration::from_secs(300));
+}
+
+#[test]
+fn a_poison_item_dies_and_those_that_shared_its_pods_do_not() {
+    for max_crashes in 1..=6 {
+        let mut world = with_items(Settings { retry: Retry { max_crashes, ..settings().retry }, ..settings() }, 20);
+        world.manage(Request::Close);
+        let mut crashes = 0;
+        while world.ledger.outcome.is_none() {
+            let mut pod = consumer(u64::from(crashes) + 1);
+            let claims = world.claim(&mut pod, 8);
+            if ids(&claims).contains(&3) {
+                world.lose(&mut pod);
+                crashes += 1;
+            } else {
+                claims.iter().for_each(|claim| assert_eq!(world.answer(&mut pod, claim, Verdict::Ack), Reply::Done));
+            }
+        }
+        assert_eq!((world.ledger.counts.consumed, crashes), (19, max_crashes.max(2)));
+        assert!(world.node(&Key::Dead(3)).is_some());
+    }
+}
+
+#[test]
+fn a_survivor_refunds_its_crash_even_one_that_was_fatal() {
+    for max_crashes in [1, 5] {
+        let mut world = with_items(Settings { retry: Retry { max_crashes, ..settings().retry }, ..settings() }, 1);
+        let mut pod = consumer(1);
+        world.manage(Request::Close);
+        for _ in 0..20 {
+            let claims = world.claim(&mut pod, 1);
+            assert_eq!((claims[0].id, claims[0].attempt), (1, 1));
+            world.lose(&mut pod);
+            assert_eq!(world.answer(&mut pod, &claims[0], Verdict::Ack), Reply::Refused(Refusal::ClaimLost));
+        }
+        assert_eq!((world.ledger.counts.dead, &world.ledger.outcome), (0, &None));
+    }
+}
+
+#[test]
+fn the_largest_items_move_in_commits_that_zookeeper_accepts() {
+    let (mut world, mut pod) = (World::new(settings()), consumer(1));
+    while world.ledger.counts.produced < 40 {
+        world.manage(put(vec![vec![7; MAX_ITEM_BYTES]; 40 - world.ledger.counts.produced as usize]));
+    }
+    while !world.claim(&mut pod, 40).is_empty() {}
+    world.lose(&mut pod);
+    assert_eq!(world.ledger.counts.buffered, 40);
+    assert!(world.largest_commit < 1_000_000, "{}", world.largest_commit);
+}
+
+#[test]
+fn the_ledger_does_not_grow_with_the_buffer() {
+    let mut world = World::new(Settings { capacity: 1_000_000, ..settings() });
+    for _ in 0..100 {
+        world.manage(put(vec!["x"; 1000]));
+    }
+    assert_eq!(world.ledger.counts.buffered, 100_000);
+    assert!(encode(&world.ledger).unwrap().len() < 100);
+}
+
+#[test]
+fn a_fresh_permit_takes_an_item_while_retiring_ones_are_busy() {
+    let (mut world, mut pod) = (with_items(settings(), 9), consumer(1));
+    pod.permits = Some(Allowance { held: 2, retiring: 0 });
+    let plan = world.commit(Some(&mut pod), &[Request::Claim { max: 5 }]);
+    assert_eq!((plan.claims, plan.starved), (2, 3));
+    pod.permits = Some(Allowance { held: 3, retiring: 2 });
+    let third = world.claim(&mut pod, 5);
+    assert_eq!(ids(&third), [3]);
+    pod.permits = Some(Allowance { held: 3, retiring: 3 });
+    world.answer(&mut pod, &third[0], Verdict::Ack);
+    assert_eq!(world.claim(&mut pod, 5), []);
+}
+
+#[test]
+fn a_new_limit_counts_the_items_that_began_without_one() {
+    let (mut world, mut early, mut late) = (with_items(settings(), 9), consumer(1), consumer(2));
+    assert_eq!(world.claim(&mut early, 3).len(), 3);
+    world.manage(Request::Configure(Settings { permits: Some(4), ..settings() }));
+    late.permits = Some(Allowance { held: 4, retiring: 0 });
+    assert_eq!(world.claim(&mut late, 4).len(), 1);
+}
+
+#[test]
+fn a_cursor_skips_repeats_and_refuses_gaps_and_older_writers() {
+    let mut world = World::new(Settings { producers: Some(1), ..settings() });
+    let writer = |epoch| Writer { source: Source::Producer(0), epoch };
+    let numbered = |epoch, first, count| {
+        Request::Put(Put { items: vec!["x".into(); count].into(), writer: Some(writer(epoch)), sequence: Some(first) })
+    };
+    world.manage(Request::Cursor { writer: writer(1), action: CursorAction::Take });
+    assert_eq!(world.manage(numbered(1, 0, 3)), Reply::Stored(3));
+    assert_eq!(world.manage(numbered(1, 1, 5)), Reply::Stored(5));
+    assert_eq!(world.manage(numbered(1, 7, 1)), Reply::Refused(Refusal::SequenceGap { next: 6 }));
+    let Reply::Cursor(cursor) = world.manage(Request::Cursor { writer: writer(2), action: CursorAction::Take }) else {
+        panic!()
+    };
+    assert_eq!(cursor.marks.iter().map(|mark| mark.count).collect::<Vec<_>>(), [1, 2, 4, 6]);
+    assert_eq!(world.manage(numbered(1, 6, 1)), Reply::Refused(Refusal::Superseded));
+    assert_eq!(world.manage(put(["x"])), Reply::Refused(Refusal::NotStanding));
+    assert_eq!(world.ledger.counts.produced, 6);
+}
+
+#[test]
+fn scaling_producers_to_zero_ends_nothing_and_names_the_unfinished() {
+    let producers = |replicas| Request::Configure(Settings { producers: Some(replicas), ..settings() });
+    let mut world = World::new(Settings { producers: Some(2), ..settings() });
+    for action in [CursorAction::Take, CursorAction::Finish] {
+        world.manage(Request::Cursor { writer: Writer { source: Source::Producer(0), epoch: 1 }, action });
+    }
+    let notices = world.commit(None, &[producers(0)]).notices;
+    assert_eq!((notices[0].kind, &world.ledger.outcome), (NoticeKind::ProducerRemoved, &None));
+    assert!(notices[0].message.starts_with("producer index 1 was"));
+    world.manage(producers(1));
+    assert_eq!(world.ledger.outcome, Some(Outcome::Succeeded));
+}
+
+#[test]
+fn dead_items_that_leave_no_room_fail_the_job_until_they_are_dropped() {
+    let (mut world, mut pod) = (with_items(Settings { max_bytes: 5, ..settings() }, 1), consumer(1));
+    let claims = world.claim(&mut pod, 1);
+    world.answer(&mut pod, &claims[0], Verdict::Reject(Failure::new("bad")));
+    assert_eq!(world.manage(put(["more"])), Reply::Wait);
+    assert_eq!(failure_reason(&world), Some(FailureReason::TooManyDead));
+    world.commit(None, &[Request::Dead { action: DeadAction::Drop, id: 1 }, Request::Reopen(DeadAction::Drop)]);
+    assert_eq!(world.manage(put(["more"])), Reply::Stored(1));
+}
+
+/// A change that fails this has changed the stored format, and needs a new format number and a migration.
+#[test]
+fn the_stored_format_is_format_1() {
+    let mut world = with_items(Settings { permits: Some(2), semaphore: Some("gpu".into()), ..settings() }, 4);
+    let (mut lost, mut pod) = (consumer(1), consumer(2));
+    let before_opening = encode(&world.ledger).unwrap();
+    world.claim(&mut lost, 1);
+    world.lose(&mut lost);
+    let claims = world.claim(&mut pod, 2);
+    world.answer(
+        &mut pod,
+        &claims[1],
+        Verdict::Reject(Failure { exit_code: Some(2), stderr: "oops".into(), ..Failure::new("bad") }),
+    );
+    let writer = Writer { source: Source::Put(1), epoch: 9 };
+    world.manage(Request::Cursor { writer: writer.clone(), action: CursorAction::Take });
+    world.manage(Request::Put(Put { items: ["a".into()].into(), writer: Some(writer), sequence: Some(0) }));
+
+    let hex = |data: &[u8]| data.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let mut stored = format!("Ledger {}\nLedger {}\n", hex(&before_opening), hex(&encode(&world.ledger).unwrap()));
+    stored.extend(world.nodes.iter().map(|(key, data)| format!("{key:?} {}\n", hex(data))));
+    assert_eq!(stored, include_str!("format-1.txt"), "\n{stored}");
+    assert_eq!(decode::<Ledger>(&[2, 0]), Err(FormatError::Unknown(2)));
+}

@@ -1,0 +1,88 @@
+//! Tells in the log what a member does: each change under the mutex, and what it waits for.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tracing::{info, warn};
+
+use crate::job::ledger::{Ledger, Plan};
+use crate::job::{Error, NoticeKind, Outcome, Throttle};
+
+const TROUBLE_INTERVAL: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    Barrier,
+    Full,
+    Empty,
+    Permits,
+}
+
+#[derive(Default)]
+pub struct Narrator {
+    steps: Throttle,
+    notices: Throttle,
+    obstacle: Option<Obstacle>,
+    troubled: Option<Instant>,
+}
+
+impl Narrator {
+    pub fn committed(&mut self, before: &Ledger, plan: &Plan) {
+        for notice in plan.notices.iter().filter(|_| self.notices.allows()) {
+            // Debug formatting keeps a command's escape codes and line ends out of the log.
+            let message = notice.message.escape_debug();
+            match notice.kind {
+                NoticeKind::BarrierOpened | NoticeKind::Reopened => info!("{message}"),
+                NoticeKind::SessionLost => warn!("lost {}: {message}", notice.pod),
+                _ => warn!("{message}"),
+            }
+        }
+        let (old, new) = (before.counts, plan.ledger.counts);
+        if old != new {
+            self.obstacle = None;
+            if self.steps.allows() {
+                let change = |old: u64, new: u64| if old == new { new.to_string() } else { format!("{old} -> {new}") };
+                info!(
+                    "under the mutex: produced {}, consumed {}, in flight {}, buffered {} (capacity {})",
+                    change(old.produced, new.produced),
+                    change(old.consumed, new.consumed),
+                    change(old.in_flight, new.in_flight),
+                    change(old.buffered, new.buffered),
+                    plan.ledger.settings.capacity,
+                );
+            }
+        }
+        match plan.ledger.outcome.as_ref().filter(|_| before.outcome.is_none()) {
+            Some(Outcome::Succeeded) => info!("the job has succeeded"),
+            Some(Outcome::Failed { message, .. }) => warn!("the job has failed: {}", message.escape_debug()),
+            None => {}
+        }
+    }
+
+    pub fn waits(&mut self, obstacle: Option<Obstacle>, ledger: &Ledger) {
+        let before = std::mem::replace(&mut self.obstacle, obstacle);
+        if before == Some(Obstacle::Barrier) && obstacle != before {
+            info!("the barrier is open");
+        }
+        let settings = &ledger.settings;
+        match obstacle.filter(|_| obstacle != before && self.steps.allows()) {
+            Some(Obstacle::Barrier) => {
+                info!(
+                    "waiting at the barrier for {} producers and {} consumers",
+                    settings.gang.producers, settings.gang.consumers
+                );
+            }
+            Some(Obstacle::Full) => info!("waiting: the buffer is full ({} of {})", ledger.depth(), settings.capacity),
+            Some(Obstacle::Empty) => info!("waiting: the buffer is empty"),
+            Some(Obstacle::Permits) => info!("waiting for a permit of the semaphore"),
+            None => {}
+        }
+    }
+
+    pub fn trouble(&mut self, error: &Error) {
+        if self.troubled.is_none_or(|at| at.elapsed() >= TROUBLE_INTERVAL) {
+            self.troubled = Some(Instant::now());
+            warn!("cannot commit, and will keep trying: {error}");
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What a member watches besides the ledger: the other members' sessions, and the barrier.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures::future::join_all;
+
+use super::Shared;
+use crate::job::ledger::{Key, MemberId, Request};
+use crate::job::store::Store;
+use crate::job::{Result, layout};
+use crate::recipes::Barrier;
+
+/// Also spaces out the listings while a large gang joins.
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub async fn run(shared: &Shared, store: &Store) -> Infallible {
+    let barrier = async {
+        while await_barrier(shared, store).await.is_err() {
+            tokio::time::sleep(PAUSE).await;
+        }
+    };
+    let members = async {
+        loop {
+            if let Err(error) = reap_until_change(shared, store).await {
+                tracing::debug!("watching the members again: {error}");
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    };
+    tokio::join!(barrier, members).1
+}
+
+/// The ledger tells of the opening too, but this watch has no pauses, so all pods start together.
+async fn await_barrier(shared: &Shared, store: &Store) -> Result<()> {
+    // A job that is not there has no barrier node either.
+    store.read(&[]).await?;
+    Barrier::new(&store.session, store.layout.path(&Key::Barrier))?.wait().await?;
+    if store.read(&[]).await?.1.ledger.gate.is_none() {
+        shared.state.send_if_modified(|state| !std::mem::replace(&mut state.barrier_open, true));
+    }
+    Ok(())
+}
+
+async fn reap_until_change(shared: &Shared, store: &Store) -> Result<()> {
+    let (alive, watcher) = store.client().list_and_watch_children(&store.layout.child(layout::ALIVE)).await?;
+    let alive: Vec<MemberId> = alive.iter().filter_map(|name| name.parse().ok()).chain([shared.identity.id]).collect();
+    let lost = store.lost_members(&alive).await?;
+    join_all(lost.into_iter().map(|member| shared.send(Request::Reap(member), None))).await;
+    watcher.changed().await;
+    Ok(())
+}
