@@ -11,6 +11,26 @@ pub mod job;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
+pub mod api;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod sidecar;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod worker;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod view;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod local;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod crd;
 
 #[cfg(feature = "cli")]

@@ -1,33 +1,83 @@
-//! Logs go to standard error, as text or JSON.
+//! Logs go to standard error, as text or JSON, each line with the job's labels.
 
+use std::fmt;
+use std::sync::OnceLock;
+
+use tracing::{Event, Subscriber};
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::{self, JsonFields, Writer};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
+
+pub const DEFAULT_FILTER: &str = "error,prodcon=info";
+
+/// Not a span, since the tasks that libraries spawn would lack it.
+static LABELS: OnceLock<Vec<(&str, String)>> = OnceLock::new();
 
 #[derive(clap::Args)]
 #[group(id = "logging")]
 #[command(next_help_heading = "Logging")]
 pub struct Args {
     /// What to log: a level, or levels by module such as warn,prodcon=debug
-    #[arg(long, global = true, env = "PRODCON_LOG", default_value = "error,prodcon=info", value_name = "FILTER")]
-    log: Targets,
+    #[arg(long, global = true, env = "PRODCON_LOG", value_name = "FILTER")]
+    pub log: Option<Targets>,
     /// How to write logs
     #[arg(long, global = true, env = "PRODCON_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
-    log_format: Format,
+    pub log_format: Format,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
     Text,
     Json,
 }
 
 impl Args {
     pub fn install(&self) {
-        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false).with_target(false);
+        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false);
+        let base = format::format().with_target(false).with_ansi(false);
         let lines = match self.log_format {
-            Format::Text => lines.boxed(),
-            Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+            Format::Text => lines.event_format(Labelled(base, Format::Text)).boxed(),
+            Format::Json => {
+                let json = base.json().flatten_event(true).with_span_list(false);
+                lines.fmt_fields(JsonFields::new()).event_format(Labelled(json, Format::Json)).boxed()
+            }
         };
-        tracing_subscriber::registry().with(lines).with(self.log.clone()).init();
+        let filter = self.log.clone().or_else(|| DEFAULT_FILTER.parse().ok());
+        tracing_subscriber::registry().with(lines).with(filter).init();
+    }
+}
+
+/// Puts the job's owner and the pod's name on every later line.
+pub fn label(owner: Option<&str>, pod: Option<&str>) {
+    let given = [("owner", owner), ("pod", pod)].into_iter().filter_map(|(name, value)| Some((name, value?)));
+    LABELS.get_or_init(|| given.map(|(name, value)| (name, serde_json::Value::from(value).to_string())).collect());
+}
+
+pub fn is_labelled() -> bool {
+    LABELS.get().is_some()
+}
+
+struct Labelled<F>(F, Format);
+
+impl<S, N, F> FormatEvent<S, N> for Labelled<F>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+    F: FormatEvent<S, N>,
+{
+    fn format_event(&self, context: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        let mut line = String::new();
+        self.0.format_event(context, Writer::new(&mut line), event)?;
+        let end = if self.1 == Format::Json { "}\n" } else { "\n" };
+        writer.write_str(line.strip_suffix(end).unwrap_or(&line))?;
+        for (name, quoted) in LABELS.get().into_iter().flatten() {
+            match self.1 {
+                Format::Text => write!(writer, " {name}={quoted}")?,
+                Format::Json => write!(writer, ",\"{name}\":{quoted}")?,
+            }
+        }
+        writer.write_str(end)
     }
 }

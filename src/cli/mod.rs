@@ -3,7 +3,15 @@
 pub mod connect;
 mod crd;
 mod logging;
+mod output;
+mod replica;
+mod run;
+mod sidecar;
+mod worker;
 
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -20,6 +28,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a ProducerConsumer on this machine, without Kubernetes
+    Run(run::Args),
+    /// In a job's pod: hold its ZooKeeper session, and serve the workload's API
+    Sidecar(sidecar::Args),
+    /// In a job's pod: wait at the barrier, and supervise the command
+    Worker(worker::Args),
     /// Print the CustomResourceDefinition
     Crd(crd::Args),
     /// Print a shell's completion script
@@ -27,8 +41,11 @@ enum Command {
 }
 
 impl Command {
-    async fn run(self) -> anyhow::Result<ExitCode> {
+    async fn run(self, logs: &logging::Args) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => args.run(logs).await,
+            Self::Sidecar(args) => args.run().await,
+            Self::Worker(args) => args.run().await,
             Self::Crd(args) => args.run(),
             Self::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "prodcon", &mut std::io::stdout());
@@ -42,18 +59,30 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.logging.install();
     // kube and zookeeper-client each bring a provider, and rustls refuses to choose. Only a second call can fail.
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    run(cli.command).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    run(cli).unwrap_or_else(|error| {
+        if logging::is_labelled() {
+            tracing::error!("{error:#}");
+        } else {
+            eprintln!("error: {error:#}");
+        }
         ExitCode::FAILURE
     })
 }
 
-fn run(command: Command) -> anyhow::Result<ExitCode> {
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     // Every role waits on sockets, so one thread is both the fastest and the smallest.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(command.run());
+    let result = runtime.block_on(cli.command.run(&cli.logging));
     // A read of standard input cannot be cancelled, and must not hold up the exit.
     runtime.shutdown_background();
     result
+}
+
+/// A file, or standard input for none or `-`.
+fn open_input(path: Option<&Path>) -> std::io::Result<File> {
+    match path.filter(|path| *path != "-") {
+        Some(path) => File::open(path),
+        None => std::io::stdin().as_fd().try_clone_to_owned().map(File::from),
+    }
 }

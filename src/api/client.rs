@@ -1,0 +1,197 @@
+//! Calls a sidecar, over TCP or over any other stream such as a Kubernetes port forward.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::http::request::Builder;
+use hyper::{Method, Request, Response, StatusCode, header};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+
+use super::link::{self, Beat, Channel, Hello, Report};
+use super::{Answers, Batch, CommandFailure, DeadEntry, DeadSelection, Fault, Problem};
+use crate::job::Snapshot;
+use crate::job::ledger::{Cursor, CursorAction, DeadAction};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+type Dial = dyn Fn() -> BoxFuture<'static, Result<Box<dyn Stream>, Cause>> + Send + Sync;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no answer from the sidecar: {0}")]
+    Unreachable(Cause),
+    #[error("{message}")]
+    Refused { status: StatusCode, message: String },
+}
+
+impl Error {
+    fn unreachable(cause: impl Into<Cause>) -> Self {
+        Self::Unreachable(cause.into())
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    dial: Arc<Dial>,
+    idle: Arc<Mutex<Vec<SendRequest<Full<Bytes>>>>>,
+}
+
+impl Client {
+    pub fn new<S, E, F>(dial: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        S: Stream + 'static,
+        E: Into<Cause>,
+        F: Future<Output = Result<S, E>> + Send + 'static,
+    {
+        let boxed = |stream| Box::new(stream) as Box<dyn Stream>;
+        let dial = move || dial().map(move |result| result.map(boxed).map_err(Into::into)).boxed();
+        Self { dial: Arc::new(dial), idle: Arc::default() }
+    }
+
+    /// `address` is a host and a port.
+    pub fn tcp(address: String) -> Self {
+        Self::new(move || {
+            TcpStream::connect(address.clone())
+                .map(|stream| stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream)))
+        })
+    }
+
+    async fn connection(&self) -> Result<SendRequest<Full<Bytes>>, Error> {
+        loop {
+            let Some(mut idle) = self.idle.lock().pop() else { break };
+            if idle.ready().await.is_ok() {
+                return Ok(idle);
+            }
+        }
+        let stream = (self.dial)().await.map_err(Error::Unreachable)?;
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(Error::unreachable)?;
+        tokio::spawn(connection.with_upgrades());
+        Ok(sender)
+    }
+
+    /// Dropping the future closes the connection, which is how the sidecar learns that the caller has gone.
+    async fn send(
+        &self,
+        request: Builder,
+        body: Bytes,
+    ) -> Result<(Response<Incoming>, SendRequest<Full<Bytes>>), Error> {
+        let request = request.header(header::HOST, "localhost").body(Full::new(body)).map_err(Error::unreachable)?;
+        let mut connection = self.connection().await?;
+        let response = connection.send_request(request).await.map_err(Error::unreachable)?;
+        let status = response.status();
+        if status.is_client_error() || status.is_server_error() {
+            let body = response.collect().await.map_err(Error::unreachable)?.to_bytes();
+            let message =
+                serde_json::from_slice(&body).map_or_else(|_| status.to_string(), |problem: Problem| problem.error);
+            return Err(Error::Refused { status, message });
+        }
+        Ok((response, connection))
+    }
+
+    async fn call<T: DeserializeOwned>(&self, request: Builder, body: Bytes) -> Result<T, Error> {
+        let (response, connection) = self.send(request, body).await?;
+        let body = response.collect().await.map_err(Error::unreachable)?.to_bytes();
+        self.idle.lock().push(connection);
+        serde_json::from_slice(if body.is_empty() { b"null" } else { &body }).map_err(Error::unreachable)
+    }
+
+    async fn post<T: DeserializeOwned>(&self, request: Builder, body: &impl Serialize) -> Result<T, Error> {
+        self.call(request.method(Method::POST), serde_json::to_vec(body).map_err(Error::unreachable)?.into()).await
+    }
+
+    pub async fn attach(&self, hello: Hello) -> Result<Channel<Beat, Report>, Error> {
+        let timeout = hello.timeout_ms.map(|ms| format!("&timeout_ms={ms}")).unwrap_or_default();
+        let request = Request::get(format!("/v1/worker?epoch={}{timeout}", hello.epoch))
+            .header(header::CONNECTION, "upgrade")
+            .header(header::UPGRADE, link::PROTOCOL);
+        let (response, _) = self.send(request, Bytes::new()).await?;
+        Ok(Channel::new(hyper::upgrade::on(response).await.map_err(Error::unreachable)?))
+    }
+
+    /// Returns how long to wait before running the command again.
+    pub async fn report_failure(&self, failure: &CommandFailure) -> Result<Duration, Error> {
+        self.post(Request::post("/v1/worker/failure"), failure).await.map(Duration::from_millis)
+    }
+
+    /// Answers claims and asks for up to `next` more, in one commit.
+    pub async fn exchange(&self, answers: &Answers, next: usize) -> Result<Batch, Error> {
+        self.post(Request::post(format!("/v1/answers?next={next}")), answers).await
+    }
+
+    /// Stores items that were joined by [`super::items::put_prefixed`]. `source` is `None` for the pod's own producer.
+    pub async fn put(&self, source: Option<&str>, epoch: u64, sequence: u64, items: Bytes) -> Result<(), Error> {
+        let request =
+            as_writer(Request::post("/v1/items?framed=true"), source, epoch).header(super::SEQUENCE, sequence);
+        self.call::<super::Stored>(request, items).await.map(drop)
+    }
+
+    pub async fn move_cursor(&self, source: Option<&str>, epoch: u64, action: CursorAction) -> Result<Cursor, Error> {
+        self.post(as_writer(Request::post("/v1/cursor"), source, epoch), &action).await
+    }
+
+    pub async fn worker_is_silent(&self) -> bool {
+        matches!(self.send(Request::get("/healthz/worker"), Bytes::new()).await, Err(Error::Refused { .. }))
+    }
+
+    pub async fn inject(&self, fault: Fault) -> Result<(), Error> {
+        self.post(Request::post("/v1/faults"), &fault).await
+    }
+
+    pub async fn snapshot(&self) -> Result<Snapshot, Error> {
+        self.call(Request::get("/v1/job"), Bytes::new()).await
+    }
+
+    pub async fn close(&self) -> Result<(), Error> {
+        self.post(Request::post("/v1/close"), &()).await
+    }
+
+    /// The next few dead items with ids above `after`. None are left when it returns none.
+    pub async fn dead(&self, after: u64) -> Result<Vec<DeadEntry>, Error> {
+        self.call(Request::get(format!("/v1/dead?after={after}")), Bytes::new()).await
+    }
+
+    /// Returns how many items it retried or dropped.
+    pub async fn settle_dead(&self, action: DeadAction, selection: &DeadSelection) -> Result<u64, Error> {
+        let path = match action {
+            DeadAction::Retry => "/v1/dead/retry",
+            DeadAction::Drop => "/v1/dead/drop",
+        };
+        self.post(Request::post(path), selection).await
+    }
+}
+
+/// Makes a call that is safe to repeat until the sidecar answers it, or has failed to for as long as `patience`.
+pub async fn insist<T>(patience: Option<Duration>, call: impl AsyncFn() -> Result<T, Error>) -> Result<T, Error> {
+    let mut failing_since = None;
+    loop {
+        match call().await {
+            Err(error @ (Error::Unreachable(_) | Error::Refused { status: StatusCode::SERVICE_UNAVAILABLE, .. })) => {
+                let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
+                if patience.is_some_and(|patience| failing_for >= patience) {
+                    return Err(error);
+                }
+            }
+            result => return result,
+        }
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
+}
+
+fn as_writer(request: Builder, source: Option<&str>, epoch: u64) -> Builder {
+    source.into_iter().fold(request.header(super::EPOCH, epoch), |request, name| request.header(super::SOURCE, name))
+}

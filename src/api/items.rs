@@ -1,0 +1,186 @@
+//! Cuts a stream of bytes into items: by lines, by NULs, or by length prefixes.
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use tokio_util::codec::Decoder;
+
+use crate::job::MAX_ITEM_BYTES;
+
+const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";
+const UTF16_BOMS: [&[u8]; 2] = [b"\xFF\xFE", b"\xFE\xFF"];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Delimiter {
+    #[default]
+    Line,
+    Nul,
+    /// Each item follows its length, as four bytes with the highest first.
+    #[value(skip)]
+    Length,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0} is longer than the limit of 256 KiB for an item")]
+    TooLong(String),
+    #[error("the input is UTF-16 text; convert it to UTF-8, for example with iconv -f UTF-16 -t UTF-8")]
+    Utf16,
+    #[error("the input ends within an item")]
+    CutOff,
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+pub struct Splitter {
+    delimiter: Delimiter,
+    /// Lines or items seen, empty ones included.
+    seen: u64,
+    /// So many bytes of the buffer are known to hold no delimiter.
+    searched: usize,
+}
+
+impl Splitter {
+    pub fn new(delimiter: Delimiter) -> Self {
+        Self { delimiter, seen: 0, searched: 0 }
+    }
+
+    /// The items of input that is complete.
+    pub fn split(delimiter: Delimiter, input: &[u8]) -> impl Iterator<Item = Result<Bytes, Error>> + use<> {
+        let (mut splitter, mut input) = (Self::new(delimiter), BytesMut::from(input));
+        std::iter::from_fn(move || splitter.decode_eof(&mut input).transpose())
+    }
+
+    fn too_long(&self) -> Error {
+        let unit = if self.delimiter == Delimiter::Line { "line" } else { "item" };
+        Error::TooLong(format!("{unit} {}", self.seen + 1))
+    }
+
+    /// `None` if nothing is left of the piece.
+    fn clean(&mut self, mut piece: BytesMut) -> Result<Option<Bytes>, Error> {
+        if self.delimiter == Delimiter::Line {
+            if piece.ends_with(b"\r") {
+                piece.truncate(piece.len() - 1);
+            }
+            // On any line, since files that are printed one after another each bring their own.
+            if piece.starts_with(UTF8_BOM) {
+                piece.advance(UTF8_BOM.len());
+            }
+        }
+        if piece.len() > MAX_ITEM_BYTES {
+            return Err(self.too_long());
+        }
+        self.seen += 1;
+        self.searched = 0;
+        Ok((!piece.is_empty()).then(|| piece.freeze()))
+    }
+
+    fn decode_prefixed(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Error> {
+        let Some(length) = buffer.first_chunk().map(|prefix| u32::from_be_bytes(*prefix) as usize) else {
+            return Ok(None);
+        };
+        if length > MAX_ITEM_BYTES {
+            return Err(self.too_long());
+        }
+        if buffer.len() < 4 + length {
+            return Ok(None);
+        }
+        self.seen += 1;
+        buffer.advance(4);
+        Ok(Some(buffer.split_to(length).freeze()))
+    }
+}
+
+impl Decoder for Splitter {
+    type Item = Bytes;
+    type Error = Error;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Error> {
+        let end = match self.delimiter {
+            Delimiter::Line => b'\n',
+            Delimiter::Nul => 0,
+            Delimiter::Length => return self.decode_prefixed(buffer),
+        };
+        if self.seen == 0 {
+            refuse_utf16(buffer)?;
+        }
+        while let Some(at) = buffer[self.searched..].iter().position(|byte| *byte == end) {
+            let piece = buffer.split_to(self.searched + at);
+            buffer.advance(1);
+            if let Some(item) = self.clean(piece)? {
+                return Ok(Some(item));
+            }
+        }
+        self.searched = buffer.len();
+        if buffer.len() > MAX_ITEM_BYTES + UTF8_BOM.len() + 1 { Err(self.too_long()) } else { Ok(None) }
+    }
+
+    fn decode_eof(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Error> {
+        match self.decode(buffer)? {
+            Some(item) => Ok(Some(item)),
+            None if buffer.is_empty() => Ok(None),
+            None if self.delimiter == Delimiter::Length => Err(Error::CutOff),
+            None => self.clean(buffer.split()),
+        }
+    }
+}
+
+/// Fails if input that begins with these bytes is marked as UTF-16.
+pub fn refuse_utf16(start: &[u8]) -> Result<(), Error> {
+    if UTF16_BOMS.iter().any(|bom| start.starts_with(bom)) { Err(Error::Utf16) } else { Ok(()) }
+}
+
+/// Appends an item as [`Delimiter::Length`] reads it.
+pub fn put_prefixed(buffer: &mut impl BufMut, item: &[u8]) {
+    buffer.put_u32(item.len() as u32);
+    buffer.put_slice(item);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(delimiter: Delimiter, input: &[u8]) -> Result<Vec<Bytes>, Error> {
+        Splitter::split(delimiter, input).collect()
+    }
+
+    #[test]
+    fn files_as_people_save_them_give_the_same_items() {
+        for input in
+            ["a b\nñ\n", "a b\r\nñ\r\n", "\u{feff}a b\n\u{feff}ñ", "\n\r\na b\n\n\nñ\n\n", "\u{feff}\r\na b\r\nñ\r"]
+        {
+            assert_eq!(split(Delimiter::Line, input.as_bytes()).unwrap(), ["a b", "ñ"], "{input:?}");
+        }
+    }
+
+    #[test]
+    fn items_between_nuls_keep_their_line_ends() {
+        assert_eq!(split(Delimiter::Nul, b"a\r\n\0\0b\r").unwrap(), ["a\r\n", "b\r"]);
+    }
+
+    #[test]
+    fn prefixed_items_keep_every_byte() {
+        let mut input = Vec::new();
+        let items: [&[u8]; 3] = [b"\xFF\xFE\n\0", b"", b"x"];
+        items.iter().for_each(|item| put_prefixed(&mut input, item));
+        assert_eq!(split(Delimiter::Length, &input).unwrap(), items);
+        assert!(matches!(split(Delimiter::Length, &input[..input.len() - 1]), Err(Error::CutOff)));
+    }
+
+    #[test]
+    fn utf16_is_named() {
+        assert!(matches!(split(Delimiter::Line, b"\xFF\xFEa\0\n\0"), Err(Error::Utf16)));
+    }
+
+    #[test]
+    fn the_limit_is_on_the_item_and_not_its_line_end() {
+        let longest = "x".repeat(MAX_ITEM_BYTES);
+        assert_eq!(split(Delimiter::Line, format!("\u{feff}{longest}\r\n").as_bytes()).unwrap(), [longest.as_str()]);
+        let error = split(Delimiter::Line, format!("a\n\n{longest}x\n").as_bytes()).unwrap_err();
+        assert_eq!(error.to_string(), "line 3 is longer than the limit of 256 KiB for an item");
+    }
+
+    #[test]
+    fn an_endless_line_is_refused_before_its_end() {
+        let mut buffer = BytesMut::from(&vec![b'x'; MAX_ITEM_BYTES + 5][..]);
+        assert!(matches!(Splitter::new(Delimiter::Line).decode(&mut buffer), Err(Error::TooLong(_))));
+    }
+}

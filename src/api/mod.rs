@@ -1,0 +1,150 @@
+//! The sidecar's HTTP API as both ends see it: the messages, a client, and how bytes are cut into items.
+
+mod client;
+pub mod items;
+pub mod link;
+
+use std::net::IpAddr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+pub use client::{Client, Error, Stream, insist};
+
+use crate::job::ledger::Failure;
+
+pub const SEQUENCE: &str = "prodcon-sequence";
+pub const SOURCE: &str = "prodcon-source";
+pub const EPOCH: &str = "prodcon-epoch";
+pub const CLAIM: &str = "prodcon-claim";
+pub const ITEM_ID: &str = "prodcon-item-id";
+pub const ATTEMPT: &str = "prodcon-attempt";
+
+/// An item's bytes in JSON: as text if they are UTF-8, and otherwise in base 64.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Payload {
+    #[serde(rename = "item")]
+    Text(String),
+    #[serde(rename = "itemBase64")]
+    Base64(String),
+}
+
+impl From<&[u8]> for Payload {
+    fn from(data: &[u8]) -> Self {
+        str::from_utf8(data).map_or_else(|_| Self::Base64(BASE64_STANDARD.encode(data)), |text| Self::Text(text.into()))
+    }
+}
+
+impl Payload {
+    pub fn into_bytes(self) -> Result<Bytes, base64::DecodeError> {
+        match self {
+            Self::Text(text) => Ok(text.into()),
+            Self::Base64(text) => BASE64_STANDARD.decode(text).map(Bytes::from),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClaimedItem {
+    pub claim: String,
+    pub id: u64,
+    pub attempt: u32,
+    #[serde(flatten)]
+    pub payload: Payload,
+}
+
+/// Many claims' answers in one call.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Answers {
+    pub ack: Vec<String>,
+    pub nack: Vec<Nack>,
+    /// Given back untried, which uses up no retry.
+    pub release: Vec<String>,
+}
+
+impl Answers {
+    pub fn is_empty(&self) -> bool {
+        self.ack.is_empty() && self.nack.is_empty() && self.release.is_empty()
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Nack {
+    pub claim: String,
+    #[serde(flatten)]
+    pub failure: Failure,
+    /// No attempt can succeed, so the item is dead at once.
+    #[serde(default)]
+    pub fatal: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Batch {
+    pub claims: Vec<ClaimedItem>,
+    /// The answered claims that had been lost.
+    pub lost: Vec<String>,
+    /// The job is over or the pod is leaving.
+    pub stop: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Stored {
+    pub stored: usize,
+}
+
+/// The body of every error.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Problem {
+    pub error: String,
+    /// How many of a put's first items are stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored: Option<usize>,
+}
+
+/// A failed run of a command that starts once per pod. If `fatal`, another run cannot help.
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{failure}")]
+pub struct CommandFailure {
+    pub failure: Failure,
+    pub fatal: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeadEntry {
+    pub id: u64,
+    #[serde(flatten)]
+    pub payload: Payload,
+    pub attempts: u32,
+    pub crashes: u32,
+    #[serde(flatten)]
+    pub failure: Failure,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DeadSelection {
+    /// `None` for all.
+    pub ids: Option<Vec<u64>>,
+}
+
+/// What `prodcon chaos` can have a sidecar do to itself. No signal from inside a container can kill or stop its PID 1.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Fault {
+    /// Exit with no word to ZooKeeper or the worker.
+    Crash,
+    /// Do nothing at all for so many milliseconds.
+    Freeze(u32),
+}
+
+/// Whether a request is addressed to loopback. A web page that has pointed its own name at 127.0.0.1 fails this.
+pub fn is_addressed_to_loopback(headers: &hyper::HeaderMap) -> bool {
+    let authority =
+        headers.get(hyper::header::HOST).and_then(|host| hyper::http::uri::Authority::try_from(host.as_bytes()).ok());
+    authority.is_some_and(|authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    })
+}

@@ -1,0 +1,20 @@
+//! How results are printed.
+
+use std::io::Write;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    /// One JSON object per line
+    Json,
+}
+
+/// Unlike `println!`, this does not panic when the reader has gone.
+pub fn print(text: impl std::fmt::Display) -> std::io::Result<()> {
+    writeln!(std::io::stdout().lock(), "{text}")
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(print(serde_json::to_string(value)?)?)
+}

@@ -1,0 +1,81 @@
+//! `prodcon sidecar`
+
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+
+use super::{connect, replica};
+use crate::job::Seat;
+use crate::recipes::Connection;
+use crate::sidecar;
+
+const GATEWAY_IDLE_LIMIT: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The namespace's znode
+    #[arg(long, env = "PRODCON_ROOT")]
+    root: String,
+    /// The job's UID
+    #[arg(long, env = "PRODCON_UID")]
+    uid: String,
+    /// Take no worker, only serve `put`, `close` and `dead`, and exit when idle
+    #[arg(long)]
+    gateway: bool,
+    /// The loopback address of the workload's API
+    #[arg(long, default_value = "127.0.0.1:7470", value_name = "ADDRESS")]
+    listen: SocketAddr,
+    /// The address of probes and metrics
+    #[arg(long, default_value = "0.0.0.0:7471", value_name = "ADDRESS")]
+    health_listen: SocketAddr,
+    /// Serve everything on the listening socket that is standard input
+    #[arg(long, conflicts_with_all = ["listen", "health_listen"])]
+    listen_on_stdin: bool,
+    #[command(flatten)]
+    replica: replica::Args,
+    #[command(flatten)]
+    connect: connect::Args,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        self.replica.label_logs();
+        let shutdown = replica::asked_to_stop()?;
+        let role = (!self.gateway).then(|| self.replica.role.context("give --role or set PRODCON_ROLE")).transpose()?;
+        let (api, health) = self.listeners().await?;
+        let options = sidecar::Options {
+            connection: Connection::new(self.connect.config()?.owner(&self.replica.pod)),
+            root: self.root,
+            uid: self.uid,
+            pod: self.replica.pod.clone(),
+            seat: role.map(|role| Seat { role, index: self.replica.index }),
+            session_timeout: self.connect.session_timeout,
+            idle_limit: self.gateway.then_some(GATEWAY_IDLE_LIMIT),
+        };
+        tokio::select! {
+            result = sidecar::run(options, api, health, shutdown) => result?,
+            () = self.replica.orphaned() => {}
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn listeners(&self) -> anyhow::Result<(TcpListener, Option<TcpListener>)> {
+        if self.listen_on_stdin {
+            let listener = std::net::TcpListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+            listener.local_addr().context("standard input is not a socket")?;
+            listener.set_nonblocking(true)?;
+            return Ok((TcpListener::from_std(listener)?, None));
+        }
+        anyhow::ensure!(
+            self.listen.ip().is_loopback(),
+            "--listen must be a loopback address: the API has no authentication"
+        );
+        let bind =
+            async |address| TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"));
+        Ok((bind(self.listen).await?, Some(bind(self.health_listen).await?)))
+    }
+}

@@ -1,0 +1,116 @@
+//! `prodcon worker`
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::FutureExt;
+use tokio_util::sync::CancellationToken;
+
+use super::connect::duration;
+use super::replica;
+use crate::api::Client;
+use crate::api::items::Delimiter;
+use crate::worker::{self, ConsumerDemo, Io, ProducerDemo};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Copy this program to PATH and exit
+    #[arg(long, value_name = "PATH")]
+    install: Option<PathBuf>,
+    /// The sidecar's address
+    #[arg(long, env = "PRODCON_URL", default_value = "http://127.0.0.1:7470")]
+    url: hyper::Uri,
+    /// How the command meets items
+    #[arg(long, default_value = "stdio")]
+    io: Io,
+    /// What ends each item that a producer prints
+    #[arg(long, default_value = "line")]
+    delimiter: Delimiter,
+    /// Items to work on at once
+    #[arg(long, default_value = "1")]
+    workers: std::num::NonZeroUsize,
+    /// Longest time from claim to answer
+    #[arg(long, value_parser = duration)]
+    timeout: Option<Duration>,
+    /// The pod's termination grace period
+    #[arg(long, default_value = "30s", value_parser = duration)]
+    grace: Duration,
+    /// Where a restarted producer keeps lines while it compares them with the earlier run's [default: TMPDIR]
+    #[arg(long, env = "PRODCON_SPOOL", value_name = "FOLDER")]
+    spool: Option<PathBuf>,
+    #[command(flatten)]
+    demo: Demo,
+    #[command(flatten)]
+    replica: replica::Args,
+    /// The program and its arguments. Without one, the demo runs
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Demo")]
+struct Demo {
+    /// Items to produce, or 0 for no end
+    #[arg(long, default_value_t = 100)]
+    demo_items: u64,
+    /// Time before each item
+    #[arg(long, default_value = "200ms", value_parser = duration)]
+    demo_interval: Duration,
+    /// The size of each item
+    #[arg(long, default_value_t = 100)]
+    demo_item_bytes: usize,
+    /// Time that consuming an item takes
+    #[arg(long, default_value = "500ms", value_parser = duration)]
+    demo_duration: Duration,
+    /// Fail the first attempt of every Nth item
+    #[arg(long, default_value_t = 0)]
+    demo_fail_every: u64,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        if let Some(path) = &self.install {
+            std::fs::copy(std::env::current_exe()?, path)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        self.replica.label_logs();
+        let stop = replica::asked_to_stop()?;
+        if self.replica.parent.is_some() {
+            // With no container around it, the session is how the parent finds the commands of a worker that died.
+            nix::unistd::setsid().context("cannot start a session")?;
+        }
+        if let Some(folder) = &self.spool {
+            let _ = tempfile::env::override_temp_dir(folder);
+        }
+        let demo = self.demo;
+        let options = worker::Options {
+            client: Client::tcp(self.url.authority().context("--url has no host")?.to_string()),
+            role: self.replica.role.context("give --role or set PRODCON_ROLE")?,
+            io: self.io,
+            command: self.command,
+            delimiter: self.delimiter,
+            workers: self.workers.get(),
+            timeout: self.timeout,
+            grace: self.grace,
+            producer_demo: ProducerDemo {
+                index: self.replica.index,
+                items: demo.demo_items,
+                interval: demo.demo_interval,
+                item_bytes: demo.demo_item_bytes,
+            },
+            consumer_demo: ConsumerDemo { duration: demo.demo_duration, fail_every: demo.demo_fail_every },
+        };
+        let leaving = CancellationToken::new();
+        let leave = leaving.clone().drop_guard();
+        tokio::spawn(stop.map(|()| drop(leave)));
+        tokio::select! {
+            result = worker::run(options, leaving) => result?,
+            () = self.replica.orphaned() => {}
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,99 @@
+//! Runs a job without Kubernetes: the same sidecars and workers as local processes, with this as their operator.
+
+mod replica;
+mod zookeeper;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::crd::Spec;
+use crate::job::{self, Job, Snapshot, local};
+use crate::recipes::Connection;
+use replica::Replica;
+pub use zookeeper::PrivateZooKeeper;
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(250);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    NoZooKeeper(String),
+    #[error("cannot start {what}: {cause}")]
+    Start { what: &'static str, cause: std::io::Error },
+    #[error("the job's data is gone from ZooKeeper, which must have been wiped")]
+    Wiped,
+    #[error(transparent)]
+    Job(#[from] job::Error),
+}
+
+pub struct Runner {
+    pub spec: Spec,
+    pub uid: String,
+    pub connection: Connection,
+    /// What tells a sidecar how to reach ZooKeeper. Workers and commands do not get it.
+    pub sidecar_env: Vec<(&'static str, OsString)>,
+    pub common_env: Vec<(&'static str, OsString)>,
+    /// Asks the replicas to finish what they hold and leave.
+    pub stop: CancellationToken,
+}
+
+/// The latest look at the job, and a way to ask for a new one at once.
+struct Looks {
+    latest: watch::Sender<Snapshot>,
+    hurry: Notify,
+}
+
+impl Runner {
+    pub async fn job(&self) -> job::Result<Job> {
+        Ok(Job::new(self.connection.session().await?, local::ROOT, &self.uid))
+    }
+
+    pub async fn create(&self) -> job::Result<()> {
+        let job = self.job().await?;
+        job.create(&self.spec.settings()).await?;
+        job.set_owner(&self.spec.owner().unwrap_or_default()).await
+    }
+
+    /// Runs until the job is over or is stopped, and shows `observe` each look at it. Returns the last.
+    pub async fn run(&self, mut observe: impl FnMut(&Snapshot)) -> Result<Snapshot, Error> {
+        let settings = self.spec.settings();
+        let looks =
+            Looks { latest: watch::Sender::new(self.job().await?.configure(&settings).await?), hurry: Notify::new() };
+        let replicas = async {
+            try_join_all(settings.seats().map(|seat| Replica { runner: self, looks: &looks, seat }.run())).await?;
+            // With a role scaled to zero, nothing may be left to run while the job goes on.
+            let mut latest = looks.latest.subscribe();
+            self.stop.run_until_cancelled(latest.wait_for(|job| job.outcome.is_some())).await;
+            Ok(())
+        };
+        let operate = async {
+            loop {
+                let _ = timeout(LOOK_INTERVAL, looks.hurry.notified()).await;
+                match async { self.job().await?.configure(&settings).await }.await {
+                    Ok(snapshot) => {
+                        observe(&snapshot);
+                        looks.latest.send_replace(snapshot);
+                    }
+                    Err(job::Error::Missing) => return Err(Error::Wiped),
+                    // The sidecars tell of outages.
+                    Err(error) => {
+                        tracing::debug!("cannot look at the job: {error}");
+                        sleep(LOOK_INTERVAL).await;
+                    }
+                }
+            }
+        };
+        tokio::select! {
+            result = replicas => result,
+            result = operate => result,
+        }?;
+        // The last pods have given back what they held since the last look.
+        let last = timeout(4 * LOOK_INTERVAL, async { self.job().await?.configure(&settings).await }).await;
+        Ok(last.ok().and_then(Result::ok).unwrap_or_else(|| looks.latest.borrow().clone()))
+    }
+}

@@ -1,0 +1,141 @@
+//! The sidecar's end of the worker's link. Items are out only while a worker is attached, and all come back when it
+//! detaches.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::extract::Request;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::extract::{Json, Query};
+use super::{Problem, Sidecar, State};
+use crate::api::CommandFailure;
+use crate::api::link::{self, Beat, Channel, Hello, Report, Stamp};
+use crate::job::Role;
+use crate::job::ledger::{self, Failure, Refusal, Reply};
+
+/// A dead worker's socket closes a moment before its commands are killed.
+const COMMANDS_DIE_WITHIN: Duration = Duration::from_millis(200);
+
+pub struct Attachment {
+    pub epoch: u64,
+    pub no_more_claims: CancellationToken,
+    pub has_asked: AtomicBool,
+    pub is_silent: AtomicBool,
+}
+
+enum Parting {
+    Stopped { exit: Option<Failure> },
+    Vanished,
+}
+
+pub async fn attach(
+    sidecar: State,
+    Query(hello): Query<Hello>,
+    request: Request,
+) -> Result<impl IntoResponse, Problem> {
+    if sidecar.closing.is_cancelled() || sidecar.role().is_none() {
+        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this sidecar takes no worker"));
+    }
+    tokio::spawn(async move {
+        if let Ok(connection) = hyper::upgrade::on(request).await {
+            sidecar.host(Channel::new(connection), hello).await;
+        }
+    });
+    Ok((StatusCode::SWITCHING_PROTOCOLS, [(header::CONNECTION, "upgrade"), (header::UPGRADE, link::PROTOCOL)]))
+}
+
+/// Replies with the milliseconds to wait before the next run.
+pub async fn command_failed(sidecar: State, Json(report): Json<CommandFailure>) -> Result<axum::Json<u64>, Problem> {
+    match sidecar.member.ask(ledger::Request::CommandFailed { failure: report.failure, fatal: report.fatal }).await {
+        Reply::Backoff(delay) => Ok(axum::Json(delay.as_millis() as u64)),
+        _ => Err(Refusal::Over.into()),
+    }
+}
+
+impl Sidecar {
+    pub(super) async fn attached(&self) -> Arc<Attachment> {
+        let mut attachment = self.attachment.subscribe();
+        loop {
+            if let Some(attached) = attachment.borrow_and_update().clone() {
+                return attached;
+            }
+            let _ = attachment.changed().await;
+        }
+    }
+
+    async fn host(&self, mut channel: Channel<Report, Beat>, hello: Hello) {
+        let seat = self.seat_taken.lock().await;
+        let attachment = Arc::new(Attachment {
+            epoch: hello.epoch,
+            no_more_claims: self.closing.child_token(),
+            has_asked: AtomicBool::new(false),
+            is_silent: AtomicBool::new(false),
+        });
+        let limit = hello.timeout_ms.map(Duration::from_millis);
+        self.attachment.send_replace(Some(Arc::clone(&attachment)));
+        self.member.set_present(true);
+        let parting = self.converse(&mut channel, &attachment, limit).await;
+        attachment.no_more_claims.cancel();
+        self.attachment.send_replace(None);
+        self.member.set_present(false);
+
+        match parting {
+            Parting::Vanished => {
+                sleep(COMMANDS_DIE_WITHIN).await;
+                self.member.take_back(true, limit);
+            }
+            Parting::Stopped { exit } => {
+                self.member.take_back(exit.is_some(), limit);
+                // A command that ends without ever asking for an item is broken, and no item is to blame.
+                if let Some(failure) = exit.filter(|_| !attachment.has_asked.load(Ordering::Relaxed)) {
+                    drop(seat);
+                    self.member.ask(ledger::Request::CommandFailed { failure, fatal: false }).await;
+                }
+            }
+        }
+    }
+
+    async fn converse(
+        &self,
+        channel: &mut Channel<Report, Beat>,
+        attachment: &Attachment,
+        limit: Option<Duration>,
+    ) -> Parting {
+        let mut state = self.member.state();
+        // Added up beat by beat, so that a time when this process was frozen is not held against the worker.
+        let mut silence = Duration::ZERO;
+        loop {
+            let (now, closing) = (*state.borrow_and_update(), self.closing.is_cancelled());
+            if closing && self.role() == Some(Role::Producer) {
+                return Parting::Stopped { exit: None };
+            }
+            channel.send(&Beat {
+                barrier_open: now.barrier_open,
+                over: now.over,
+                safe_until: if closing { Stamp::PAST } else { Stamp::of(self.member.safe_until()) },
+                overdue: limit.is_some_and(|limit| self.member.is_overdue(limit)),
+            });
+            let interval = self.member.beat_interval();
+            let next_beat = Instant::now() + interval;
+            loop {
+                tokio::select! {
+                    report = channel.receive() => match report {
+                        Some(Report::Alive) => silence = Duration::ZERO,
+                        Some(Report::Leaving) => attachment.no_more_claims.cancel(),
+                        Some(Report::Stopped { exit }) => return Parting::Stopped { exit },
+                        None => return Parting::Vanished,
+                    },
+                    () = sleep_until(next_beat) => break silence += interval,
+                    _ = state.changed() => break,
+                    () = self.closing.cancelled(), if !closing => break,
+                }
+            }
+            attachment.is_silent.store(silence > self.silence_limit, Ordering::Relaxed);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Claiming items and answering for them.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::Path;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+
+use super::extract::{self, Json, Query, Wait};
+use super::{Attachment, Problem, Sidecar, State};
+use crate::api::{self, Answers, Batch, ClaimedItem};
+use crate::job::ledger::{Claimed, Failure, MemberId, Refusal, Verdict};
+use crate::job::{Claims, MAX_CLAIMS, Role};
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ClaimQuery {
+    wait: Option<Wait>,
+    max: Option<std::num::NonZeroUsize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AnswerQuery<Next> {
+    wait: Option<Wait>,
+    #[serde(default)]
+    next: Next,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Answer {
+    Ack,
+    Nack,
+    Release,
+}
+
+pub async fn claim(sidecar: State, Query(query): Query<ClaimQuery>) -> Result<Response, Problem> {
+    let claims = sidecar.ask_for(query.max.map_or(1, usize::from), query.wait)?.receive().await;
+    match claims {
+        Some(claims) if query.max.is_some() && !claims.is_empty() => {
+            Ok(axum::Json(sidecar.batch(Some(claims), Vec::new())).into_response())
+        }
+        claims => sidecar.single(claims),
+    }
+}
+
+pub async fn answer(
+    sidecar: State,
+    Path((claim, answer)): Path<(String, Answer)>,
+    Query(query): Query<AnswerQuery<bool>>,
+    body: Body,
+) -> Result<Response, Problem> {
+    let body = extract::read(body).await?;
+    let verdict = match answer {
+        Answer::Ack => Verdict::Ack,
+        Answer::Nack => Verdict::Nack(
+            Failure { stderr: String::from_utf8_lossy(&body).into(), ..Failure::new("nacked") }.shortened(),
+        ),
+        Answer::Release => Verdict::Release,
+    };
+    let answered = sidecar.member.answer(sidecar.serial(&claim)?, verdict);
+    let next = query.next.then(|| sidecar.ask_for(1, query.wait)).transpose()?;
+    if !answered.await {
+        return Err(Refusal::ClaimLost.into());
+    }
+    match next {
+        Some(next) => sidecar.single(next.receive().await),
+        None => Ok(StatusCode::NO_CONTENT.into_response()),
+    }
+}
+
+pub async fn answer_many(
+    sidecar: State,
+    Query(query): Query<AnswerQuery<usize>>,
+    Json(answers): Json<Answers>,
+) -> Result<axum::Json<Batch>, Problem> {
+    let nacks = answers.nack.into_iter().map(|mut nack| {
+        if nack.failure.reason.is_empty() {
+            nack.failure.reason = "nacked".into();
+        }
+        (nack.claim, if nack.fatal { Verdict::Reject(nack.failure) } else { Verdict::Nack(nack.failure) })
+    });
+    let acks = answers.ack.into_iter().map(|claim| (claim, Verdict::Ack));
+    let verdicts = acks.chain(nacks).chain(answers.release.into_iter().map(|claim| (claim, Verdict::Release)));
+    // A malformed claim refuses the whole call before any of it is queued.
+    let verdicts: Vec<_> = verdicts
+        .map(|(claim, verdict)| Ok((sidecar.serial(&claim)?, claim, verdict)))
+        .collect::<Result<_, Problem>>()?;
+    let answered: Vec<_> =
+        verdicts.into_iter().map(|(serial, claim, verdict)| (claim, sidecar.member.answer(serial, verdict))).collect();
+    let next = (query.next > 0).then(|| sidecar.ask_for(query.next, query.wait)).transpose()?;
+
+    let mut lost = Vec::new();
+    for (claim, accepted) in answered {
+        if !accepted.await {
+            lost.push(claim);
+        }
+    }
+    let claims = match next {
+        Some(next) => next.receive().await,
+        None => Some(Vec::new()),
+    };
+    Ok(axum::Json(sidecar.batch(claims, lost)))
+}
+
+/// A claim that is queued for the attached worker. It is empty if there is none, or if that is leaving.
+struct Asked(Option<(Claims, Arc<Attachment>)>);
+
+impl Asked {
+    /// `None` tells the caller to stop.
+    async fn receive(self) -> Option<Vec<Claimed>> {
+        let (claims, attachment) = self.0?;
+        tokio::select! {
+            biased;
+            () = attachment.no_more_claims.cancelled() => None,
+            claims = claims.receive() => claims,
+        }
+    }
+}
+
+impl Sidecar {
+    fn ask_for(&self, max: usize, wait: Option<Wait>) -> Result<Asked, Problem> {
+        if self.role() != Some(Role::Consumer) {
+            return Err(Problem::new(StatusCode::CONFLICT, "only a consumer can claim items"));
+        }
+        let attachment =
+            self.attachment.borrow().clone().filter(|attachment| !attachment.no_more_claims.is_cancelled());
+        Ok(Asked(attachment.map(|attachment| {
+            attachment.has_asked.store(true, Ordering::Relaxed);
+            (self.member.claim(max.min(MAX_CLAIMS), wait.map_or(DEFAULT_WAIT, |wait| wait.0)), attachment)
+        })))
+    }
+
+    fn token(&self, claim: &Claimed) -> String {
+        format!("{}-{}", self.member.identity().id, claim.serial)
+    }
+
+    /// A claim of an earlier sidecar gets serial 0, which is never held.
+    fn serial(&self, token: &str) -> Result<u64, Problem> {
+        let parts = token
+            .split_once('-')
+            .and_then(|(member, serial)| Some((member.parse::<MemberId>().ok()?, serial.parse().ok()?)));
+        let (member, serial) =
+            parts.ok_or_else(|| Problem::bad_request(format!("{token:?} is not a value of Prodcon-Claim")))?;
+        Ok(if member == self.member.identity().id { serial } else { 0 })
+    }
+
+    fn single(&self, claims: Option<Vec<Claimed>>) -> Result<Response, Problem> {
+        let mut claims =
+            claims.ok_or_else(|| Problem::new(StatusCode::GONE, "the job is over, or this pod is leaving"))?;
+        let Some(claim) = claims.pop() else { return Ok(StatusCode::NO_CONTENT.into_response()) };
+        let headers = [
+            (api::CLAIM, self.token(&claim)),
+            (api::ITEM_ID, claim.id.to_string()),
+            (api::ATTEMPT, claim.attempt.to_string()),
+            (header::CONTENT_TYPE.as_str(), "application/octet-stream".into()),
+        ];
+        Ok((headers, claim.data).into_response())
+    }
+
+    fn batch(&self, claims: Option<Vec<Claimed>>, lost: Vec<String>) -> Batch {
+        let item = |claim: &Claimed| ClaimedItem {
+            claim: self.token(claim),
+            id: claim.id,
+            attempt: claim.attempt,
+            payload: claim.data[..].into(),
+        };
+        Batch { claims: claims.iter().flatten().map(item).collect(), lost, stop: claims.is_none() }
+    }
+}

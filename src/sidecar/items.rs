@@ -1,0 +1,115 @@
+//! Putting items, and the cursor that numbers them.
+
+use axum::body::{Body, HttpBody};
+use axum::http::{HeaderMap, StatusCode};
+use bytes::Bytes;
+use serde::Deserialize;
+use tokio::time::{Instant, timeout_at};
+
+use super::extract::{self, Json, Query, Wait};
+use super::{Problem, Sidecar, State};
+use crate::api::items::{self, Delimiter, Splitter};
+use crate::api::{self, Stored};
+use crate::job::ledger::{Cursor, CursorAction, Reply, Request, Source, Writer};
+use crate::job::{MAX_ITEM_BYTES, MAX_REQUEST_BYTES, Role};
+
+/// A body of tiny lines is stored in parts, since each item in memory costs far more than its bytes.
+const ITEMS_AT_ONCE: usize = 8192;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PutQuery {
+    #[serde(default)]
+    lines: bool,
+    #[serde(default)]
+    framed: bool,
+    wait: Option<Wait>,
+}
+
+pub async fn put(
+    sidecar: State,
+    Query(query): Query<PutQuery>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<(StatusCode, axum::Json<Stored>), Problem> {
+    let deadline = query.wait.map(|wait| Instant::now() + wait.0);
+    let full = |stored| Problem::new(StatusCode::TOO_MANY_REQUESTS, "the buffer is full").after_storing(stored);
+    let size = body.size_hint().upper().unwrap_or(u64::MAX).min(MAX_REQUEST_BYTES as u64);
+    let admitted = sidecar.waiting_bytes.acquire_many(size as u32);
+    let _admitted = match deadline {
+        Some(deadline) => timeout_at(deadline, admitted).await.map_err(|_| full(0))?,
+        None => admitted.await,
+    };
+
+    let mut items = split(&query, extract::read(body).await?)?;
+    let (writer, sequence) = (sidecar.writer(&headers).await?, extract::number(&headers, api::SEQUENCE)?);
+    if writer.is_none() && sequence.is_some() {
+        return Err(Problem::bad_request("outside a producer, Prodcon-Sequence needs Prodcon-Source"));
+    }
+    let mut stored = 0;
+    loop {
+        let part: Vec<Bytes> = items.by_ref().take(ITEMS_AT_ONCE).collect();
+        let count = part.len();
+        if count == 0 {
+            return Ok((StatusCode::CREATED, axum::Json(Stored { stored })));
+        }
+        let wait = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let outcome = sidecar.member.put(part, writer.clone(), sequence.map(|first| first + stored as u64), wait).await;
+        stored += outcome.stored;
+        match outcome.refusal {
+            Some(refusal) => return Err(Problem::from(refusal).after_storing(stored)),
+            None if outcome.stored < count => return Err(full(stored)),
+            None => {}
+        }
+    }
+}
+
+/// Checks the whole body before it gives the first item, so that a bad request stores nothing.
+fn split(query: &PutQuery, body: Vec<u8>) -> Result<Box<dyn Iterator<Item = Bytes> + Send>, Problem> {
+    let delimiter = match (query.lines, query.framed) {
+        (true, true) => return Err(Problem::bad_request("give only one of lines and framed")),
+        (true, false) => Delimiter::Line,
+        (false, true) => Delimiter::Length,
+        (false, false) if body.len() > MAX_ITEM_BYTES => return Err(items::Error::TooLong("the body".into()).into()),
+        (false, false) => return Ok(Box::new(std::iter::once(body.into()))),
+    };
+    Splitter::split(delimiter, &body).try_for_each(|item| item.map(drop))?;
+    Ok(Box::new(Splitter::split(delimiter, &body).map_while(Result::ok)))
+}
+
+pub async fn next_number(sidecar: State, headers: HeaderMap) -> Result<axum::Json<u64>, Problem> {
+    Ok(axum::Json(move_cursor(sidecar, headers, Json(CursorAction::Read)).await?.last().count))
+}
+
+pub async fn move_cursor(
+    sidecar: State,
+    headers: HeaderMap,
+    Json(action): Json<CursorAction>,
+) -> Result<axum::Json<Cursor>, Problem> {
+    let writer = sidecar.writer(&headers).await?;
+    let writer = writer.ok_or_else(|| Problem::bad_request("outside a producer, the cursor needs Prodcon-Source"))?;
+    match sidecar.member.ask(Request::Cursor { writer, action }).await {
+        Reply::Cursor(cursor) => Ok(axum::Json(cursor)),
+        Reply::Refused(refusal) => Err(refusal.into()),
+        _ => Ok(axum::Json(Cursor::default())),
+    }
+}
+
+impl Sidecar {
+    /// Whose items a request carries: the source that it names, or else this pod's producer.
+    async fn writer(&self, headers: &HeaderMap) -> Result<Option<Writer>, Problem> {
+        let epoch = extract::number(headers, api::EPOCH)?;
+        if let Some(name) = headers.get(api::SOURCE) {
+            let source = Source::Put(xxhash_rust::xxh3::xxh3_128(name.as_bytes()));
+            return Ok(Some(Writer { source, epoch: epoch.unwrap_or(0) }));
+        }
+        let Some(seat) = self.member.identity().seat.filter(|seat| seat.role == Role::Producer) else {
+            return Ok(None);
+        };
+        let epoch = match epoch {
+            Some(epoch) => epoch,
+            None => self.attached().await.epoch,
+        };
+        Ok(Some(Writer { source: Source::Producer(seat.index), epoch }))
+    }
+}

@@ -1,0 +1,87 @@
+//! The calls behind `prodcon status`, `close`, `dead` and `chaos`.
+
+use std::time::Duration;
+
+use axum::extract::Path;
+use axum::http::StatusCode;
+use futures::future::join_all;
+use serde::Deserialize;
+
+use super::extract::{Json, Query};
+use super::{Problem, State};
+use crate::api::{DeadEntry, DeadSelection, Fault};
+use crate::job::ledger::{DeadAction, Reply, Request};
+use crate::job::{MAX_REQUEST_BYTES, Snapshot};
+
+/// Dead items read at once. At the largest size, they make one request's worth.
+const DEAD_AT_ONCE: usize = 16;
+const DEAD_PER_PAGE: usize = 1024;
+const REPLY_LEAVES_WITHIN: Duration = Duration::from_millis(20);
+
+pub async fn snapshot(sidecar: State) -> Result<axum::Json<Snapshot>, Problem> {
+    Ok(axum::Json(sidecar.member.job().await?.snapshot().await?))
+}
+
+pub async fn close(sidecar: State) -> Result<StatusCode, Problem> {
+    match sidecar.member.ask(Request::Close).await {
+        Reply::Refused(refusal) => Err(refusal.into()),
+        _ => Ok(StatusCode::NO_CONTENT),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Page {
+    #[serde(default)]
+    after: u64,
+}
+
+pub async fn list_dead(sidecar: State, Query(page): Query<Page>) -> Result<axum::Json<Vec<DeadEntry>>, Problem> {
+    let job = sidecar.member.job().await?;
+    let mut ids = job.dead_ids().await?;
+    ids.retain(|id| *id > page.after);
+    let (mut entries, mut bytes) = (Vec::new(), 0);
+    for ids in ids.chunks(DEAD_AT_ONCE) {
+        if bytes >= MAX_REQUEST_BYTES || entries.len() >= DEAD_PER_PAGE {
+            break;
+        }
+        for item in job.dead_items(ids).await? {
+            bytes += item.data.len();
+            let (id, attempts, crashes) = (item.id, item.attempts, item.crashes);
+            entries.push(DeadEntry { id, payload: item.data[..].into(), attempts, crashes, failure: item.failure });
+        }
+    }
+    Ok(axum::Json(entries))
+}
+
+/// Replies with the number of items that it retried or dropped.
+pub async fn settle_dead(
+    sidecar: State,
+    Path(action): Path<DeadAction>,
+    Json(selection): Json<DeadSelection>,
+) -> Result<axum::Json<usize>, Problem> {
+    let dead = sidecar.member.job().await?.dead_ids().await?;
+    if let Some(id) = selection.ids.iter().flatten().find(|id| dead.binary_search(id).is_err()) {
+        return Err(Problem::new(StatusCode::NOT_FOUND, format!("item {id} is not dead")));
+    }
+    let mut settled = 0;
+    for ids in selection.ids.unwrap_or(dead).chunks(DEAD_AT_ONCE) {
+        let replies = join_all(ids.iter().map(|&id| sidecar.member.ask(Request::Dead { action, id }))).await;
+        settled += replies.iter().filter(|reply| **reply == Reply::Done).count();
+    }
+    sidecar.member.ask(Request::Reopen(action)).await;
+    Ok(axum::Json(settled))
+}
+
+pub async fn inject(Json(fault): Json<Fault>) -> StatusCode {
+    tracing::warn!("injecting a fault: {fault:?}");
+    tokio::spawn(async move {
+        tokio::time::sleep(REPLY_LEAVES_WITHIN).await;
+        match fault {
+            Fault::Crash => std::process::exit(137),
+            // The runtime has one thread, so this stops everything, ZooKeeper's pings too.
+            Fault::Freeze(ms) => std::thread::sleep(Duration::from_millis(ms.into())),
+        }
+    });
+    StatusCode::NO_CONTENT
+}

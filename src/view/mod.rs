@@ -1,0 +1,164 @@
+//! One job, ready to be drawn. The terminal, `--output json` and the dashboard all show a [`JobView`].
+
+mod rate;
+pub mod text;
+
+use serde::Serialize;
+
+use crate::crd::{Phase, Status};
+use crate::job::{Counts, Role, Seat, Snapshot};
+pub use rate::Meter;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct JobView {
+    pub name: String,
+    pub owner: Option<String>,
+    pub phase: Phase,
+    /// What the job waits for, or why it failed.
+    pub message: String,
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// Items consumed per second, lately.
+    pub rate: Option<f64>,
+    /// For the items produced so far.
+    pub seconds_left: Option<u64>,
+    pub pods: Vec<PodRow>,
+    /// `None` when no pod runs that could tell.
+    pub live: Option<Snapshot>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodRow {
+    pub name: String,
+    pub seat: Seat,
+    pub state: PodState,
+    /// Kubernetes' reason why it is not running.
+    pub reason: Option<String>,
+    pub permits: usize,
+    pub in_flight: u64,
+    /// Items that its present sidecar has produced or consumed.
+    pub items: u64,
+}
+
+/// In JSON it is the words that the terminal shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodState {
+    Missing,
+    AtBarrier,
+    Working,
+    WaitingForPermit,
+    WaitingForItems,
+    WaitingForRoom,
+    Leaving,
+    Lost,
+    Finished,
+}
+
+impl Serialize for PodState {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// What Kubernetes knows of a pod.
+#[derive(Clone, Debug)]
+pub struct KnownPod {
+    pub name: String,
+    pub seat: Seat,
+    pub terminating: bool,
+    pub completed: bool,
+    pub reason: Option<String>,
+}
+
+impl JobView {
+    /// The counts and phase of `live` win over those of `status`, which lags.
+    pub fn new(
+        name: &str,
+        owner: Option<String>,
+        status: Option<Status>,
+        live: Option<Snapshot>,
+        pods: &[KnownPod],
+    ) -> Self {
+        let fresh = live.as_ref().map(Status::from_snapshot);
+        // In the same phase the resource says more, since the operator also sees the pods.
+        let told = status.as_ref().filter(|status| fresh.as_ref().is_none_or(|fresh| fresh.phase == status.phase));
+        let message = told.or(fresh.as_ref()).and_then(Status::summary).map(|summary| summary.message.clone());
+        let Status { phase, produced, consumed, buffered, in_flight, dead, dropped, redelivered, .. } =
+            fresh.or(status).unwrap_or_default();
+        Self {
+            name: name.to_owned(),
+            owner,
+            phase,
+            message: message.unwrap_or_default(),
+            counts: Counts { produced, consumed, buffered, in_flight, dead, dropped, redelivered },
+            rate: None,
+            seconds_left: None,
+            pods: pod_rows(live.as_ref(), pods),
+            live,
+        }
+    }
+
+    /// Items that need no more work.
+    pub fn done(&self) -> u64 {
+        self.counts.consumed + self.counts.dead + self.counts.dropped
+    }
+}
+
+/// A row for each member, each pod that is no member, and each seat that has neither.
+fn pod_rows(live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<PodRow> {
+    let row = |name: &str, seat, state| PodRow {
+        name: name.to_owned(),
+        seat,
+        state,
+        reason: None,
+        permits: 0,
+        in_flight: 0,
+        items: 0,
+    };
+    let is_done = |seat: Seat| {
+        live.is_some_and(|job| {
+            job.outcome.is_some() || (seat.role == Role::Producer && job.finished.contains(&seat.index))
+        })
+    };
+    let mut rows: Vec<PodRow> = Vec::new();
+    for (job, member) in live.into_iter().flat_map(|job| job.members.iter().map(move |member| (job, member))) {
+        let count = |names: &[String]| names.iter().filter(|name| **name == member.pod).count();
+        let (held, awaited) =
+            job.permits.as_ref().map_or((0, 0), |permits| (count(&permits.holders), count(&permits.waiters)));
+        let state = match member.seat.role {
+            _ if !member.alive => PodState::Lost,
+            _ if pods.iter().any(|pod| pod.name == member.pod && pod.terminating) => PodState::Leaving,
+            _ if is_done(member.seat) => PodState::Finished,
+            _ if !job.barrier_open && job.arrived.contains(&member.seat) => PodState::AtBarrier,
+            _ if !job.barrier_open => PodState::Missing,
+            Role::Producer if job.counts.buffered + job.counts.in_flight >= job.settings.capacity => {
+                PodState::WaitingForRoom
+            }
+            Role::Consumer if member.in_flight == 0 && awaited > 0 => PodState::WaitingForPermit,
+            Role::Consumer if member.in_flight == 0 => PodState::WaitingForItems,
+            _ => PodState::Working,
+        };
+        let items = member.produced + member.consumed;
+        rows.push(PodRow { permits: held, in_flight: member.in_flight, items, ..row(&member.pod, member.seat, state) });
+    }
+    for pod in pods {
+        if !rows.iter().any(|row| row.name == pod.name) {
+            let state = match pod {
+                KnownPod { terminating: true, .. } => PodState::Leaving,
+                KnownPod { completed: true, .. } => PodState::Finished,
+                _ => PodState::Missing,
+            };
+            rows.push(row(&pod.name, pod.seat, state));
+        }
+        rows.iter_mut().filter(|row| row.name == pod.name).for_each(|row| row.reason.clone_from(&pod.reason));
+    }
+    for seat in live.into_iter().flat_map(|job| job.settings.seats()) {
+        if !rows.iter().any(|row| row.seat == seat) {
+            rows.push(row(&seat.to_string(), seat, if is_done(seat) { PodState::Finished } else { PodState::Missing }));
+        }
+    }
+    rows.sort_by_key(|row| row.seat);
+    rows
+}

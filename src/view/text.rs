@@ -1,0 +1,179 @@
+//! A job as plain text.
+
+use std::fmt::{self, Write};
+use std::time::Duration;
+
+use super::{JobView, PodState};
+use crate::job::{Notice, NoticeKind, Snapshot};
+
+const BAR_WIDTH: u64 = 24;
+const NAMES_SHOWN: usize = 8;
+const NOTICES_SHOWN: usize = 6;
+const NOTICE_WIDTH: usize = 200;
+
+/// Users' text with its control characters spelled out, so that it cannot steer a terminal or break a line.
+pub fn inert(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().fold(String::new(), |mut shown, c| {
+        if steers(c) {
+            shown.extend(c.escape_default())
+        } else {
+            shown.push(c)
+        }
+        shown
+    })
+}
+
+fn bar(part: u64, whole: u64) -> String {
+    let filled = (u128::from(part.min(whole)) * u128::from(BAR_WIDTH)).checked_div(whole.into()).unwrap_or(0) as usize;
+    format!("[{}{}]", "#".repeat(filled), "-".repeat(BAR_WIDTH as usize - filled))
+}
+
+/// One line: the bar, the rate and the time left.
+pub fn progress(view: &JobView) -> String {
+    let more_to_come = !view.phase.is_finished() && !view.live.as_ref().is_some_and(|job| job.closed);
+    let produced = view.counts.produced;
+    let mut line = format!(
+        "{} {} of {produced}{}",
+        bar(view.done(), produced),
+        view.done(),
+        if more_to_come { " so far" } else { "" }
+    );
+    if let Some(rate) = view.rate {
+        let _ = write!(line, ", {rate:.*}/s", usize::from(rate < 100.0));
+    }
+    if let Some(seconds) = view.seconds_left {
+        let left = humantime::format_duration(Duration::from_secs(seconds));
+        let _ = write!(line, ", {}{left} left", if more_to_come { "at least " } else { "" });
+    }
+    line
+}
+
+pub struct Report<'a>(pub &'a JobView);
+
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (view, counts) = (self.0, self.0.counts);
+        writeln!(f, "Job       {}", inert(&view.name))?;
+        if let Some(owner) = &view.owner {
+            writeln!(f, "Owner     {}", inert(owner))?;
+        }
+        writeln!(f, "Phase     {}: {}", view.phase, inert(&view.message))?;
+        writeln!(f, "Progress  {}", progress(view))?;
+        writeln!(
+            f,
+            "Items     {} produced = {} consumed + {} buffered + {} in flight + {} dead + {} dropped; {} redelivered",
+            counts.produced,
+            counts.consumed,
+            counts.buffered,
+            counts.in_flight,
+            counts.dead,
+            counts.dropped,
+            counts.redelivered
+        )?;
+        if let Some(job) = &view.live {
+            coordination(f, view, job)?;
+        }
+        pods(f, view)?;
+        view.live.as_ref().map_or(Ok(()), |job| troubles(f, &job.notices))
+    }
+}
+
+fn coordination(f: &mut fmt::Formatter<'_>, view: &JobView, job: &Snapshot) -> fmt::Result {
+    let (depth, capacity) = (job.counts.buffered + job.counts.in_flight, job.settings.capacity);
+    writeln!(
+        f,
+        "Buffer    {} {depth} of {capacity} items, {} of {} bytes",
+        bar(depth, capacity),
+        job.bytes,
+        job.settings.max_bytes
+    )?;
+    if job.barrier_open {
+        writeln!(f, "Barrier   open")?;
+    } else {
+        let missing: Vec<String> =
+            view.pods.iter().filter(|pod| !job.arrived.contains(&pod.seat)).map(|pod| pod.name.clone()).collect();
+        writeln!(f, "Barrier   shut, {} arrived; missing: {}", job.arrived.len(), names(&missing))?;
+    }
+    match job.mutex.split_first() {
+        Some((holder, waiters)) => writeln!(f, "Mutex     held by {}; waiting: {}", inert(holder), names(waiters))?,
+        None => writeln!(f, "Mutex     free")?,
+    }
+    let Some(permits) = &job.permits else { return writeln!(f, "Permits   no limit") };
+    let mut holders = permits.holders.clone();
+    holders.sort();
+    let holders: Vec<String> =
+        holders.chunk_by(String::eq).map(|same| format!("{} ({})", same[0], same.len())).collect();
+    writeln!(
+        f,
+        "Permits   {} of {} held: {}; waiting: {}",
+        permits.holders.len(),
+        permits.limit,
+        names(&holders),
+        names(&permits.waiters)
+    )
+}
+
+fn names(names: &[String]) -> String {
+    let shown = inert(&names[..names.len().min(NAMES_SHOWN)].join(", "));
+    match names.len() {
+        0 => "none".into(),
+        1..=NAMES_SHOWN => shown,
+        count => format!("{shown} and {} more", count - NAMES_SHOWN),
+    }
+}
+
+fn pods(f: &mut fmt::Formatter<'_>, view: &JobView) -> fmt::Result {
+    let Some(width) = view.pods.iter().map(|pod| pod.name.len()).max() else { return Ok(()) };
+    writeln!(f, "\n{:width$}  {:>9}  IN FLIGHT  STATE", "POD", "ITEMS")?;
+    for pod in &view.pods {
+        let reason = pod.reason.as_ref().map(|reason| format!(" ({})", inert(reason))).unwrap_or_default();
+        writeln!(f, "{:width$}  {:>9}  {:>9}  {}{reason}", inert(&pod.name), pod.items, pod.in_flight, pod.state)?;
+    }
+    Ok(())
+}
+
+fn troubles(f: &mut fmt::Formatter<'_>, notices: &[Notice]) -> fmt::Result {
+    let troubles: Vec<&Notice> = notices.iter().filter(|notice| notice.kind != NoticeKind::BarrierOpened).collect();
+    if !troubles.is_empty() {
+        writeln!(f, "\nRecent events")?;
+    }
+    for notice in &troubles[troubles.len().saturating_sub(NOTICES_SHOWN)..] {
+        let at = humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + Duration::from_millis(notice.at));
+        writeln!(f, "{at}  {}  {:.NOTICE_WIDTH$}", inert(&notice.pod), inert(&notice.message))?;
+    }
+    Ok(())
+}
+
+impl fmt::Display for PodState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Missing => "not up",
+            Self::AtBarrier => "at the barrier",
+            Self::Working => "working",
+            Self::WaitingForPermit => "waits for a permit",
+            Self::WaitingForItems => "waits for items",
+            Self::WaitingForRoom => "waits for room",
+            Self::Leaving => "leaving",
+            Self::Lost => "session lost",
+            Self::Finished => "finished",
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn users_text_cannot_steer_the_terminal() {
+        assert_eq!(inert("é <b>\x1b[2J\r\n\u{9b}\u{202e}"), "é <b>\\u{1b}[2J\\r\\n\\u{9b}\\u{202e}");
+    }
+
+    #[test]
+    fn a_bar_stays_its_width() {
+        assert_eq!(bar(0, 0), format!("[{}]", "-".repeat(24)));
+        assert_eq!(bar(1, 2), format!("[{}{}]", "#".repeat(12), "-".repeat(12)));
+        assert_eq!(bar(u64::MAX, 5), format!("[{}]", "#".repeat(24)));
+    }
+}

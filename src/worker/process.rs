@@ -1,0 +1,155 @@
+//! Starts commands, each in a process group of its own, and reaps every child: as PID 1, orphans too.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::output::{self, Sink};
+use crate::job::ledger::Failure;
+
+/// How long after a command's exit its output is waited for. A daemon that it started may hold the pipes for ever.
+const STRAGGLER_LIMIT: Duration = Duration::from_secs(2);
+
+type Waiters = Arc<Mutex<HashMap<Pid, oneshot::Sender<WaitStatus>>>>;
+
+pub struct Processes {
+    waiters: Waiters,
+    _reaper: AbortOnDropHandle<()>,
+}
+
+/// A command that is killed, with its process group, when this is dropped before it has succeeded.
+pub struct Process {
+    pub stdin: Option<ChildStdin>,
+    /// Forwarded to the log unless it is taken before [`Process::wait`].
+    pub stdout: Option<ChildStdout>,
+    stderr: JoinHandle<String>,
+    exit: oneshot::Receiver<WaitStatus>,
+    group: Group,
+}
+
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(group) = self.0 {
+            let _ = killpg(group, Signal::SIGKILL);
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct SpawnError {
+    pub failure: Failure,
+    pub blame: Blame,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// The program is missing or cannot be run.
+    Command,
+    Arguments,
+    /// Something that may pass, such as a lack of memory.
+    Machine,
+}
+
+impl Processes {
+    pub fn new() -> io::Result<Self> {
+        let (waiters, mut children) = (Waiters::default(), signal(SignalKind::child())?);
+        let reaped = Arc::clone(&waiters);
+        let reaper = tokio::spawn(async move {
+            while children.recv().await.is_some() {
+                let mut waiters = reaped.lock();
+                while let Ok(status) = waitpid(None, Some(WaitPidFlag::WNOHANG))
+                    && let Some(pid) = status.pid()
+                {
+                    waiters.remove(&pid).map(|waiter| waiter.send(status));
+                }
+            }
+        });
+        Ok(Self { waiters, _reaper: AbortOnDropHandle::new(reaper) })
+    }
+
+    pub fn spawn(&self, words: &[OsString], env: &[(&str, String)], with_stdin: bool) -> Result<Process, SpawnError> {
+        let program = words.first().cloned().unwrap_or_default();
+        let mut command = Command::new(&program);
+        command.args(words.iter().skip(1)).envs(env.iter().cloned()).process_group(0);
+        command
+            .stdin(if with_stdin { Stdio::piped() } else { Stdio::null() })
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        self.start(&mut command).map_err(|error| {
+            let (blame, reason) = match error.raw_os_error().map(Errno::from_raw) {
+                None => (Blame::Arguments, "the item holds a NUL byte, which an argument cannot".into()),
+                Some(Errno::E2BIG) => (Blame::Arguments, "the item is too long to be an argument".into()),
+                Some(Errno::ENOENT) => (Blame::Command, format!("the program {program:?} was not found")),
+                Some(errno) => {
+                    let lasting = matches!(errno, Errno::EACCES | Errno::ENOEXEC | Errno::ENOTDIR | Errno::EISDIR);
+                    (if lasting { Blame::Command } else { Blame::Machine }, format!("cannot run {program:?}: {error}"))
+                }
+            };
+            SpawnError { failure: Failure::new(reason), blame }
+        })
+    }
+
+    fn start(&self, command: &mut Command) -> io::Result<Process> {
+        // Locked across the spawn, so that the reaper cannot see the exit before we wait for it.
+        let mut waiters = self.waiters.lock();
+        let mut child = command.spawn()?;
+        let (pid, (waiter, exit)) = (Pid::from_raw(child.id() as i32), oneshot::channel());
+        let group = Group(Some(pid));
+        waiters.insert(pid, waiter);
+        let stderr = child.stderr.take().map(ChildStderr::from_std).transpose()?;
+        Ok(Process {
+            stdin: child.stdin.take().map(ChildStdin::from_std).transpose()?,
+            stdout: child.stdout.take().map(ChildStdout::from_std).transpose()?,
+            stderr: tokio::spawn(output::forward(stderr, Sink::Stderr)),
+            exit,
+            group,
+        })
+    }
+}
+
+impl Process {
+    /// Returns a function that asks the command to end.
+    pub fn terminator(&self) -> impl Fn() + use<> {
+        let group = self.group.0;
+        move || {
+            let _ = group.map(|group| killpg(group, Signal::SIGTERM));
+        }
+    }
+
+    /// Waits for the exit, and for the output to reach the log.
+    pub async fn wait(mut self) -> Result<(), Failure> {
+        let stdout = tokio::spawn(output::forward(self.stdout.take(), Sink::Stdout));
+        let (reason, exit_code) = match self.exit.await {
+            Ok(WaitStatus::Exited(_, code)) => (format!("exit code {code}"), Some(code)),
+            Ok(WaitStatus::Signaled(_, signal, _)) => (format!("killed by {signal}"), Some(128 + signal as i32)),
+            _ => ("ended in an unknown way".into(), None),
+        };
+        // What a failed command left running would overlap with the retry.
+        let mut group = (exit_code == Some(0)).then_some(self.group);
+        let drained = output::unless_stalled(STRAGGLER_LIMIT, async { tokio::join!(stdout, self.stderr).1 }).await;
+        match &mut group {
+            Some(group) => {
+                group.0 = None;
+                Ok(())
+            }
+            None => Err(Failure { reason, exit_code, stderr: drained.and_then(Result::ok).unwrap_or_default() }),
+        }
+    }
+}
