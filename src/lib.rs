@@ -35,4 +35,8 @@ pub mod crd;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
+pub mod operator;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use zookeeper_client::TlsOptions;
 
+use crate::operator::Identity;
 use crate::recipes::Config;
 
 /// The variables that a child command must not inherit.
@@ -48,7 +49,7 @@ impl Args {
         // A Secret's key that is present but empty means no credentials.
         if let Some(auth) = self.auth.as_deref().filter(|auth| !auth.is_empty()) {
             anyhow::ensure!(auth.contains(':'), "--auth must be USER:PASSWORD");
-            config = config.digest(auth);
+            config = Identity::new(auth).assume(config);
         }
         if let Some(sasl) = self.sasl.as_deref().filter(|sasl| !sasl.is_empty()) {
             let (user, password) = sasl.split_once(':').context("--sasl must be USER:PASSWORD")?;

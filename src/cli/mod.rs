@@ -3,10 +3,12 @@
 pub mod connect;
 mod crd;
 mod logging;
+mod operator;
 mod output;
 mod replica;
 mod run;
 mod sidecar;
+mod wait;
 mod worker;
 
 use std::fs::File;
@@ -34,6 +36,10 @@ enum Command {
     Sidecar(sidecar::Args),
     /// In a job's pod: wait at the barrier, and supervise the command
     Worker(worker::Args),
+    /// Wait for a job on the cluster to end, and exit 0 only if it has succeeded
+    Wait(wait::Args),
+    /// Run the Kubernetes operator
+    Operator(Box<operator::Args>),
     /// Print the CustomResourceDefinition
     Crd(crd::Args),
     /// Print a shell's completion script
@@ -46,6 +52,8 @@ impl Command {
             Self::Run(args) => args.run(logs).await,
             Self::Sidecar(args) => args.run().await,
             Self::Worker(args) => args.run().await,
+            Self::Wait(args) => args.run().await,
+            Self::Operator(args) => args.run().await,
             Self::Crd(args) => args.run(),
             Self::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "prodcon", &mut std::io::stdout());

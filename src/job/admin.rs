@@ -232,33 +232,38 @@ impl Job {
                 let chunks = (ledger.head.chunk..ledger.next_chunk).map(Key::Chunk);
                 let lanes = ledger.lanes.into_iter();
                 let retries = lanes.flat_map(|(lane, span)| (span.head..span.tail).map(move |at| Key::Retry(lane, at)));
-                self.delete_each(chunks.chain(retries).map(|key| layout.path(&key))).await?;
+                delete_each(self.store.client(), chunks.chain(retries).map(|key| layout.path(&key))).await?;
                 optional(self.store.client().delete(&layout.ledger(), None).await)?;
             }
             Err(Error::Missing | Error::Format { .. }) => {}
             Err(error) => return Err(error),
         }
-        let mut folders = vec![layout.job.clone()];
-        while let Some(folder) = folders.last().cloned() {
-            let children = optional(self.store.client().list_children(&folder).await)?.unwrap_or_default();
-            let full = self.delete_each(children.into_iter().map(|name| format!("{folder}/{name}"))).await?;
-            if full.is_empty() && self.delete_each(std::iter::once(folder)).await?.is_empty() {
-                folders.pop();
-            }
-            folders.extend(full);
-        }
-        Ok(())
+        delete_tree(self.store.client(), &layout.job).await
     }
+}
 
-    /// Deletes nodes, and returns those that have children.
-    async fn delete_each(&self, paths: impl Iterator<Item = String>) -> Result<Vec<String>> {
-        let delete = |path: String| async move {
-            match self.store.client().delete(&path, None).await {
-                Err(zk::Error::NotEmpty) => Ok(Some(path)),
-                result => optional(result).map(|_| None),
-            }
-        };
-        let results = stream::iter(paths).map(delete).buffer_unordered(DELETES_IN_FLIGHT);
-        results.try_filter_map(|path| std::future::ready(Ok(path))).try_collect().await
+/// Deletes a node and all below it.
+pub async fn delete_tree(client: &zk::Client, root: &str) -> Result<()> {
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.last().cloned() {
+        let children = optional(client.list_children(&folder).await)?.unwrap_or_default();
+        let full = delete_each(client, children.into_iter().map(|name| format!("{folder}/{name}"))).await?;
+        if full.is_empty() && delete_each(client, std::iter::once(folder)).await?.is_empty() {
+            folders.pop();
+        }
+        folders.extend(full);
     }
+    Ok(())
+}
+
+/// Deletes nodes, and returns those that have children.
+async fn delete_each(client: &zk::Client, paths: impl Iterator<Item = String>) -> Result<Vec<String>> {
+    let delete = |path: String| async move {
+        match client.delete(&path, None).await {
+            Err(zk::Error::NotEmpty) => Ok(Some(path)),
+            result => optional(result).map(|_| None),
+        }
+    };
+    let results = stream::iter(paths).map(delete).buffer_unordered(DELETES_IN_FLIGHT);
+    results.try_filter_map(|path| std::future::ready(Ok(path))).try_collect().await
 }

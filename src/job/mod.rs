@@ -17,7 +17,7 @@ mod store;
 mod throttle;
 mod turn;
 
-pub use admin::{DeadItem, Job};
+pub use admin::{DeadItem, Job, delete_tree};
 pub use error::{Error, Result};
 pub use member::{Claims, Member, MemberState, Progress, PutOutcome};
 pub use settings::*;

@@ -1,0 +1,47 @@
+//! The Secret through which a namespace's sidecars reach ZooKeeper.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::Api;
+use kube::api::{Patch, PatchParams};
+
+pub const SECRET: &str = "prodcon-zookeeper";
+
+/// Keys of the Secret, each with the sidecar's variable that holds its value.
+pub const VARIABLES: [(&str, &str); 3] =
+    [("hosts", "PRODCON_ZOOKEEPER"), ("auth", "PRODCON_AUTH"), ("root", "PRODCON_ROOT")];
+pub const OPTIONAL_VARIABLES: [(&str, &str); 1] = [("sasl", "PRODCON_SASL")];
+/// Keys of the Secret, each with the sidecar's variable that holds its path.
+pub const OPTIONAL_FILES: [(&str, &str); 3] =
+    [("ca.crt", "PRODCON_TLS_CA"), ("tls.crt", "PRODCON_TLS_CERT"), ("tls.key", "PRODCON_TLS_KEY")];
+
+pub type Data = BTreeMap<&'static str, Vec<u8>>;
+
+pub fn secret(name: &str, data: Data) -> Secret {
+    Secret {
+        metadata: ObjectMeta {
+            name: Some(name.into()),
+            labels: Some([("app.kubernetes.io/managed-by".into(), "prodcon".into())].into()),
+            ..ObjectMeta::default()
+        },
+        data: Some(data.into_iter().map(|(key, value)| (key.into(), ByteString(value))).collect()),
+        ..Secret::default()
+    }
+}
+
+/// Writes a namespace's Secret, unless it is right already.
+pub async fn ensure(secrets: &Api<Secret>, data: Data) -> kube::Result<()> {
+    let wanted = secret(SECRET, data);
+    match secrets.get_opt(SECRET).await? {
+        Some(found) if found.data == wanted.data => Ok(()),
+        _ => apply(secrets, SECRET, wanted).await,
+    }
+}
+
+/// Unlike a plain create, an apply can be granted for one name alone.
+pub async fn apply(secrets: &Api<Secret>, name: &str, secret: Secret) -> kube::Result<()> {
+    secrets.patch(name, &PatchParams::apply("prodcon").force(), &Patch::Apply(secret)).await.map(drop)
+}

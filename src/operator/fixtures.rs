@@ -1,0 +1,50 @@
+//! What the operator's unit tests start from.
+
+use serde_json::{Value, json};
+
+use super::replica::{Life, Replica};
+use crate::crd::{ProducerConsumer, Runtime};
+use crate::job::{Role, Seat, Snapshot};
+
+pub const PRODUCER: Seat = Seat { role: Role::Producer, index: 0 };
+pub const CONSUMER: Seat = Seat { role: Role::Consumer, index: 0 };
+
+pub fn job(spec: &str) -> ProducerConsumer {
+    let spec: Value = serde_saphyr::from_str(spec).unwrap();
+    let metadata = json!({"name": "job", "namespace": "team", "uid": "uid", "generation": 1});
+    serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+}
+
+pub fn runtime() -> Runtime {
+    Runtime { image: "prodcon".into(), run_as_user: Some(65532), ..Runtime::default() }
+}
+
+/// The job, running, with nothing done yet.
+pub fn snapshot(job: &ProducerConsumer) -> Snapshot {
+    Snapshot {
+        settings: job.spec.settings(),
+        counts: Default::default(),
+        bytes: 0,
+        barrier_open: true,
+        arrived: Default::default(),
+        finished: Default::default(),
+        closed: false,
+        outcome: None,
+        members: Vec::new(),
+        mutex: Vec::new(),
+        permits: None,
+        notices: Vec::new(),
+    }
+}
+
+/// An hour-old pod of the current spec.
+pub fn pod(job: &ProducerConsumer, name: &str, seat: Seat, life: Life) -> Replica {
+    Replica {
+        name: name.into(),
+        seat: Some(seat),
+        fingerprint: super::pod::fingerprint(&job.spec, seat.role),
+        age: std::time::Duration::from_secs(3600),
+        life,
+        trouble: None,
+    }
+}

@@ -1,0 +1,134 @@
+//! The first stage of a pass: brings the job's ledger in line with its spec, and says what is there.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::warn;
+
+use super::controller::{Memory, Scope};
+use super::replica::Trouble;
+use super::report::WIPED;
+use super::tenancy::Tenant;
+use super::{Error, quota, within};
+use crate::crd::{Phase, ProducerConsumer};
+use crate::job::{self, Job, Settings, Snapshot};
+
+const DEADLINE: Duration = Duration::from_secs(15);
+/// A busy ledger changes a thousand times in this time, and wakes the operator once.
+const WAKE_INTERVAL: Duration = Duration::from_secs(1);
+
+pub enum Sight {
+    Seen(Box<Snapshot>),
+    /// The job is known to have succeeded, which is final.
+    Succeeded,
+    /// The job had started, and its ledger is gone.
+    Wiped,
+    /// The job cannot be started or looked at for now.
+    Blocked(Trouble),
+}
+
+pub struct Look<'a> {
+    pub scope: &'a Scope,
+    pub job: &'a ProducerConsumer,
+    pub tenant: &'a Arc<Tenant>,
+    pub has_pods: bool,
+}
+
+impl Look<'_> {
+    /// Also tells of a part of the spec that could not be put in force.
+    pub async fn take(&self, memory: &mut Memory) -> (Sight, Option<Trouble>) {
+        let looked = if memory.status.phase == Phase::Succeeded {
+            Ok((Sight::Succeeded, None))
+        } else if memory.status.summary().is_some_and(|summary| summary.reason == WIPED) {
+            Ok((Sight::Wiped, None))
+        } else {
+            within(DEADLINE, self.configure(memory)).await
+        };
+        let (sight, trouble) = looked.unwrap_or_else(|error| {
+            warn!(%error, "cannot reach the job's data");
+            (Sight::Blocked(unavailable(&error)), None)
+        });
+        match sight {
+            Sight::Seen(_) => drop(memory.watch.get_or_insert_with(|| self.watch())),
+            Sight::Succeeded | Sight::Wiped => {
+                memory.watch = None;
+                self.scope.quota.hold(&self.uid(), 0);
+            }
+            Sight::Blocked(_) => {}
+        }
+        (sight, trouble)
+    }
+
+    async fn configure(&self, memory: &mut Memory) -> Result<(Sight, Option<Trouble>), Error> {
+        let mut settings = self.job.spec.settings();
+        if !memory.started && !self.has_pods {
+            if let Err(trouble) = self.reserve(&settings) {
+                return Ok((Sight::Blocked(trouble), None));
+            }
+            self.scope.operator.tenancy.admit(self.tenant).await?;
+            Job::new(self.tenant.connection.session().await?, &self.tenant.root, &self.uid()).create(&settings).await?;
+            memory.started = true;
+        }
+
+        let session = self.tenant.connection.session().await?;
+        // The server may lag behind the one on which a pod has just finished, or the ledger was made.
+        session.client().sync(&self.tenant.root).await?;
+        let ledger = Job::new(session, &self.tenant.root, &self.uid());
+        let before = match ledger.snapshot().await {
+            Err(job::Error::Missing) => return Ok((Sight::Wiped, None)),
+            other => other?,
+        };
+        let mut trouble = None;
+        if before.outcome.is_none() {
+            trouble = self.reserve(&settings).err();
+        }
+        if trouble.is_some() || before.outcome.is_some() {
+            // The buffer grows only by what was reserved. That of a failed job is settled when it is reopened.
+            settings.capacity = settings.capacity.min(before.settings.capacity);
+            settings.max_bytes = settings.max_bytes.min(before.settings.max_bytes);
+        }
+        if trouble.is_some()
+            && let Err(trouble) = self.reserve(&settings)
+        {
+            return Ok((Sight::Blocked(trouble), None));
+        }
+        let snapshot = ledger.configure(&settings).await?;
+        if let Some(bytes) = quota::left_behind(&snapshot) {
+            self.scope.quota.hold(&self.uid(), bytes);
+        }
+        Ok((Sight::Seen(snapshot.into()), trouble))
+    }
+
+    fn reserve(&self, settings: &Settings) -> Result<(), Trouble> {
+        self.scope.quota.reserve(&self.uid(), quota::needed(settings), || self.scope.neighbours(self.job))
+    }
+
+    /// Asks for a pass whenever the ledger has changed, for as long as the handle is kept.
+    fn watch(&self) -> AbortOnDropHandle<()> {
+        let (tenant, uid, waker) = (self.tenant.clone(), self.uid(), self.scope.waker(self.job));
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            loop {
+                let earliest = Instant::now() + WAKE_INTERVAL;
+                match tenant.connection.session().await {
+                    // A failure is news too, which the pass will find and report.
+                    Ok(session) => drop(Job::new(session, &tenant.root, &uid).changed().await),
+                    Err(_) => sleep(WAKE_INTERVAL).await,
+                }
+                sleep_until(earliest).await;
+                waker.wake().await;
+            }
+        }))
+    }
+
+    fn uid(&self) -> String {
+        self.job.uid().unwrap_or_default()
+    }
+}
+
+fn unavailable(error: &Error) -> Trouble {
+    let message = format!("the operator cannot reach the job's data in ZooKeeper, and keeps trying: {error}");
+    Trouble { reason: "ZooKeeperUnavailable", message }
+}

@@ -1,0 +1,155 @@
+//! The operator: it gives each job its pods, keeps its live settings in ZooKeeper, and reports its status.
+//!
+//! It is not on the data path, and pods go on working without it. One pass over a job ([`reconcile`]) looks at the
+//! job's [`ledger`], makes a [`plan`] for its pods, carries that out, and writes a [`report`]. Plan, pods and report
+//! are pure functions. No job has a finalizer: the data of deleted jobs is found by UID, and [`sweep`]t.
+
+mod controller;
+mod credentials;
+mod events;
+#[cfg(test)]
+mod fixtures;
+mod keys;
+mod ledger;
+mod metrics;
+mod plan;
+mod pod;
+mod quota;
+mod reconcile;
+mod replica;
+mod report;
+mod sweep;
+mod tenancy;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use kube::{Api, Client};
+use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
+use tokio::net::TcpListener;
+use tracing::info;
+
+pub use self::keys::Identity;
+pub use self::pod::gateway_pod;
+pub use self::tenancy::Ensemble;
+use self::{keys::Keys, metrics::Metrics, tenancy::Tenancy};
+use crate::crd::{Bytes, Runtime};
+use crate::{job, recipes};
+
+const LEASE_SECONDS: u64 = 15;
+/// The leader renews its lease this long before it would run out.
+const LEASE_GRACE_SECONDS: u64 = 7;
+/// Above the 60 seconds after which watches are renewed, so only a dead connection is silent for this long.
+const API_SILENCE: Duration = Duration::from_secs(75);
+
+pub struct Config {
+    /// The start of the names of the Lease and of the Secret with the keys.
+    pub name: String,
+    /// This process, in the Lease and on Events.
+    pub pod: String,
+    /// Empty is all.
+    pub namespaces: Vec<String>,
+    pub namespace_quota: Bytes,
+    pub listen: SocketAddr,
+    pub ensemble: Ensemble,
+    pub runtime: Runtime,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot find a Kubernetes cluster: {0}")]
+    NoCluster(#[from] kube::config::InferConfigError),
+    #[error("Kubernetes: {0}")]
+    Kubernetes(#[from] kube::Error),
+    #[error(transparent)]
+    Session(#[from] recipes::Error),
+    #[error("ZooKeeper: {0}")]
+    ZooKeeper(#[from] zookeeper_client::Error),
+    #[error(transparent)]
+    Job(#[from] job::Error),
+    #[error("no answer within {0:?}")]
+    Deadline(Duration),
+    #[error("the Secret {0} has no `key` of 16 bytes or more; restore it from a backup")]
+    BadKeys(String),
+    #[error("cannot serve metrics on {0}: {1}")]
+    Listen(SocketAddr, std::io::Error),
+    #[error("cannot read {0}: {1}")]
+    File(std::path::PathBuf, std::io::Error),
+    #[error("leader election: {0}")]
+    Election(#[from] LeaseManagerError),
+    #[error("another operator has taken the lead")]
+    Deposed,
+}
+
+/// What all jobs share.
+struct Operator {
+    client: Client,
+    pod: String,
+    runtime: Runtime,
+    tenancy: Tenancy,
+    metrics: Arc<Metrics>,
+    namespace_quota: Bytes,
+}
+
+/// Stands for election, and once elected runs the jobs until `shutdown`.
+pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+    let mut connection = kube::Config::infer().await?;
+    connection.read_timeout = Some(API_SILENCE);
+    let client = Client::try_from(connection)?;
+    let metrics = Arc::new(Metrics::new());
+    let listener = TcpListener::bind(config.listen).await.map_err(|error| Error::Listen(config.listen, error))?;
+    tokio::spawn(metrics::serve(listener, metrics.clone()));
+
+    let election = LeaseManagerBuilder::new(client.clone(), format!("{}-operator", config.name))
+        .with_namespace(client.default_namespace())
+        .with_identity(&config.pod)
+        .with_duration(LEASE_SECONDS)
+        .with_grace(LEASE_GRACE_SECONDS)
+        .build()
+        .await?;
+    let (mut leading, election) = election.watch().await;
+    let term = async {
+        info!(pod = config.pod, "standing for election");
+        leading.wait_for(|leads| *leads).await.map_err(|_| Error::Deposed)?;
+        info!("elected");
+        metrics.leader.set(1);
+        tokio::select! {
+            result = lead(client, config, metrics) => result,
+            // Starting afresh is the sure way to forget all that was remembered as leader.
+            _ = leading.wait_for(|leads| !*leads) => Err(Error::Deposed),
+        }
+    };
+    let result = tokio::select! {
+        result = term => result,
+        () = shutdown => Ok(()),
+    };
+    // That releases the lease, so that the next operator need not wait for it to run out.
+    drop(leading);
+    let _ = tokio::time::timeout(Duration::from_secs(5), election).await;
+    result
+}
+
+async fn lead(client: Client, config: Config, metrics: Arc<Metrics>) -> Result<(), Error> {
+    let keys = Keys::obtain(&Api::default_namespaced(client.clone()), &format!("{}-keys", config.name)).await?;
+    let tenancy = Tenancy::new(config.ensemble, keys);
+    let operator = Arc::new(Operator {
+        client,
+        pod: config.pod,
+        runtime: config.runtime,
+        tenancy,
+        metrics,
+        namespace_quota: config.namespace_quota,
+    });
+    let mut scopes: Vec<Option<String>> = config.namespaces.into_iter().map(Some).collect();
+    if scopes.is_empty() {
+        scopes.push(None);
+    }
+    join_all(scopes.into_iter().map(|namespace| controller::run(operator.clone(), namespace))).await;
+    Ok(())
+}
+
+async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    tokio::time::timeout(deadline, work).await.unwrap_or(Err(Error::Deadline(deadline)))
+}

@@ -1,0 +1,138 @@
+//! Decides which pods to create and which to delete.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::ledger::Sight;
+use super::pod::fingerprint;
+use super::replica::{Life, Replica};
+use crate::crd::Spec;
+use crate::job::{Role, Seat};
+
+/// An ended pod is replaced no younger than this, so that a node which refuses every pod cannot drive a loop.
+const MIN_LIFETIME: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Plan {
+    pub delete: Vec<String>,
+    pub create: Vec<Seat>,
+}
+
+impl Plan {
+    pub fn is_empty(&self) -> bool {
+        self.delete.is_empty() && self.create.is_empty()
+    }
+}
+
+pub fn plan(spec: &Spec, sight: &Sight, pods: &[Replica]) -> Plan {
+    let doomed = |condemns: &dyn Fn(&Replica) -> bool| Plan {
+        delete: pods.iter().filter(|pod| condemns(pod)).map(|pod| pod.name.clone()).collect(),
+        create: Vec::new(),
+    };
+    let seats: BTreeSet<Seat> = spec.settings().seats().filter(|_| !spec.suspend).collect();
+    // Workers end by themselves with the job, and their logs stay. One that never started has no logs.
+    let after_the_end = |pod: &Replica| match pod.seat {
+        Some(_) => pod.life == Life::Starting,
+        None => pod.life == Life::Ended,
+    };
+    match sight {
+        Sight::Seen(snapshot) if snapshot.outcome.is_none() => {
+            keep_seats_filled(spec, &seats, &snapshot.finished, pods)
+        }
+        Sight::Seen(_) | Sight::Succeeded => doomed(&after_the_end),
+        Sight::Wiped => doomed(&|pod| pod.life != Life::Ended),
+        // Which seats have work left is not known, but which are unwanted is.
+        Sight::Blocked(_) => doomed(&|pod| pod.life != Life::Ended && pod.seat.is_some_and(|it| !seats.contains(&it))),
+    }
+}
+
+fn keep_seats_filled(spec: &Spec, seats: &BTreeSet<Seat>, finished: &BTreeSet<u32>, pods: &[Replica]) -> Plan {
+    let is_finished = |seat: &Seat| seat.role == Role::Producer && finished.contains(&seat.index);
+    let (producers, consumers) = (fingerprint(spec, Role::Producer), fingerprint(spec, Role::Consumer));
+    let mut vacant: BTreeSet<Seat> = seats.iter().filter(|seat| !is_finished(seat)).copied().collect();
+
+    let mut best_first: Vec<&Replica> = pods.iter().collect();
+    best_first.sort_by_key(|pod| (pod.life, std::cmp::Reverse(pod.age)));
+    let mut delete = Vec::new();
+    for pod in best_first {
+        let keep = match pod.seat {
+            None => pod.life != Life::Ended,
+            Some(seat) if is_finished(&seat) => pod.life != Life::Starting,
+            Some(seat) => {
+                let current = if seat.role == Role::Producer { &producers } else { &consumers };
+                let usable = pod.life != Life::Ended || pod.age < MIN_LIFETIME;
+                usable && pod.fingerprint == *current && vacant.remove(&seat)
+            }
+        };
+        if !keep {
+            delete.push(pod.name.clone());
+        }
+    }
+    Plan { delete, create: vacant.into_iter().collect() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::Outcome;
+    use crate::operator::fixtures::{CONSUMER, PRODUCER, job, pod, snapshot};
+    use crate::operator::replica::Trouble;
+
+    const SPEC: &str = "{producers: {demo: {}}, consumers: {demo: {}}}";
+
+    fn expect(delete: &[&str], create: &[Seat]) -> Plan {
+        Plan { delete: delete.iter().map(ToString::to_string).collect(), create: create.to_vec() }
+    }
+
+    #[test]
+    fn fills_each_seat_with_one_pod() {
+        let job = job(SPEC);
+        let seen = Sight::Seen(snapshot(&job).into());
+        assert_eq!(plan(&job.spec, &seen, &[]), expect(&[], &[PRODUCER, CONSUMER]));
+        let pods = [
+            pod(&job, "twin", CONSUMER, Life::Starting),
+            pod(&job, "c", CONSUMER, Life::Running),
+            pod(&job, "extra", Seat { index: 1, ..CONSUMER }, Life::Running),
+        ];
+        assert_eq!(plan(&job.spec, &seen, &pods), expect(&["extra", "twin"], &[PRODUCER]));
+    }
+
+    #[test]
+    fn a_changed_role_is_replaced_and_the_other_is_not() {
+        let (old, new) = (job(SPEC), job("{producers: {demo: {}}, consumers: {demo: {}, workers: 2}}"));
+        let pods = [pod(&old, "p", PRODUCER, Life::Running), pod(&old, "c", CONSUMER, Life::Running)];
+        assert_eq!(plan(&new.spec, &Sight::Seen(snapshot(&new).into()), &pods), expect(&["c"], &[CONSUMER]));
+    }
+
+    #[test]
+    fn ended_pods_with_work_left_are_replaced_in_time_and_finished_producers_never() {
+        let job = job(SPEC);
+        let mut snapshot = snapshot(&job);
+        snapshot.finished.insert(0);
+        let seen = Sight::Seen(snapshot.into());
+        let mut pods = [pod(&job, "p", PRODUCER, Life::Ended), pod(&job, "c", CONSUMER, Life::Ended)];
+        assert_eq!(plan(&job.spec, &seen, &pods), expect(&["c"], &[CONSUMER]));
+        assert_eq!(plan(&job.spec, &seen, &[]), expect(&[], &[CONSUMER]));
+        pods[1].age = Duration::ZERO;
+        assert!(plan(&job.spec, &seen, &pods).is_empty());
+    }
+
+    #[test]
+    fn a_finished_job_keeps_the_pods_that_have_logs() {
+        let job = job(SPEC);
+        let mut snapshot = snapshot(&job);
+        snapshot.outcome = Some(Outcome::Succeeded);
+        let pods = [pod(&job, "p", PRODUCER, Life::Ended), pod(&job, "c", CONSUMER, Life::Starting)];
+        assert_eq!(plan(&job.spec, &Sight::Seen(snapshot.into()), &pods), expect(&["c"], &[]));
+    }
+
+    #[test]
+    fn without_zookeeper_pods_are_only_taken_away() {
+        let blocked = Sight::Blocked(Trouble { reason: "ZooKeeperUnavailable", message: String::new() });
+        let mut job = job(SPEC);
+        let pods = [pod(&job, "c", CONSUMER, Life::Running)];
+        assert!(plan(&job.spec, &blocked, &pods).is_empty());
+        job.spec.suspend = true;
+        assert_eq!(plan(&job.spec, &blocked, &pods), expect(&["c"], &[]));
+    }
+}

@@ -1,0 +1,108 @@
+//! The share of ZooKeeper's memory that each job holds, out of its namespace's quota.
+//!
+//! A job reserves all that its buffer could come to hold before it starts, so no running job is ever cut short.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+
+use super::replica::Trouble;
+use crate::crd::Bytes;
+use crate::job::{Outcome, Settings, Snapshot};
+
+/// An allowance for what a node costs a server beyond its data: path, metadata and index entries.
+const BYTES_PER_ITEM: u64 = 400;
+
+pub fn needed(settings: &Settings) -> u64 {
+    settings.max_bytes.saturating_add(settings.capacity * BYTES_PER_ITEM)
+}
+
+/// What a job that has ended still holds. `None` while it has not.
+pub fn left_behind(snapshot: &Snapshot) -> Option<u64> {
+    let counts = snapshot.counts;
+    match snapshot.outcome.as_ref()? {
+        Outcome::Succeeded => Some(0),
+        Outcome::Failed { .. } => {
+            Some(snapshot.bytes + (counts.buffered + counts.in_flight + counts.dead) * BYTES_PER_ITEM)
+        }
+    }
+}
+
+/// A job of the namespace: its UID, and the reservation that its stored status shows.
+pub type Neighbour = (String, u64);
+
+pub struct Quota {
+    limit: u64,
+    /// By UID. These are newer than any status.
+    held: Mutex<HashMap<String, u64>>,
+}
+
+impl Quota {
+    pub fn new(limit: Bytes) -> Self {
+        Self { limit: limit.0, held: Mutex::default() }
+    }
+
+    /// Sets what a job holds, without asking whether it fits.
+    pub fn hold(&self, uid: &str, bytes: u64) {
+        self.held.lock().insert(uid.to_owned(), bytes);
+    }
+
+    pub fn held(&self, uid: &str) -> Option<u64> {
+        self.held.lock().get(uid).copied()
+    }
+
+    /// Sets what a job holds, if that is no more than before or fits beside its neighbours.
+    pub fn reserve(&self, uid: &str, bytes: u64, neighbours: impl FnOnce() -> Vec<Neighbour>) -> Result<(), Trouble> {
+        let mut held = self.held.lock();
+        if held.get(uid).is_none_or(|before| bytes > *before) {
+            let others = neighbours().into_iter().filter(|(other, _)| other != uid);
+            let taken: u64 = others.map(|(other, stored)| held.get(&other).copied().unwrap_or(stored)).sum();
+            if taken.saturating_add(bytes) > self.limit {
+                return Err(self.refusal(bytes));
+            }
+        }
+        held.insert(uid.to_owned(), bytes);
+        Ok(())
+    }
+
+    pub fn retain(&self, exists: impl Fn(&str) -> bool) {
+        self.held.lock().retain(|uid, _| exists(uid));
+    }
+
+    /// Leaves out how much is taken: every waiting job's status would change with every other job.
+    fn refusal(&self, bytes: u64) -> Trouble {
+        let advice =
+            if bytes > self.limit { "it can never fit" } else { "it waits for other jobs to end or be deleted" };
+        let message = format!(
+            "the buffer needs {} of the namespace's quota of {} (buffer.maxBytes, and {BYTES_PER_ITEM} bytes for each \
+             of buffer.capacity), so {advice}; lower those, or have the chart's namespaceQuota raised",
+            Bytes(bytes.div_ceil(1024).saturating_mul(1024)),
+            Bytes(self.limit),
+        );
+        Trouble { reason: "QuotaExceeded", message }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jobs_wait_for_room_and_stored_reservations_count() {
+        let quota = Quota::new(Bytes(100));
+        let neighbours = || vec![("old".to_owned(), 50), ("a".to_owned(), 0), ("b".to_owned(), 0)];
+        assert!(quota.reserve("a", 40, neighbours).is_ok());
+        assert!(quota.reserve("b", 40, neighbours).unwrap_err().message.contains("waits"));
+        assert!(quota.reserve("a", 101, neighbours).unwrap_err().message.contains("never"));
+        assert_eq!(quota.held("a"), Some(40));
+        quota.hold("old", 0);
+        assert!(quota.reserve("b", 40, neighbours).is_ok());
+    }
+
+    #[test]
+    fn a_lowered_quota_takes_nothing_back() {
+        let quota = Quota::new(Bytes(10));
+        quota.hold("a", 50);
+        assert!(quota.reserve("a", 50, Vec::new).is_ok());
+    }
+}

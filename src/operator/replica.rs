@@ -1,0 +1,133 @@
+//! A pod, reduced to what the operator decides and reports by.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::pod::{FINGERPRINT, MAIN};
+use crate::crd::{INDEX_LABEL, ROLE_LABEL};
+use crate::job::{Role, Seat};
+
+#[derive(Clone, Debug)]
+pub struct Replica {
+    pub name: String,
+    /// `None` for a gateway.
+    pub seat: Option<Seat>,
+    pub fingerprint: String,
+    pub age: Duration,
+    pub life: Life,
+    pub trouble: Option<Trouble>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Life {
+    Running,
+    Starting,
+    /// The worker will not run again: it has exited 0, or the pod was evicted or refused by its node.
+    Ended,
+}
+
+/// Something that keeps a job from working, in a condition's terms.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trouble {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Replica {
+    /// `None` for a pod that is being deleted: its seat is free already.
+    pub fn of(pod: &Pod, now: Timestamp) -> Option<Self> {
+        if pod.metadata.deletion_timestamp.is_some() {
+            return None;
+        }
+        let created = pod.creation_timestamp().map_or(now, |time| time.0);
+        let name = pod.name_any();
+        let trouble = pod.status.as_ref().and_then(trouble);
+        Some(Self {
+            seat: seat(pod),
+            fingerprint: pod.annotations().get(FINGERPRINT).cloned().unwrap_or_default(),
+            age: now.duration_since(created).try_into().unwrap_or_default(),
+            life: pod.status.as_ref().map_or(Life::Starting, life),
+            trouble: trouble.map(|(reason, what)| Trouble { reason, message: format!("pod {name} {what}") }),
+            name,
+        })
+    }
+}
+
+/// Drops what [`Replica::of`] does not read, which is most of a pod's size in the cache.
+pub fn trim(pod: &mut Pod) {
+    pod.spec = None;
+    pod.metadata.managed_fields = None;
+    pod.annotations_mut().retain(|key, _| key == FINGERPRINT);
+    let Some(status) = &mut pod.status else { return };
+    let keep = |list: Option<Vec<ContainerStatus>>| {
+        let needed = |it: ContainerStatus| ContainerStatus {
+            name: it.name,
+            image: it.image,
+            state: it.state,
+            last_state: it.last_state,
+            ..ContainerStatus::default()
+        };
+        list.map(|list| list.into_iter().map(needed).collect())
+    };
+    *status = PodStatus {
+        phase: status.phase.take(),
+        reason: status.reason.take(),
+        message: status.message.take(),
+        conditions: status
+            .conditions
+            .take()
+            .map(|all| all.iter().filter(|it| it.type_ == "PodScheduled").cloned().collect()),
+        init_container_statuses: keep(status.init_container_statuses.take()),
+        container_statuses: keep(status.container_statuses.take()),
+        ..PodStatus::default()
+    };
+}
+
+fn seat(pod: &Pod) -> Option<Seat> {
+    let named = pod.labels().get(ROLE_LABEL)?;
+    let role = [Role::Producer, Role::Consumer].into_iter().find(|role| role.to_string() == *named)?;
+    Some(Seat { role, index: pod.labels().get(INDEX_LABEL)?.parse().ok()? })
+}
+
+fn life(status: &PodStatus) -> Life {
+    let main = status.container_statuses.iter().flatten().find(|container| container.name == MAIN);
+    let exited_well =
+        main.and_then(|main| main.state.as_ref()?.terminated.as_ref()).is_some_and(|end| end.exit_code == 0);
+    match status.phase.as_deref() {
+        Some("Succeeded" | "Failed") => Life::Ended,
+        _ if exited_well => Life::Ended,
+        Some("Running") => Life::Running,
+        _ => Life::Starting,
+    }
+}
+
+fn trouble(status: &PodStatus) -> Option<(&'static str, String)> {
+    let text = |text: &Option<String>| text.as_deref().unwrap_or_default().trim().to_owned();
+    if status.phase.as_deref() == Some("Failed") {
+        return Some(("PodFailed", format!("has failed: {} {}", text(&status.reason), text(&status.message))));
+    }
+    if let Some(condition) =
+        status.conditions.iter().flatten().find(|it| it.type_ == "PodScheduled" && it.status == "False")
+    {
+        return Some(("PodUnschedulable", format!("cannot be scheduled: {}", text(&condition.message))));
+    }
+    status.init_container_statuses.iter().chain(&status.container_statuses).flatten().find_map(|container| {
+        let waiting = container.state.as_ref()?.waiting.as_ref()?;
+        let (name, why) = (&container.name, text(&waiting.message));
+        match waiting.reason.as_deref()? {
+            "ContainerCreating" | "PodInitializing" => None,
+            "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
+                Some(("ImageUnavailable", format!("cannot get the image {}: {why}", container.image)))
+            }
+            "CrashLoopBackOff" => {
+                let end = container.last_state.as_ref()?.terminated.as_ref()?;
+                let (code, reason, output) = (end.exit_code, text(&end.reason), text(&end.message));
+                Some(("PodCrashing", format!("keeps crashing: {name} ended with code {code} ({reason}): {output}")))
+            }
+            reason => Some(("PodCannotStart", format!("cannot start {name}: {reason}: {why}"))),
+        }
+    })
+}

@@ -1,0 +1,161 @@
+//! Works out a job's status from what is known of its ledger and its pods.
+
+use kube::ResourceExt;
+
+use super::ledger::Sight;
+use super::replica::{Life, Replica, Trouble};
+use crate::crd::{JOB_LABEL, Phase, ProducerConsumer, ROLE_LABEL, Runtime, Status, now};
+use crate::job::{Role, Snapshot};
+
+/// The reason of a job whose ledger has vanished.
+pub const WIPED: &str = "StoreWiped";
+/// The reason of a job whose pods are on their way. It is no cause for alarm.
+pub const STARTING: &str = "PodsStarting";
+
+const MAX_MESSAGE_BYTES: usize = 4096;
+
+pub struct Facts<'a> {
+    pub job: &'a ProducerConsumer,
+    pub previous: &'a Status,
+    pub sight: &'a Sight,
+    pub pods: &'a [Replica],
+    /// What the operator could not do for the job just now.
+    pub trouble: Option<&'a Trouble>,
+    pub reserved: u64,
+    pub runtime: &'a Runtime,
+}
+
+pub fn report(facts: &Facts) -> Status {
+    let Facts { job, previous, .. } = facts;
+    let mut status = match facts.sight {
+        Sight::Seen(snapshot) => from_ledger(facts, snapshot),
+        _ if previous.phase.is_finished() => (*previous).clone(),
+        Sight::Blocked(trouble) => explained(previous, previous.phase, trouble.reason, &trouble.message),
+        Sight::Succeeded | Sight::Wiped => explained(
+            previous,
+            Phase::Failed,
+            WIPED,
+            "the job's data is gone from ZooKeeper, which has lost its volumes or been replaced; the counts are the \
+             last that were seen. Delete the job and apply it again to start over",
+        ),
+    };
+    status.observed_generation = job.metadata.generation;
+    let is_consumer = |pod: &&Replica| pod.life != Life::Ended && pod.seat.is_some_and(|it| it.role == Role::Consumer);
+    status.replicas = Some(facts.pods.iter().filter(is_consumer).count() as u32);
+    status.selector = Some(format!("{JOB_LABEL}={},{ROLE_LABEL}={}", job.name_any(), Role::Consumer));
+    status.completion_time = status.phase.is_finished().then(|| previous.completion_time.clone().unwrap_or_else(now));
+    status.reserved_bytes = Some(facts.reserved);
+    status.gateway = status.start_time.is_some().then(|| facts.runtime.clone());
+    for condition in &mut status.conditions {
+        condition.message = printable(&condition.message, MAX_MESSAGE_BYTES);
+        condition.observed_generation = job.metadata.generation;
+        if let Some(old) =
+            previous.conditions.iter().find(|it| it.type_ == condition.type_ && it.status == condition.status)
+        {
+            condition.last_transition_time = old.last_transition_time.clone();
+        }
+    }
+    status
+}
+
+fn explained(previous: &Status, phase: Phase, reason: &str, message: &str) -> Status {
+    let mut status = Status { phase, ..previous.clone() };
+    status.explain(false, reason, message);
+    status
+}
+
+fn from_ledger(facts: &Facts, snapshot: &Snapshot) -> Status {
+    let mut status = Status {
+        start_time: Some(facts.previous.start_time.clone().unwrap_or_else(now)),
+        last_notice: snapshot.notices.iter().map(|notice| notice.number).max().max(facts.previous.last_notice),
+        ..Status::from_snapshot(snapshot)
+    };
+    if status.phase.is_finished() || status.phase == Phase::Suspended {
+        return status;
+    }
+    let Some(trouble) = facts.trouble.cloned().or_else(|| pod_trouble(facts.pods, snapshot)) else { return status };
+    let message = match status.summary() {
+        Some(barrier) if !snapshot.barrier_open => format!("{}; {}", barrier.message, trouble.message),
+        _ => trouble.message,
+    };
+    status.explain(false, trouble.reason, &message);
+    status
+}
+
+/// The first pod that is in trouble, or else the first that has yet to start.
+fn pod_trouble(pods: &[Replica], snapshot: &Snapshot) -> Option<Trouble> {
+    // The ledger hears of a pod sooner than the kubelet reports it.
+    let has_joined = |pod: &Replica| match pod.seat {
+        Some(seat) if !snapshot.barrier_open => snapshot.arrived.contains(&seat),
+        _ => snapshot.members.iter().any(|member| member.pod == pod.name),
+    };
+    let mut seated: Vec<&Replica> = pods.iter().filter(|pod| pod.seat.is_some()).collect();
+    seated.sort_by_key(|pod| pod.seat);
+    seated.iter().find_map(|pod| pod.trouble.clone()).or_else(|| {
+        let pod = seated.iter().find(|pod| pod.life == Life::Starting && !has_joined(pod))?;
+        Some(Trouble { reason: STARTING, message: format!("pod {} is starting", pod.name) })
+    })
+}
+
+/// Messages quote what commands print, and end up on terminals.
+pub fn printable(text: &str, max_bytes: usize) -> String {
+    let mut text: String = text.chars().map(|c| if c.is_control() && c != '\n' { ' ' } else { c }).collect();
+    if text.len() > max_bytes {
+        // The middle goes: a message starts with what failed, and ends with the last thing that it said.
+        let half = (max_bytes - 5) / 2;
+        text.replace_range(text.floor_char_boundary(half)..text.ceil_char_boundary(text.len() - half), " ... ");
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operator::fixtures::{CONSUMER, PRODUCER, job, pod, runtime, snapshot};
+
+    const SPEC: &str = "{producers: {demo: {}}, consumers: {demo: {}}}";
+
+    fn status(previous: &Status, sight: &Sight, pods: &[Replica]) -> Status {
+        report(&Facts { job: &job(SPEC), previous, sight, pods, trouble: None, reserved: 0, runtime: &runtime() })
+    }
+
+    #[test]
+    fn the_same_facts_give_the_same_status_at_any_later_time() {
+        let seen = Sight::Seen(snapshot(&job(SPEC)).into());
+        let mut first = status(&Status::default(), &seen, &[]);
+        let long_ago = k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(Default::default());
+        first.conditions.iter_mut().for_each(|condition| condition.last_transition_time = long_ago.clone());
+        first.start_time = Some(long_ago);
+        assert_eq!(status(&first, &seen, &[]), first);
+    }
+
+    #[test]
+    fn a_shut_barrier_names_the_pod_and_its_trouble() {
+        let job = job(SPEC);
+        let snapshot = Snapshot { barrier_open: false, arrived: [PRODUCER].into(), ..snapshot(&job) };
+        let mut stuck = pod(&job, "c", CONSUMER, Life::Starting);
+        stuck.trouble = Some(Trouble { reason: "PodUnschedulable", message: "pod c cannot be scheduled".into() });
+        let status = status(&Status::default(), &Sight::Seen(snapshot.into()), &[stuck]);
+        let ready = status.summary().unwrap();
+        assert_eq!((status.phase, ready.reason.as_str()), (Phase::WaitingAtBarrier, "PodUnschedulable"));
+        assert!(ready.message.ends_with("waiting for consumer-0; pod c cannot be scheduled"), "{}", ready.message);
+    }
+
+    #[test]
+    fn a_wiped_store_fails_a_running_job_and_leaves_a_finished_one() {
+        let running = Status { phase: Phase::Running, produced: 7, ..Status::default() };
+        let failed = status(&running, &Sight::Wiped, &[]);
+        assert_eq!(
+            (failed.phase, failed.produced, failed.summary().unwrap().reason.as_str()),
+            (Phase::Failed, 7, WIPED)
+        );
+        let succeeded = Status { phase: Phase::Succeeded, ..Status::default() };
+        assert_eq!(status(&succeeded, &Sight::Wiped, &[]).phase, Phase::Succeeded);
+    }
+
+    #[test]
+    fn messages_keep_both_ends_and_no_escape_codes() {
+        let text = printable(&format!("start\x1b[2J{}end", "é".repeat(100)), 50);
+        assert!(text.len() <= 50 && text.starts_with("start [2J") && text.ends_with("end"), "{text}");
+    }
+}
