@@ -1,0 +1,15 @@
+# One static binary in an empty image. It is built natively, so the same file serves amd64 and arm64.
+FROM docker.io/library/rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+# Naming the target keeps the static flag off build scripts and macros, which cannot be static.
+RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
+    target=$(rustc --print host-tuple) && \
+    RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target "$target" && \
+    cp "target/$target/release/prodcon" /prodcon
+
+FROM scratch
+LABEL org.opencontainers.image.title=prodcon org.opencontainers.image.licenses=Apache-2.0
+COPY --from=build /prodcon /prodcon
+USER 65532:65532
+ENTRYPOINT ["/prodcon"]

@@ -1,0 +1,48 @@
+# Tools that the scripts had to fetch are linked here.
+export PATH := $(CURDIR)/target/bin:$(PATH)
+
+.PHONY: help demo cluster cluster-down test test-local test-cluster lint generate image package soak bench bench-cluster
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+
+demo: ## Build, install, and show a job running to its end
+	@hack/demo
+
+cluster: ## Leave a local cluster running, with prodcon installed and its kubeconfig in target/kubeconfig
+	@hack/local up
+
+cluster-down: ## Remove that cluster
+	@hack/local down
+
+test: test-local test-cluster ## Run every test
+
+test-local: ## Run the unit tests and the tests on real ZooKeeper
+	@hack/setup test
+	cargo test --locked
+
+test-cluster: ## Run the tests on a real cluster; ARGS=name picks some
+	@hack/test-cluster $(ARGS)
+
+lint: ## Check formatting, lints, feature sets and generated files
+	@hack/lint
+
+generate: ## Rewrite crds/, manifests/install.yaml and docs/reference.md
+	@hack/generate
+
+image: ## Build the image from the Dockerfile; IMAGE=name names it
+	@hack/image dockerfile $(IMAGE)
+
+package: ## Put the binary, the chart and the install manifest into target/package; REPOSITORY=name is their image
+	@hack/package $(REPOSITORY)
+
+soak: ## Inject faults for a long time, and check the promises
+	@hack/setup test
+	cargo test --release --test robustness -- --ignored --nocapture soak
+
+bench: ## Measure throughput, latency and recovery
+	@hack/setup test
+	cargo bench --bench bench
+
+bench-cluster: ## Run 100 jobs at once, and measure the operator's memory
+	@PROFILE=release hack/test-cluster --ignored --nocapture hundred_jobs
