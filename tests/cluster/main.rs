@@ -1,0 +1,16 @@
+//! End-to-end tests on the cluster of `make cluster`. Run them with `make test-cluster`.
+//!
+//! Each test works in a namespace of its own, under the `restricted` Pod Security Standard, beside the others. Those
+//! that disturb ZooKeeper or the operator have the cluster to themselves, and their modules' names sort last.
+
+mod bench;
+mod controller;
+mod examples;
+mod fields;
+mod harness;
+mod lifecycle;
+mod recorder;
+mod sandbox;
+mod tenancy;
+mod whole_ensemble;
+mod whole_installation;

@@ -1,0 +1,157 @@
+//! Faults of the bundled ZooKeeper.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+use crate::recorder::Recorder;
+use crate::sandbox::Sandbox;
+use crate::tenancy::{IDLE, zk_cli};
+
+const SMALL: &str = "{producers: {demo: {items: 3, interval: 0s}}, consumers: {demo: {duration: 0s}}}";
+
+fn on_server(server: &str, script: &str) -> Output {
+    run("kubectl", ["--namespace", SYSTEM, "exec", server, "--", "bash", "-c", script], "")
+}
+
+fn leader() -> String {
+    let leads = |server: &&str| {
+        on_server(server, "exec 3<>/dev/tcp/127.0.0.1/2181; echo srvr >&3; cat <&3").stdout.contains("Mode: leader")
+    };
+    eventually("a leader", || pods(SYSTEM, ZOOKEEPER).iter().map(name).find(leads).map(str::to_owned).ok_or(()))
+}
+
+fn scale_servers(replicas: usize) {
+    kubectl(SYSTEM, &format!("scale statefulset prodcon-zookeeper --replicas {replicas}")).ok();
+    until("the servers", || pods(SYSTEM, ZOOKEEPER).len(), |count| *count == replicas);
+}
+
+#[test]
+fn jobs_outlast_the_loss_of_all_servers_and_a_rolling_restart() {
+    let sandbox = Sandbox::alone("outage");
+    let recorder = Recorder::start(&sandbox);
+    let job = recorder.gated_job("job", 400, "replicas: 2", "retry: {maxAttempts: 1}");
+    job.progresses();
+    let clients = || restarts(&[job.pods(""), pods(SYSTEM, OPERATOR)].concat());
+    let before = clients();
+    for _ in 0..5 {
+        kubectl(SYSTEM, &format!("delete pods --selector {ZOOKEEPER}")).ok();
+        assert!(restarts(&ready_pods(SYSTEM, ZOOKEEPER, 3)).iter().all(|(_, restarts)| *restarts == 0));
+    }
+    job.progresses();
+
+    let addresses = || pods(SYSTEM, ZOOKEEPER).iter().map(|pod| pod["status"]["podIP"].clone()).collect::<Vec<_>>();
+    let old = addresses();
+    kubectl(SYSTEM, "rollout restart statefulset prodcon-zookeeper").ok();
+    kubectl(SYSTEM, "rollout status statefulset prodcon-zookeeper --timeout 5m").ok();
+    assert!(addresses().iter().zip(&old).all(|(new, old)| new != old));
+    job.progresses();
+    assert_eq!(clients(), before);
+    recorder.finish(&job, 400);
+}
+
+#[test]
+fn a_gang_with_a_pending_pod_stays_shut_and_names_it() {
+    let sandbox = Sandbox::alone("pending");
+    // The host port leaves room for one producer on the node.
+    sandbox.kubectl(&format!("label namespace {} pod-security.kubernetes.io/enforce-", sandbox.name)).ok();
+    let job = sandbox.start(
+        "job",
+        "{producers: {replicas: 2, demo: {items: 2}, template: {spec: {containers: [{name: main, ports: [{containerPort: 9, hostPort: 39999}]}]}}},
+          consumers: {replicas: 2, demo: {}}}",
+    );
+    let three_wait = || {
+        until(
+            "three at the barrier",
+            || job.says("PodUnschedulable"),
+            |it| it.starts_with("1 of 2 producers and 2 of 2"),
+        )
+    };
+    three_wait();
+    let bystanders = || restarts(&pods(&sandbox.name, "prodcon.dev/role=consumer,prodcon.dev/index=0"));
+    let before = (bystanders(), restarts(&job.pods("producer")));
+    for round in 0..3 {
+        sandbox
+            .kubectl("delete pod --selector prodcon.dev/role=consumer,prodcon.dev/index=1 --grace-period 0 --force")
+            .ok();
+        if round == 1 {
+            kubectl(SYSTEM, &format!("delete pod {}", leader())).ok();
+        }
+        job.ready_pods("consumer", 2);
+    }
+    ready_pods(SYSTEM, ZOOKEEPER, 3);
+    let message = three_wait();
+    let pending = job.pods("producer").into_iter().find(|pod| pod["status"]["phase"] == "Pending").unwrap();
+    assert!(message.contains(name(&pending)), "{message}");
+    job.reaches(json!({"phase": "WaitingAtBarrier", "produced": 0}));
+    assert_eq!((bystanders(), restarts(&job.pods("producer"))), before);
+
+    job.patch("{producers: {template: null}}");
+    job.succeeds(4);
+}
+
+#[test]
+fn a_namespace_is_deleted_without_a_quorum_and_its_successor_inherits_nothing() {
+    let sandbox = Sandbox::alone("deleted");
+    let job = sandbox.start("job", "{producers: {demo: {items: 0}}, consumers: {demo: {}}}");
+    job.progresses();
+    let (old_login, old_uid) = (sandbox.login(), job.resource()["metadata"]["uid"].as_str().unwrap().to_owned());
+
+    scale_servers(1);
+    let lone = until("the last server not to be ready", || pods(SYSTEM, ZOOKEEPER), |pods| !is_ready(&pods[0]));
+    on_server(name(&lone[0]), "bash /scripts/zookeeper.sh alive").ok();
+    job.says("ZooKeeperUnavailable");
+    sandbox.kubectl(&format!("delete namespace {} --timeout 5m", sandbox.name)).ok();
+    assert_eq!(restarts(&pods(SYSTEM, ZOOKEEPER)), restarts(&lone));
+
+    sandbox.create_namespace();
+    let job = sandbox.start("job", SMALL);
+    scale_servers(3);
+    job.succeeds(3);
+    let list = [format!("ls -R /prodcon/{}", sandbox.name)];
+    let tree = zk_cli(&sandbox, Some(&sandbox.login()), &list);
+    assert!(tree.contains(job.resource()["metadata"]["uid"].as_str().unwrap()) && !tree.contains(&old_uid), "{tree}");
+    assert!(zk_cli(&sandbox, Some(&old_login), &list).contains("Insufficient permission"));
+    ready_pods(SYSTEM, ZOOKEEPER, 3);
+}
+
+#[test]
+fn a_job_whose_volumes_are_deleted_fails_and_new_jobs_work() {
+    let sandbox = Sandbox::alone("wiped");
+    let (running, done) = (sandbox.start("running", IDLE), sandbox.start("done", SMALL));
+    let busy = sandbox.start("busy", "{producers: {demo: {items: 0}}, consumers: {demo: {}}}");
+    running.reaches(json!({"buffered": 3}));
+    done.succeeds(3);
+    busy.progresses();
+
+    scale_servers(0);
+    kubectl(SYSTEM, &format!("delete persistentvolumeclaims --selector {ZOOKEEPER}")).ok();
+    scale_servers(3);
+    for job in [&running, &busy] {
+        assert!(job.fails("StoreWiped").contains("gone from ZooKeeper"));
+    }
+    until("its pods to stop", || busy.pods(""), |pods| pods.iter().all(|pod| pod["status"]["phase"] == "Succeeded"));
+    sandbox.start("new", SMALL).succeeds(3);
+    done.succeeds(3);
+    ready_pods(SYSTEM, ZOOKEEPER, 3);
+}
+
+#[test]
+fn logs_are_purged_as_fast_as_they_are_written() {
+    const ITEMS: u64 = 4800;
+    let sandbox = Sandbox::alone("purge");
+    let job = sandbox.start(
+        "job",
+        &format!("{{producers: {{demo: {{items: {ITEMS}, interval: 0s, itemBytes: 262144}}}}, consumers: {{demo: {{duration: 0s}}, workers: 8}}}}"),
+    );
+    job.succeeds(ITEMS);
+    // Three snapshots' worth of logs stay, of at most 256 MiB each, and the one that the first of them began in.
+    let servers: Vec<Value> = ready_pods(SYSTEM, ZOOKEEPER, 3);
+    for server in servers.iter().map(name) {
+        let files = || on_server(server, "ls /data/version-2").ok();
+        until("the purge", files, |files| {
+            files.matches("snapshot.").count() == 3 && files.matches("log.").count() <= 4
+        });
+        let megabytes: u64 = on_server(server, "du -sm /data/version-2 | cut -f1").ok().trim().parse().unwrap();
+        assert!(megabytes < ITEMS / 4, "{megabytes} MiB are left of {}", ITEMS / 4);
+    }
+}
