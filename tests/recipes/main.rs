@@ -1,0 +1,7 @@
+//! The recipes, on real ZooKeeper servers.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod fixture;
+mod session;
