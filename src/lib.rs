@@ -39,4 +39,16 @@ pub mod operator;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
+pub mod remote;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod chaos;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod dashboard;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;

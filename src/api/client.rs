@@ -176,7 +176,10 @@ impl Client {
 }
 
 /// Makes a call that is safe to repeat until the sidecar answers it, or has failed to for as long as `patience`.
-pub async fn insist<T>(patience: Option<Duration>, call: impl AsyncFn() -> Result<T, Error>) -> Result<T, Error> {
+pub async fn insist<T, F: Future<Output = Result<T, Error>>>(
+    patience: Option<Duration>,
+    call: impl Fn() -> F,
+) -> Result<T, Error> {
     let mut failing_since = None;
     loop {
         match call().await {

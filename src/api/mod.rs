@@ -14,6 +14,9 @@ pub use client::{Client, Error, Stream, insist};
 
 use crate::job::ledger::Failure;
 
+/// Where the sidecar serves this API in a pod.
+pub const PORT: u16 = 7470;
+
 pub const SEQUENCE: &str = "prodcon-sequence";
 pub const SOURCE: &str = "prodcon-source";
 pub const EPOCH: &str = "prodcon-epoch";

@@ -1,13 +1,20 @@
 //! The `prodcon` command: one file per subcommand.
 
+mod chaos;
+mod close;
 pub mod connect;
 mod crd;
+mod dashboard;
+mod dead;
 mod logging;
 mod operator;
 mod output;
+mod put;
 mod replica;
 mod run;
 mod sidecar;
+mod site;
+mod status;
 mod wait;
 mod worker;
 
@@ -32,6 +39,18 @@ struct Cli {
 enum Command {
     /// Run a ProducerConsumer on this machine, without Kubernetes
     Run(run::Args),
+    /// Show a job's progress, and who holds and who waits for what
+    Status(status::Args),
+    /// Serve a live page of the jobs on loopback
+    Dashboard(dashboard::Args),
+    /// Feed a standing queue
+    Put(put::Args),
+    /// End a standing queue once its items are done
+    Close(close::Args),
+    /// List, retry or drop a job's dead items
+    Dead(dead::Args),
+    /// Scale, delete, crash and freeze a job's pods, and say whether the promises held
+    Chaos(chaos::Args),
     /// In a job's pod: hold its ZooKeeper session, and serve the workload's API
     Sidecar(sidecar::Args),
     /// In a job's pod: wait at the barrier, and supervise the command
@@ -50,6 +69,12 @@ impl Command {
     async fn run(self, logs: &logging::Args) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => args.run(logs).await,
+            Self::Status(args) => args.run().await,
+            Self::Dashboard(args) => args.run().await,
+            Self::Put(args) => args.run().await,
+            Self::Close(args) => args.run().await,
+            Self::Dead(args) => args.run().await,
+            Self::Chaos(args) => args.run().await,
             Self::Sidecar(args) => args.run().await,
             Self::Worker(args) => args.run().await,
             Self::Wait(args) => args.run().await,

@@ -10,6 +10,7 @@ use anyhow::Context;
 use clap::ValueEnum;
 use kube::ResourceExt;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
 use super::output::{self, Format};
@@ -18,6 +19,7 @@ use crate::crd::{self, Phase, ProducerConsumer, Status};
 use crate::job::{Snapshot, local};
 use crate::local::{PrivateZooKeeper, Runner};
 use crate::recipes::Connection;
+use crate::remote::{Direct, Site};
 use crate::view::{JobView, Meter, text};
 
 /// Kubernetes refuses a larger resource too.
@@ -37,6 +39,9 @@ pub struct Args {
     /// Go on with a run that was stopped or has failed
     #[arg(long, requires = "zookeeper", value_name = "RUN")]
     resume: Option<String>,
+    /// Serve a live page of the job on loopback
+    #[arg(long)]
+    dashboard: bool,
     #[command(flatten)]
     connect: connect::Args,
 }
@@ -100,6 +105,8 @@ impl Args {
             );
         }
 
+        let _dashboard = if self.dashboard { Some(self.serve_dashboard(&runner.uid).await?) } else { None };
+
         let (mut meter, mut told) = (Meter::default(), (Instant::now(), None));
         let tell_progress = |snapshot: &Snapshot| {
             let mut view = JobView::new(name, None, None, Some(snapshot.clone()), &[]);
@@ -129,6 +136,13 @@ impl Args {
             warn!("cannot tidy up after {}: {error:#}", runner.uid);
         }
         Ok(last)
+    }
+
+    async fn serve_dashboard(&self, uid: &str) -> anyhow::Result<AbortOnDropHandle<std::io::Result<()>>> {
+        let listener = super::dashboard::listen(None).await?;
+        info!("the dashboard is at http://{}/jobs/{uid}", listener.local_addr()?);
+        let site = Site::Direct(Direct::new(self.connect.config()?));
+        Ok(AbortOnDropHandle::new(tokio::spawn(crate::dashboard::serve(listener, site))))
     }
 
     fn connect_env(&self) -> Vec<(&'static str, OsString)> {

@@ -3,34 +3,28 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Context;
-use kube::{Api, Client};
-
-use crate::crd::{Phase, ProducerConsumer};
+use super::site;
+use crate::crd::Phase;
+use crate::view::text::inert;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The job
     name: String,
-    /// Its namespace, if not the current one
-    #[arg(short, long)]
-    namespace: Option<String>,
+    #[command(flatten)]
+    kubernetes: site::Kubernetes,
 }
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let client = Client::try_default().await.context("cannot find a Kubernetes cluster")?;
-        let namespace = self.namespace.unwrap_or_else(|| client.default_namespace().to_owned());
-        let jobs = Api::<ProducerConsumer>::namespaced(client, &namespace);
+        let cluster = self.kubernetes.cluster().await?;
         let mut told = String::new();
         loop {
-            let job = jobs.get_opt(&self.name).await?;
-            let job = job.with_context(|| format!("there is no job {} in the namespace {namespace}", self.name))?;
-            let status = job.status.unwrap_or_default();
+            let status = cluster.job(&self.name).await?.status.unwrap_or_default();
             let message = status.summary().map_or("the operator has not seen the job yet", |summary| &summary.message);
             let news = format!("{}: {message}", status.phase);
             if news != told {
-                eprintln!("{news}");
+                eprintln!("{}", inert(&news));
                 told = news;
             }
             if status.phase.is_finished() {

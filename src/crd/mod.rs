@@ -13,6 +13,10 @@ mod spec;
 mod status;
 mod structure;
 
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+
+use crate::job::{Role, Seat};
 pub use bytes::Bytes;
 pub use definition::definition;
 pub use load::{LoadError, Problem, load};
@@ -26,3 +30,10 @@ pub const JOB_LABEL: &str = "prodcon.dev/job";
 pub const ROLE_LABEL: &str = "prodcon.dev/role";
 /// The label that holds a replica's index.
 pub const INDEX_LABEL: &str = "prodcon.dev/index";
+
+/// The seat that a pod's labels name. A gateway has none.
+pub fn seat_of(pod: &Pod) -> Option<Seat> {
+    let named = pod.labels().get(ROLE_LABEL)?;
+    let role = [Role::Producer, Role::Consumer].into_iter().find(|role| role.to_string() == *named)?;
+    Some(Seat { role, index: pod.labels().get(INDEX_LABEL)?.parse().ok()? })
+}

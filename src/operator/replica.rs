@@ -7,8 +7,8 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::pod::{FINGERPRINT, MAIN};
-use crate::crd::{INDEX_LABEL, ROLE_LABEL};
-use crate::job::{Role, Seat};
+use crate::crd::seat_of;
+use crate::job::Seat;
 
 #[derive(Clone, Debug)]
 pub struct Replica {
@@ -46,7 +46,7 @@ impl Replica {
         let name = pod.name_any();
         let trouble = pod.status.as_ref().and_then(trouble);
         Some(Self {
-            seat: seat(pod),
+            seat: seat_of(pod),
             fingerprint: pod.annotations().get(FINGERPRINT).cloned().unwrap_or_default(),
             age: now.duration_since(created).try_into().unwrap_or_default(),
             life: pod.status.as_ref().map_or(Life::Starting, life),
@@ -84,12 +84,6 @@ pub fn trim(pod: &mut Pod) {
         container_statuses: keep(status.container_statuses.take()),
         ..PodStatus::default()
     };
-}
-
-fn seat(pod: &Pod) -> Option<Seat> {
-    let named = pod.labels().get(ROLE_LABEL)?;
-    let role = [Role::Producer, Role::Consumer].into_iter().find(|role| role.to_string() == *named)?;
-    Some(Seat { role, index: pod.labels().get(INDEX_LABEL)?.parse().ok()? })
 }
 
 fn life(status: &PodStatus) -> Life {

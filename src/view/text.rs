@@ -31,14 +31,12 @@ fn bar(part: u64, whole: u64) -> String {
 
 /// One line: the bar, the rate and the time left.
 pub fn progress(view: &JobView) -> String {
+    format!("{} {}", bar(view.done(), view.counts.produced), progress_in_words(view))
+}
+
+pub fn progress_in_words(view: &JobView) -> String {
     let more_to_come = !view.phase.is_finished() && !view.live.as_ref().is_some_and(|job| job.closed);
-    let produced = view.counts.produced;
-    let mut line = format!(
-        "{} {} of {produced}{}",
-        bar(view.done(), produced),
-        view.done(),
-        if more_to_come { " so far" } else { "" }
-    );
+    let mut line = format!("{} of {}{}", view.done(), view.counts.produced, if more_to_come { " so far" } else { "" });
     if let Some(rate) = view.rate {
         let _ = write!(line, ", {rate:.*}/s", usize::from(rate < 100.0));
     }

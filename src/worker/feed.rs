@@ -39,7 +39,7 @@ pub enum Error<E> {
 
 impl Feed<'_> {
     async fn move_cursor(&self, action: CursorAction) -> Result<Cursor, api::Error> {
-        api::insist(self.patience, async || self.client.move_cursor(self.source, self.epoch, action).await).await
+        api::insist(self.patience, || self.client.move_cursor(self.source, self.epoch, action)).await
     }
 
     /// Becomes the source's only writer.
@@ -110,10 +110,7 @@ impl Feed<'_> {
             }
             if count > 0 {
                 let batch = batch.freeze();
-                api::insist(self.patience, async || {
-                    self.client.put(self.source, self.epoch, first, batch.clone()).await
-                })
-                .await?;
+                api::insist(self.patience, || self.client.put(self.source, self.epoch, first, batch.clone())).await?;
                 first += count;
             }
             if let Some(end) = next {

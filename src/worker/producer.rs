@@ -90,7 +90,7 @@ impl Worker {
                 continue;
             }
             let backoff = async {
-                let delay = api::insist(None, async || self.options.client.report_failure(&failure).await).await?;
+                let delay = api::insist(None, || self.options.client.report_failure(&failure)).await?;
                 sleep(delay).await;
                 Ok(())
             };

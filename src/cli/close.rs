@@ -1,0 +1,21 @@
+//! `prodcon close`
+
+use std::process::ExitCode;
+
+use super::{output, site};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The standing queue's name
+    name: String,
+    #[command(flatten)]
+    site: site::Args,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        self.site.with_client(&self.name, async |client| site::insist(|| client.close()).await).await?;
+        output::print(format_args!("{} is closed, and ends when its last item is done", self.name))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,42 @@
+//! `prodcon dashboard`
+
+use std::net::Ipv4Addr;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+
+use super::{output, replica, site};
+use crate::dashboard;
+
+const USUAL_PORT: u16 = 7480;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The port on 127.0.0.1 [default: 7480, or any if that is taken]
+    #[arg(short, long)]
+    port: Option<u16>,
+    #[command(flatten)]
+    site: site::Args,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let site = self.site.site().await?;
+        site.list().await.context("cannot list the jobs")?;
+        let listener = listen(self.port).await?;
+        output::print(format_args!("the dashboard is at http://{}/", listener.local_addr()?))?;
+        tokio::select! {
+            result = dashboard::serve(listener, site.clone()) => result?,
+            () = replica::asked_to_stop()? => {}
+        }
+        site.close().await;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub async fn listen(port: Option<u16>) -> anyhow::Result<TcpListener> {
+    let ports = port.map_or(vec![USUAL_PORT, 0], |port| vec![port]);
+    let addresses: Vec<std::net::SocketAddr> = ports.iter().map(|port| (Ipv4Addr::LOCALHOST, *port).into()).collect();
+    TcpListener::bind(&addresses[..]).await.with_context(|| format!("cannot listen on port {}", ports[0]))
+}

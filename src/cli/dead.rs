@@ -1,0 +1,97 @@
+//! `prodcon dead`
+
+use std::process::ExitCode;
+
+use super::output::{self, Format};
+use super::site;
+use crate::api::{Client, DeadEntry, DeadSelection, Payload};
+use crate::job::ledger::DeadAction;
+use crate::view::text::inert;
+
+const ITEM_WIDTH: usize = 200;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The job's name
+    name: String,
+    action: Action,
+    /// Only these items [default: all]
+    ids: Vec<u64>,
+    /// With json, `list` prints an array that has each item whole
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+    #[command(flatten)]
+    site: site::Args,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Action {
+    /// Show them, with the exit code and the tail of standard error
+    List,
+    /// Put them back with fresh retries, and reopen the job if it has failed
+    Retry,
+    /// Delete them for good
+    Drop,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let act = async |client: &Client| match self.action {
+            Action::List => self.list(client).await,
+            Action::Retry => self.settle(client, DeadAction::Retry, "retried").await,
+            Action::Drop => self.settle(client, DeadAction::Drop, "dropped").await,
+        };
+        self.site.with_client(&self.name, act).await?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Prints page by page, so that memory does not grow with the dead items.
+    async fn list(&self, client: &Client) -> anyhow::Result<()> {
+        let (mut after, mut listed) = (0, 0);
+        while let page = site::insist(|| client.dead(after)).await?
+            && let Some(last) = page.last()
+        {
+            after = last.id;
+            for entry in page.iter().filter(|entry| self.ids.is_empty() || self.ids.contains(&entry.id)) {
+                match self.output {
+                    Format::Text => output::print(describe(entry))?,
+                    Format::Json => output::print(format_args!(
+                        "{}{}",
+                        if listed == 0 { '[' } else { ',' },
+                        serde_json::to_string(entry)?
+                    ))?,
+                }
+                listed += 1;
+            }
+        }
+        match (self.output, listed) {
+            (Format::Text, 0) => eprintln!("no dead items"),
+            (Format::Text, _) => {}
+            (Format::Json, 0) => output::print("[]")?,
+            (Format::Json, _) => output::print("]")?,
+        }
+        Ok(())
+    }
+
+    async fn settle(&self, client: &Client, action: DeadAction, verb: &str) -> anyhow::Result<()> {
+        let selection = DeadSelection { ids: Some(self.ids.clone()).filter(|ids| !ids.is_empty()) };
+        let count = site::insist(|| client.settle_dead(action, &selection)).await?;
+        match self.output {
+            Format::Text => Ok(output::print(format_args!("{count} dead items {verb}"))?),
+            Format::Json => output::print_json(&serde_json::json!({verb: count})),
+        }
+    }
+}
+
+fn describe(entry: &DeadEntry) -> String {
+    let item = match &entry.payload {
+        Payload::Text(text) => inert(text),
+        Payload::Base64(text) => format!("(base 64) {text}"),
+    };
+    let cut = if item.chars().count() > ITEM_WIDTH { "... (-o json has it whole)" } else { "" };
+    let reason = inert(&entry.failure.reason);
+    let mut text =
+        format!("item {}: {item:.ITEM_WIDTH$}{cut}\n  {reason}; failed attempts: {}", entry.id, entry.attempts);
+    text.extend(entry.failure.stderr.lines().map(|line| format!("\n  | {}", inert(line))));
+    text
+}

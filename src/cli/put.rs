@@ -1,0 +1,114 @@
+//! `prodcon put`
+
+use std::cell::Cell;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::io::AsyncRead;
+use tokio_util::codec::FramedRead;
+
+use super::output::{self, Format};
+use super::{replica, site};
+use crate::api::Client;
+use crate::api::items::{Delimiter, Splitter};
+use crate::worker::feed::Feed;
+
+const READ_BYTES: usize = 256 * 1024;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "If it is interrupted, run it again: with the same FILE, or for standard input with the --id that \
+    it printed. It then skips the items that are stored. Once it has finished, running it again puts them all again."
+)]
+pub struct Args {
+    /// The standing queue's name
+    name: String,
+    /// The items, one per line [default: standard input]
+    file: Option<PathBuf>,
+    /// Items end with NUL, as find -print0 writes them
+    #[arg(short = '0', long)]
+    null: bool,
+    /// Names this put, so that it can be resumed [default: the file's path]
+    #[arg(long)]
+    id: Option<String>,
+    /// With json, prints {"stored": N}
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+    #[command(flatten)]
+    site: site::Args,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let cannot_read = || format!("cannot read {}", self.file.as_deref().unwrap_or("-".as_ref()).display());
+        let input = super::open_input(self.file.as_deref()).with_context(cannot_read)?;
+        anyhow::ensure!(!input.metadata()?.is_dir(), "{}: it is a folder", cannot_read());
+        // A pipe's path, such as /dev/fd/63, says nothing of what comes through it.
+        let path =
+            self.file.as_ref().filter(|path| *path != "-" && path.is_file()).map(std::fs::canonicalize).transpose()?;
+        let (id, how_to_resume) = match (&self.id, path) {
+            (Some(id), _) => (id.clone(), "run the same command again".to_owned()),
+            (None, Some(path)) => {
+                (format!("{:?} {path:?}", nix::unistd::gethostname()?), "run the same command again".to_owned())
+            }
+            (None, None) => {
+                let id = format!("{:012x}", rand::random::<u64>() >> 16);
+                (id.clone(), format!("give it the same input again, with --id {id}"))
+            }
+        };
+
+        let (stored, input) = (Cell::new(0), tokio::fs::File::from_std(input));
+        let put = async |client: &Client| {
+            let interrupted = replica::asked_to_stop()?;
+            tokio::select! {
+                result = self.put(client, &id, input, &stored) => result,
+                () = show_progress(&stored, &how_to_resume) => Ok(()),
+                () = interrupted => Err(anyhow::anyhow!("interrupted")),
+            }
+        };
+        self.site.with_client(&self.name, put).await.map_err(|error| match stored.get() {
+            0 => error,
+            stored => anyhow::anyhow!(
+                "{error:#}\nAt least {stored} items are stored. To go on without repeats, {how_to_resume}."
+            ),
+        })?;
+        match self.output {
+            Format::Text => output::print(format_args!("{} items stored in {}", stored.get(), self.name))?,
+            Format::Json => output::print_json(&serde_json::json!({"stored": stored.get()}))?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn put(&self, client: &Client, id: &str, input: impl AsyncRead, stored: &Cell<u64>) -> anyhow::Result<()> {
+        // A header takes only some characters, and an id may have any.
+        let source = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(id.as_bytes()));
+        let feed = Feed { client, source: Some(&source), epoch: rand::random(), patience: site::PATIENCE };
+        let cursor = feed.take().await?;
+        if let count @ 1.. = cursor.last().count {
+            eprintln!("resuming: an earlier run stored {count} items");
+        }
+        let splitter = Splitter::new(if self.null { Delimiter::Nul } else { Delimiter::Line });
+        feed.resume(cursor, FramedRead::with_capacity(input, splitter, READ_BYTES), |count| stored.set(count)).await?;
+        Ok(feed.finish().await?)
+    }
+}
+
+/// Never ends. A put that is over within a second says nothing.
+async fn show_progress(stored: &Cell<u64>, how_to_resume: &str) {
+    tokio::time::sleep(PROGRESS_INTERVAL).await;
+    eprintln!("if this is interrupted, {how_to_resume}");
+    let (terminal, mut shown) = (std::io::stderr().is_terminal(), None);
+    loop {
+        let count = stored.get();
+        match shown.replace(count) {
+            Some(before) if before == count => {}
+            _ if terminal => eprint!("{count} items stored\r"),
+            _ => eprintln!("{count} items stored"),
+        }
+        tokio::time::sleep(if terminal { PROGRESS_INTERVAL / 4 } else { PROGRESS_INTERVAL * 5 }).await;
+    }
+}

@@ -1,0 +1,88 @@
+//! The options that say where a job is, as kubectl has them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use super::connect;
+use crate::api::{self, Client};
+use crate::remote::{Cluster, Direct, Site};
+
+/// How long a command keeps trying while no sidecar answers.
+pub const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
+
+#[derive(clap::Args)]
+#[group(id = "kubernetes")]
+#[command(next_help_heading = "Kubernetes")]
+pub struct Kubernetes {
+    /// The job's namespace [default: that of the context]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The kubeconfig's context to use
+    #[arg(long)]
+    context: Option<String>,
+    /// The kubeconfig to use [default: KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+impl Kubernetes {
+    pub async fn cluster(&self) -> anyhow::Result<Cluster> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let config = async {
+            anyhow::Ok(match (&self.kubeconfig, &self.context) {
+                (Some(file), _) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
+                (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
+                (None, None) => kube::Config::infer().await?,
+            })
+        };
+        let mut config = config.await.map_err(|error| {
+            anyhow::anyhow!("no cluster to talk to; give --kubeconfig or --context, or --zookeeper for a job of `prodcon run`: {error}")
+        })?;
+        // Somebody is waiting, and would rather hear of a busy server than sit through 15 retries.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        Ok(Cluster::new(config.try_into().context("cannot use the kubeconfig")?, &namespace))
+    }
+
+    fn is_chosen(&self) -> bool {
+        self.namespace.is_some() || self.context.is_some() || self.kubeconfig.is_some()
+    }
+}
+
+#[derive(clap::Args)]
+#[group(id = "site")]
+pub struct Args {
+    #[command(flatten)]
+    kubernetes: Kubernetes,
+    #[command(flatten)]
+    connect: connect::Args,
+}
+
+impl Args {
+    /// `--zookeeper` means the jobs of `prodcon run`. A Kubernetes option wins, since the other may be a stray variable.
+    pub async fn site(&self) -> anyhow::Result<Site> {
+        if self.connect.zookeeper.is_some() && !self.kubernetes.is_chosen() {
+            return Ok(Site::Direct(Direct::new(self.connect.config()?)));
+        }
+        Ok(Site::Cluster(self.kubernetes.cluster().await?))
+    }
+
+    pub async fn with_client<T>(
+        &self,
+        name: &str,
+        calls: impl AsyncFnOnce(&Client) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let site = self.site().await?;
+        let result = site.with_client(name, calls).await;
+        site.close().await;
+        result?
+    }
+}
+
+pub async fn insist<T, F: Future<Output = Result<T, api::Error>>>(call: impl Fn() -> F) -> anyhow::Result<T> {
+    Ok(api::insist(PATIENCE, call).await?)
+}

@@ -1,0 +1,77 @@
+//! `prodcon status`
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::output::{self, Format};
+use super::site;
+use crate::crd::Phase;
+use crate::remote::{self, Observer};
+use crate::view::JobView;
+use crate::view::text::Report;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
+
+#[derive(clap::Args)]
+#[command(after_help = "With --watch, it ends when the job does, and exits 1 if the job has failed.")]
+pub struct Args {
+    /// The job's name
+    name: String,
+    /// Show it again every second
+    #[arg(short, long)]
+    watch: bool,
+    /// With json, one object per look
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+    #[command(flatten)]
+    site: site::Args,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let site = self.site.site().await?;
+        let mut observer = site.observe(&self.name);
+        let result = if self.watch { self.watch(&mut observer).await } else { self.once(&mut observer).await };
+        site.close().await;
+        result
+    }
+
+    async fn once(&self, observer: &mut Observer) -> anyhow::Result<ExitCode> {
+        let mut view = observer.look().await?;
+        // A rate takes two looks.
+        if view.live.is_some() && matches!(view.phase, Phase::Running | Phase::Draining) {
+            tokio::time::sleep(INTERVAL / 2).await;
+            view = observer.look().await.unwrap_or(view);
+        }
+        self.show(&view, "")?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn watch(&self, observer: &mut Observer) -> anyhow::Result<ExitCode> {
+        let terminal = std::io::stdout().is_terminal();
+        let mut view = observer.look().await?;
+        loop {
+            self.show(&view, if terminal { CLEAR_SCREEN } else { "" })?;
+            if view.phase.is_finished() {
+                return Ok(if view.phase == Phase::Failed { ExitCode::FAILURE } else { ExitCode::SUCCESS });
+            }
+            view = loop {
+                tokio::time::sleep(INTERVAL).await;
+                match observer.look().await {
+                    Ok(view) => break view,
+                    Err(remote::Error::NotFound { .. }) => anyhow::bail!("the job is gone"),
+                    Err(error) => eprintln!("cannot see the job, and will keep trying: {error}"),
+                }
+            };
+        }
+    }
+
+    fn show(&self, view: &JobView, before: &str) -> anyhow::Result<()> {
+        match self.output {
+            Format::Text => Ok(output::print(format_args!("{before}{}", Report(view)))?),
+            Format::Json => output::print_json(view),
+        }
+    }
+}

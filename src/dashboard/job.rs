@@ -1,0 +1,177 @@
+//! One job, drawn as producers, buffer and consumers, above what coordinates them.
+
+use maud::{Markup, html};
+
+use super::history::{History, What};
+use super::{page, plot};
+use crate::crd::Phase;
+use crate::job::{PermitsView, Role, Snapshot};
+use crate::view::text::{self, inert};
+use crate::view::{JobView, PodRow, PodState};
+
+/// With a larger capacity, each cell stands for several items.
+const MAX_CELLS: u64 = 100;
+const MAX_SLOTS: usize = 64;
+
+pub fn draw(view: &JobView, history: &History, now: u64) -> Markup {
+    let counts = view.counts;
+    let figures = [
+        ("produced", counts.produced),
+        ("buffered", counts.buffered),
+        ("in flight", counts.in_flight),
+        ("consumed", counts.consumed),
+        ("redelivered", counts.redelivered),
+        ("dead", counts.dead),
+        ("dropped", counts.dropped),
+    ];
+    html! {
+        header {
+            h1 { (view.name) } (page::phase(view.phase))
+            @if let Some(owner) = &view.owner { span #owner .quiet { (inert(owner)) } }
+        }
+        p #message .message.bad[view.phase == Phase::Failed] { (inert(&view.message)) }
+        (page::progress(view))
+        p.quiet { (text::progress_in_words(view)) }
+        dl.figures {
+            @for (name, count) in figures { .card { dt { (name) } dd id=(name.replace(' ', "-")) .bad[name == "dead" && count > 0] { (count) } } }
+        }
+        .flow {
+            (pods(view, Role::Producer, "Producers"))
+            section.card #buffer { h2 { "Buffer" } (view.live.as_ref().map_or_else(unknown, buffer)) }
+            (pods(view, Role::Consumer, "Consumers"))
+        }
+        @if let Some(job) = &view.live {
+            .thirds {
+                section.card #barrier { h2 { "Barrier" } (barrier(view, job)) }
+                section.card #mutex { h2 { "Mutex" } (mutex(view, job)) }
+                section.card #permits { h2 { "Permits" } (permits(view, job.permits.as_ref())) }
+            }
+        }
+        .halves {
+            section.card { h2 { "Throughput" } (plot::draw(history, now)) }
+            section.card #timeline { h2 { "Timeline" } (timeline(history, now)) }
+        }
+    }
+}
+
+fn unknown() -> Markup {
+    html! { p.quiet { "No pod is running that could tell." } }
+}
+
+/// A pod's name without that of its job.
+fn short(view: &JobView, pod: &str) -> String {
+    inert(pod.strip_prefix(&view.name).and_then(|rest| rest.strip_prefix('-')).unwrap_or(pod))
+}
+
+fn pods(view: &JobView, role: Role, title: &str) -> Markup {
+    let rows: Vec<&PodRow> = view.pods.iter().filter(|pod| pod.seat.role == role).collect();
+    let standing = role == Role::Producer && view.live.as_ref().is_some_and(|job| job.settings.producers.is_none());
+    html! {
+        section.card id={ (role) "s" } {
+            h2 { (title) " " span.quiet { (rows.len()) } }
+            @if standing { p.quiet { "A standing queue, fed by " code { "prodcon put" } "." } }
+            ul.pods {
+                @for pod in rows {
+                    li.pod.(tone(pod.state)) title=(inert(&pod.name)) {
+                        strong { (short(view, &pod.name)) }
+                        span { (pod.state) @if let Some(reason) = &pod.reason { ": " (inert(reason)) } }
+                        @if pod.items + pod.in_flight > 0 {
+                            span.quiet { (pod.items) " items" @if pod.in_flight > 0 { ", " (pod.in_flight) " in work" } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn tone(state: PodState) -> &'static str {
+    match state {
+        PodState::Working => "busy",
+        PodState::Finished => "good",
+        PodState::Lost => "bad",
+        PodState::Missing | PodState::Leaving => "absent",
+        PodState::AtBarrier | PodState::WaitingForPermit | PodState::WaitingForItems | PodState::WaitingForRoom => {
+            "wait"
+        }
+    }
+}
+
+fn buffer(job: &Snapshot) -> Markup {
+    let (capacity, depth) = (job.settings.capacity.max(1), job.counts.buffered + job.counts.in_flight);
+    let cells = capacity.min(MAX_CELLS);
+    let cells_for = |items: u64| (items * cells).div_ceil(capacity);
+    html! {
+        .cells.few[cells <= 20] {
+            @for cell in 0..cells { i.busy[cell < cells_for(job.counts.in_flight)].full[cell < cells_for(depth)] {} }
+        }
+        p { strong { (depth) } " of " (capacity) " slots" }
+        p.quiet { span.key.buffered { "buffered" } span.key.working { "in flight" } }
+    }
+}
+
+fn chips<'a>(view: &JobView, tone: &str, pods: impl IntoIterator<Item = &'a String>) -> Markup {
+    html! { @for pod in pods { span.chip.(tone) { (short(view, pod)) } " " } }
+}
+
+fn barrier(view: &JobView, job: &Snapshot) -> Markup {
+    let missing = view.pods.iter().filter(|pod| !job.arrived.contains(&pod.seat)).map(|pod| &pod.name);
+    let needed = job.settings.gang.producers + job.settings.gang.consumers;
+    html! {
+        @if job.barrier_open {
+            p { span.pill.good { "open" } " Later pods join at once." }
+        } @else {
+            p { span.pill.wait { "shut" } " " (job.arrived.len()) " of " (needed) " have arrived." }
+            p { "Missing: " (chips(view, "absent", missing)) }
+        }
+    }
+}
+
+fn mutex(view: &JobView, job: &Snapshot) -> Markup {
+    html! {
+        @if let Some((holder, waiters)) = job.mutex.split_first() {
+            p { "Held by " (chips(view, "busy", [holder])) }
+            @if !waiters.is_empty() { p { "In line: " (chips(view, "wait", waiters)) } }
+        } @else {
+            p { span.pill.good { "free" } " A commit holds it for about a millisecond." }
+        }
+    }
+}
+
+fn permits(view: &JobView, permits: Option<&PermitsView>) -> Markup {
+    let Some(PermitsView { limit, holders, waiters }) = permits else { return html! { p.quiet { "No limit." } } };
+    html! {
+        .cells.few {
+            @for slot in 0..(*limit as usize).max(holders.len()).min(MAX_SLOTS) {
+                i.busy[slot < holders.len()] title=[holders.get(slot).map(|pod| inert(pod))] {}
+            }
+        }
+        p { strong { (holders.len()) } " of " (limit) " held" }
+        @if !waiters.is_empty() { p { "In line: " (chips(view, "wait", waiters)) } }
+    }
+}
+
+fn timeline(history: &History, now: u64) -> Markup {
+    html! {
+        @if history.events.is_empty() { p.quiet { "Session losses, failures and redeliveries appear here." } }
+        ol.events {
+            @for event in history.events.iter().rev() {
+                li.(event.what.tone()) {
+                    span.quiet { (ago(now.saturating_sub(event.at) / 1000)) }
+                    @match &event.what {
+                        What::Notice { pod, message, .. } => span { strong { (inert(pod)) } " " (inert(message)) },
+                        What::Redelivered(count) => span { "items redelivered: " (count) },
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn ago(seconds: u64) -> String {
+    match seconds {
+        ..120 => format!("{seconds}s ago"),
+        120..7200 => format!("{}m ago", seconds / 60),
+        _ => format!("{}h ago", seconds / 3600),
+    }
+}

@@ -1,0 +1,203 @@
+//! The jobs of one namespace, reached with the user's own rights there: a port forward to a sidecar.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::runtime::wait::await_condition;
+use kube::{Api, ResourceExt};
+use rand::seq::IteratorRandom;
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::{Error, Result};
+use crate::api::{self, Client};
+use crate::crd::{self, JOB_LABEL, ProducerConsumer};
+use crate::operator::gateway_pod;
+use crate::view::{JobView, KnownPod};
+
+/// The sidecar that was picked may be frozen.
+const SNAPSHOT_LIMIT: Duration = Duration::from_secs(3);
+const GATEWAY_START_LIMIT: Duration = Duration::from_secs(120);
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub jobs: Api<ProducerConsumer>,
+    pub pods: Api<Pod>,
+    namespace: String,
+}
+
+impl Cluster {
+    pub fn new(client: kube::Client, namespace: &str) -> Self {
+        let jobs = Api::namespaced(client.clone(), namespace);
+        Self { jobs, pods: Api::namespaced(client, namespace), namespace: namespace.into() }
+    }
+
+    pub async fn job(&self, name: &str) -> Result<ProducerConsumer> {
+        let place = || {
+            format!(
+                "in the namespace {}; `kubectl get prodcon -A` lists all, and -n chooses a namespace",
+                self.namespace
+            )
+        };
+        // Only such a name is safe in the request's path.
+        let is_name =
+            !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
+        let found = if is_name { self.jobs.get_opt(name).await? } else { None };
+        found.ok_or_else(|| Error::NotFound { name: name.into(), place: place() })
+    }
+
+    /// The pods that this very job owns, whatever labels others wear.
+    pub async fn pods_of(&self, job: &ProducerConsumer) -> Result<Vec<Pod>> {
+        let mut pods =
+            self.pods.list(&ListParams::default().labels(&format!("{JOB_LABEL}={}", job.name_any()))).await?.items;
+        pods.retain(|pod| pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref()));
+        Ok(pods)
+    }
+
+    pub(super) async fn list(&self) -> Result<Vec<JobView>> {
+        let view = |job: ProducerConsumer| JobView::new(&job.name_any(), job.spec.owner(), job.status, None, &[]);
+        match self.jobs.list(&ListParams::default()).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Err(Error::NotInstalled),
+            jobs => Ok(jobs?.into_iter().map(view).collect()),
+        }
+    }
+
+    pub(super) async fn look(&self, name: &str, kept: &mut Option<(String, Client)>) -> Result<JobView> {
+        let job = self.job(name).await?;
+        let (pods, uid) = (self.pods_of(&job).await?, job.uid().unwrap_or_default());
+        kept.take_if(|(kept_uid, _)| *kept_uid != uid);
+        let mut live = None;
+        if pods.iter().any(is_serving) {
+            let (_, client) = kept.get_or_insert_with(|| (uid, self.client(&job, None)));
+            // The kept connection may lead to a pod that has just gone.
+            let snapshot =
+                timeout(SNAPSHOT_LIMIT, api::insist(Some(Duration::from_millis(1)), || client.snapshot())).await;
+            live = snapshot.ok().and_then(std::result::Result::ok);
+        }
+        let known: Vec<KnownPod> = pods.iter().filter_map(known).collect();
+        Ok(JobView::new(name, job.spec.owner(), job.status, live, &known))
+    }
+
+    pub(super) async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {
+        let job = self.job(name).await?;
+        let gateway = Arc::new(Mutex::new(None));
+        // Dialling once now turns a lack of rights into a quick, plain error.
+        let result = match self.dial(&job, Some(&gateway)).await {
+            Ok(_) => Ok(calls(&self.client(&job, Some(Arc::clone(&gateway)))).await),
+            Err(error) => Err(error),
+        };
+        if let Some(pod) = gateway.lock().await.take() {
+            // If this fails, the gateway still exits when idle, and goes with its job.
+            let _ = self.pods.delete(&pod, &DeleteParams::default()).await;
+        }
+        result
+    }
+
+    /// A client of one particular pod's sidecar.
+    pub fn client_of(&self, pod: String) -> Client {
+        let cluster = self.clone();
+        Client::new(move || {
+            let (cluster, pod) = (cluster.clone(), pod.clone());
+            async move { cluster.forward(&pod).await }
+        })
+    }
+
+    fn client(&self, job: &ProducerConsumer, gateway: Option<Arc<Mutex<Option<String>>>>) -> Client {
+        let (cluster, job) = (self.clone(), job.clone());
+        Client::new(move || {
+            let (cluster, job, gateway) = (cluster.clone(), job.clone(), gateway.clone());
+            async move { cluster.dial(&job, gateway.as_deref()).await }
+        })
+    }
+
+    /// Connects to any of the job's sidecars. With `gateway`, it starts one if there is none, and notes its name there.
+    async fn dial(
+        &self,
+        job: &ProducerConsumer,
+        gateway: Option<&Mutex<Option<String>>>,
+    ) -> Result<impl api::Stream + use<>> {
+        let mut ours = match gateway {
+            Some(gateway) => Some(gateway.lock().await),
+            None => None,
+        };
+        // Somebody else's gateway may be deleted at any moment.
+        let usable =
+            |pod: &&Pod| crd::seat_of(pod).is_some() || ours.as_ref().is_some_and(|ours| **ours == pod.metadata.name);
+        let pods = self.pods_of(job).await?;
+        let pod = pods
+            .iter()
+            .filter(usable)
+            .filter(|pod| is_serving(pod))
+            .choose(&mut rand::rng())
+            .map(ResourceExt::name_any);
+        match (pod, &mut ours) {
+            (Some(pod), _) => self.forward(&pod).await,
+            (None, Some(ours)) => self.forward(&self.start_gateway(job, ours).await?).await,
+            (None, None) => Err(Error::NoPod),
+        }
+    }
+
+    async fn forward(&self, pod: &str) -> Result<impl api::Stream + use<>> {
+        self.pods.portforward(pod, &[api::PORT]).await?.take_stream(api::PORT).ok_or(Error::NoPod)
+    }
+
+    async fn start_gateway(&self, job: &ProducerConsumer, ours: &mut Option<String>) -> Result<String> {
+        if let Some(ended) = ours.take() {
+            let _ = self.pods.delete(&ended, &DeleteParams::default()).await;
+        }
+        let (name, uid) = (job.name_any(), job.uid());
+        // A job that was applied a moment ago is about to start.
+        let started = await_condition(self.jobs.clone(), &name, |job: Option<&ProducerConsumer>| {
+            job.is_none_or(|job| gateway_pod(job).is_some())
+        });
+        let job = timeout(GATEWAY_START_LIMIT / 4, started).await.ok().and_then(|job| job.ok().flatten());
+        let pod = job.filter(|job| job.uid() == uid).as_ref().and_then(gateway_pod).ok_or(Error::NotStarted(name))?;
+        let name = ours.insert(self.pods.create(&PostParams::default(), &pod).await?.name_any()).clone();
+        let _ = timeout(
+            GATEWAY_START_LIMIT,
+            await_condition(self.pods.clone(), &name, |pod: Option<&Pod>| pod.is_none_or(is_serving)),
+        )
+        .await;
+        let pod = self.pods.get(&name).await?;
+        if is_serving(&pod) {
+            Ok(name)
+        } else {
+            Err(Error::Gateway { pod: name, reason: trouble(&pod).unwrap_or("it is not running".into()) })
+        }
+    }
+}
+
+fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    pod.status
+        .iter()
+        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
+        .flatten()
+}
+
+/// Whether its sidecar runs and is not about to stop.
+pub fn is_serving(pod: &Pod) -> bool {
+    let runs = |container: &ContainerStatus| {
+        container.name == "sidecar" && container.state.as_ref().is_some_and(|state| state.running.is_some())
+    };
+    pod.metadata.deletion_timestamp.is_none() && containers(pod).any(runs)
+}
+
+fn trouble(pod: &Pod) -> Option<String> {
+    let waiting = containers(pod).find_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone());
+    let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    waiting.or_else(|| {
+        conditions.filter(|condition| condition.type_ == "PodScheduled").find_map(|condition| condition.reason.clone())
+    })
+}
+
+fn known(pod: &Pod) -> Option<KnownPod> {
+    Some(KnownPod {
+        name: pod.name_any(),
+        seat: crd::seat_of(pod)?,
+        terminating: pod.metadata.deletion_timestamp.is_some(),
+        completed: pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Succeeded")),
+        reason: trouble(pod),
+    })
+}

@@ -1,0 +1,96 @@
+//! Reaches a job from outside: through the Kubernetes API, or straight through ZooKeeper for a local run.
+//!
+//! Either way the commands end up as calls to a sidecar, so each is written once.
+
+mod cluster;
+mod direct;
+
+use std::time::Instant;
+
+use crate::api::Client;
+use crate::view::{JobView, Meter};
+use crate::{job, recipes};
+pub use cluster::{Cluster, is_serving};
+pub use direct::Direct;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no job {name:?} {place}")]
+    NotFound { name: String, place: String },
+    #[error("the job has not started yet; `kubectl describe prodcon {0}` says what it waits for")]
+    NotStarted(String),
+    #[error("none of the job's pods is running")]
+    NoPod,
+    #[error("the gateway pod {pod} did not start: {reason}")]
+    Gateway { pod: String, reason: String },
+    #[error("this cluster has no ProducerConsumer resource; install prodcon there, or choose another with --context")]
+    NotInstalled,
+    #[error(transparent)]
+    Kubernetes(#[from] kube::Error),
+    #[error(transparent)]
+    Job(#[from] job::Error),
+    #[error(transparent)]
+    Recipe(#[from] recipes::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Where jobs are: a namespace of a cluster, or a ZooKeeper that local runs use.
+#[derive(Clone)]
+pub enum Site {
+    Cluster(Cluster),
+    Direct(Direct),
+}
+
+impl Site {
+    /// Each job, with no more detail than one listing gives.
+    pub async fn list(&self) -> Result<Vec<JobView>> {
+        match self {
+            Self::Cluster(cluster) => cluster.list().await,
+            Self::Direct(direct) => direct.list().await,
+        }
+    }
+
+    /// Gives `calls` a client of one of the job's sidecars, and starts a gateway for it if none runs.
+    pub async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {
+        match self {
+            Self::Cluster(cluster) => cluster.with_client(name, calls).await,
+            Self::Direct(direct) => direct.with_client(name, calls).await,
+        }
+    }
+
+    pub fn observe(&self, name: &str) -> Observer {
+        Observer { site: self.clone(), name: name.to_owned(), sidecar: None, meter: Meter::default() }
+    }
+
+    pub async fn close(&self) {
+        if let Self::Direct(direct) = self {
+            direct.close().await;
+        }
+    }
+}
+
+/// Looks at one job again and again. It creates and changes nothing.
+pub struct Observer {
+    site: Site,
+    name: String,
+    /// The job's UID, and the connection that is kept from look to look.
+    sidecar: Option<(String, Client)>,
+    meter: Meter,
+}
+
+impl Observer {
+    pub async fn look(&mut self) -> Result<JobView> {
+        let mut view = match &self.site {
+            Site::Cluster(cluster) => cluster.look(&self.name, &mut self.sidecar).await?,
+            Site::Direct(direct) => direct.look(&self.name).await?,
+        };
+        // The resource's counts lag, and a rate across the two sources would be wrong.
+        if view.live.is_some() {
+            self.meter.measure(&mut view, Instant::now());
+        }
+        Ok(view)
+    }
+}
