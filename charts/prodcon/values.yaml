@@ -73,7 +73,7 @@ zookeeper:
     requests: {cpu: 100m, memory: 512Mi}
     limits: {memory: 1536Mi}
   storage:
-    # Four snapshots of the data, and about 1.5Gi of logs.
+    # Four snapshots of the data, and about 1Gi of logs.
     size: 8Gi
     # Empty is the cluster's default.
     className: ""

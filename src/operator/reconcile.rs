@@ -188,14 +188,13 @@ impl Pass<'_> {
     }
 
     async fn write_status(&self, status: &Status) -> Result<(), Error> {
-        // The UID keeps this status off a new job of the same name.
-        let patch = Patch::Apply(json!({
-            "apiVersion": ProducerConsumer::api_version(&()),
-            "kind": ProducerConsumer::kind(&()),
-            "metadata": {"name": self.job.name_any(), "uid": self.job.uid()},
-            "status": status,
-        }));
-        let params = PatchParams::apply("prodcon").force();
+        // The test keeps this status off a new job of the same name. A UID in any other kind of patch is ignored.
+        let steps = json!([
+            {"op": "test", "path": "/metadata/uid", "value": self.job.uid()},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let patch = Patch::<()>::Json(serde_json::from_value(steps).map_err(kube::Error::SerdeError)?);
+        let params = PatchParams { field_manager: Some("prodcon".into()), ..PatchParams::default() };
         self.api::<ProducerConsumer>().patch_status(&self.job.name_any(), &params, &patch).await?;
         self.scope.operator.metrics.status_writes.inc();
         Ok(())

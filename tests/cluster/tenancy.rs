@@ -54,7 +54,6 @@ fn strangers_can_neither_read_nor_change_a_job_whose_data_goes_with_it() {
         job.logs("producer", "main");
     }
     let uid = jobs[0].resource()["metadata"]["uid"].as_str().unwrap().to_owned();
-    assert_sealed(&owner, &uid, &stranger);
 
     let login = owner.login();
     let password = login.split_once(':').unwrap().1;
@@ -62,6 +61,7 @@ fn strangers_can_neither_read_nor_change_a_job_whose_data_goes_with_it() {
     let shown =
         owner.kubectl("get prodcon,pods,events -o yaml").ok() + &jobs[0].logs("producer", "sidecar") + &operator_log;
     assert!(!shown.contains(password));
+    assert_sealed(&owner, &uid, &stranger);
 
     owner.kubectl("delete prodcon job").ok();
     let tree = || zk_cli(&owner, Some(&login), &[format!("ls -R /prodcon/{}", owner.name)]);

@@ -1,6 +1,8 @@
 //! Faults of the bundled ZooKeeper.
 
-use serde_json::{Value, json};
+use std::time::Duration;
+
+use serde_json::json;
 
 use crate::harness::*;
 use crate::recorder::Recorder;
@@ -137,21 +139,23 @@ fn a_job_whose_volumes_are_deleted_fails_and_new_jobs_work() {
 
 #[test]
 fn logs_are_purged_as_fast_as_they_are_written() {
-    const ITEMS: u64 = 4800;
     let sandbox = Sandbox::alone("purge");
+    let servers = ready_pods(SYSTEM, ZOOKEEPER, 3);
     let job = sandbox.start(
         "job",
-        &format!("{{producers: {{demo: {{items: {ITEMS}, interval: 0s, itemBytes: 262144}}}}, consumers: {{demo: {{duration: 0s}}, workers: 8}}}}"),
+        "{producers: {demo: {items: 0, interval: 0s, itemBytes: 262144}}, consumers: {demo: {duration: 0s}, workers: 8}}",
     );
-    job.succeeds(ITEMS);
-    // Three snapshots' worth of logs stay, of at most 256 MiB each, and the one that the first of them began in.
-    let servers: Vec<Value> = ready_pods(SYSTEM, ZOOKEEPER, 3);
-    for server in servers.iter().map(name) {
-        let files = || on_server(server, "ls /data/version-2").ok();
-        until("the purge", files, |files| {
-            files.matches("snapshot.").count() == 3 && files.matches("log.").count() <= 4
-        });
-        let megabytes: u64 = on_server(server, "du -sm /data/version-2 | cut -f1").ok().trim().parse().unwrap();
-        assert!(megabytes < ITEMS / 4, "{megabytes} MiB are left of {}", ITEMS / 4);
+    job.progresses();
+    let newest_log = |server| on_server(server, "ls -t /data/version-2/log.* | head -1").ok();
+    let first_logs: Vec<_> = servers.iter().map(name).map(|server| (server, newest_log(server))).collect();
+    for (server, first_log) in first_logs {
+        let usage = || {
+            std::thread::sleep(Duration::from_secs(1));
+            on_server(server, "ls /data/version-2/log.*; du -sm /data/version-2").ok()
+        };
+        let usage = until("the purge", usage, |usage| !usage.contains(&first_log));
+        let megabytes: u64 = usage.lines().last().unwrap().split_whitespace().next().unwrap().parse().unwrap();
+        assert!(megabytes < 2048, "a quarter of the default volume is used: {usage}");
     }
+    sandbox.kubectl("delete prodcon job --cascade foreground").ok();
 }

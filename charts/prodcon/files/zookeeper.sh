@@ -25,7 +25,7 @@ cnxTimeout=2000
 fastleader.maxNotificationInterval=2000
 minSessionTimeout=2000
 maxSessionTimeout=600000
-snapSizeLimitInKb=262144
+snapSizeLimitInKb=131072
 preAllocSize=16384
 END
   ((SERVERS > 1)) || return 0
