@@ -10,6 +10,7 @@ mod logging;
 mod operator;
 mod output;
 mod put;
+mod recipe;
 mod replica;
 mod run;
 mod sidecar;
@@ -61,6 +62,8 @@ enum Command {
     Operator(Box<operator::Args>),
     /// Print the CustomResourceDefinition
     Crd(crd::Args),
+    #[command(flatten)]
+    Recipe(recipe::Command),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -80,6 +83,7 @@ impl Command {
             Self::Wait(args) => args.run().await,
             Self::Operator(args) => args.run().await,
             Self::Crd(args) => args.run(),
+            Self::Recipe(command) => command.run().await,
             Self::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "prodcon", &mut std::io::stdout());
                 Ok(ExitCode::SUCCESS)

@@ -68,8 +68,9 @@ impl Barrier {
         }
     }
 
-    /// Waits until the barrier is down, and gives `false` once the time is up.
+    /// Waits until the barrier is down, and gives `false` once the time is up. With no time at all, it looks once.
     pub async fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
-        Ok(within(timeout, self.wait()).await?.is_some())
+        let look = async { Ok((!self.is_set().await?).then_some(())) };
+        Ok(within(timeout, self.wait(), look).await?.is_some())
     }
 }

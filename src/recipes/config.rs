@@ -4,7 +4,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 use zookeeper_client::{self as zk, Acl, Acls, Client, Connector, SessionInfo};
 
-use super::{Error, Result, path};
+use super::{Error, Result, check_path};
 
 const MAX_OWNER_BYTES: usize = 1024;
 
@@ -113,7 +113,7 @@ impl Config {
         if self.owner.len() > MAX_OWNER_BYTES {
             return Err(Error::invalid("owner", format_args!("it is longer than {MAX_OWNER_BYTES} bytes")));
         }
-        self.chroot.as_deref().map(path::checked).transpose().map(drop)
+        self.chroot.as_deref().map_or(Ok(()), check_path)
     }
 
     fn invalid_hosts(&self) -> Error {

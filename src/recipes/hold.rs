@@ -1,19 +1,38 @@
-use zookeeper_client::EventType;
+use zookeeper_client::{self as zk, EventType};
 
-use super::Vigil;
 use super::node::OwnedNode;
+use super::{Error, Result, Transaction, Vigil};
 
-/// What every guard has: a node, a fencing token, and heartbeats that tell how long the node is sure to exist.
+/// What every guard has: a node, and heartbeats that tell how long the node is sure to exist.
 #[derive(Debug)]
 pub(super) struct Hold {
     pub node: OwnedNode,
-    pub token: i64,
     _vigil: Vigil,
 }
 
 impl Hold {
-    pub fn new(node: OwnedNode, token: i64) -> Self {
-        Self { _vigil: node.session.vigil(), node, token }
+    pub fn new(node: OwnedNode) -> Self {
+        Self { _vigil: node.session.vigil(), node }
+    }
+
+    /// Commits a caller's writes behind operations that fail once the hold is gone. The first is the witness.
+    pub async fn commit_behind(&self, fence: Transaction, writes: Transaction) -> Result<()> {
+        writes.validate_paths()?;
+        let fence_length = fence.len();
+        let committed = fence.then(writes).commit_once(&self.node.session).await;
+        let Err(Error::Rejected { index, cause }) = committed else { return committed.map(drop) };
+        Err(match index.checked_sub(fence_length) {
+            Some(index) => Error::Rejected { index, cause },
+            None if cause == zk::Error::NoNode => self.node.not_held(),
+            None => cause.into(),
+        })
+    }
+
+    /// Deletes the node, makes the recipe's own changes and commits a caller's writes, all at once.
+    pub async fn commit_and_end(&mut self, own: Transaction, writes: Transaction) -> Result<()> {
+        self.commit_behind(Transaction::new().delete(&self.node.path).then(own), writes).await?;
+        self.node.mark_gone();
+        Ok(())
     }
 
     pub fn lost(&self) -> impl Future<Output = ()> + Send + use<> {

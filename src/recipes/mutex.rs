@@ -52,7 +52,7 @@ impl Mutex {
 
     /// Waits for the lock and reads the node that it protects, with no extra round trip. `None` if it is missing.
     pub async fn acquire_and_read(&self, node: &str) -> Result<(MutexGuard, Option<Vec<u8>>)> {
-        path::checked(node)?;
+        path::check_path(node)?;
         let (guard, mut reads) = self.acquire_with(&[Read::Data(node)]).await?;
         Ok((guard, read::data(reads.pop())?.map(|(data, _)| data)))
     }
@@ -66,9 +66,9 @@ impl Mutex {
         MutexGuard::new(ticket).await.map(Some)
     }
 
-    /// Waits for the lock, and gives `None` once the time is up.
+    /// Waits for the lock, and gives `None` once the time is up. With no time at all, it tries once.
     pub async fn acquire_timeout(&self, timeout: Duration) -> Result<Option<MutexGuard>> {
-        within(timeout, self.acquire()).await
+        within(timeout, self.acquire(), self.try_acquire()).await
     }
 
     async fn acquire_with(&self, also: &[Read<'_>]) -> Result<(MutexGuard, Vec<MultiReadResult>)> {
@@ -83,6 +83,7 @@ impl Mutex {
 #[must_use = "the lock is released when the guard is dropped"]
 pub struct MutexGuard {
     hold: Hold,
+    token: i64,
     /// Of the lock node. Each commit raises it, which is how a lost reply is told from a lost request.
     /// Unknown after a commit that was cancelled or failed.
     version: Option<i32>,
@@ -91,12 +92,12 @@ pub struct MutexGuard {
 impl MutexGuard {
     async fn new(ticket: Ticket) -> Result<Self> {
         ticket.node.session.refresh_trust().await?;
-        Ok(Self { hold: Hold::new(ticket.node, ticket.zxid), version: Some(0) })
+        Ok(Self { hold: Hold::new(ticket.node), token: ticket.zxid, version: Some(0) })
     }
 
     /// A fencing token. Send it with each request to a resource that refuses tokens below the highest it has seen.
     pub fn token(&self) -> i64 {
-        self.hold.token
+        self.token
     }
 
     /// Resolves when the lock may be lost: before the session can have expired, or once the lock's node is deleted.
@@ -109,7 +110,6 @@ impl MutexGuard {
     /// After any error but [`Error::OutcomeUnknown`], none took effect. If the call is cancelled, they take effect
     /// once or not at all, and not after the release.
     pub async fn commit(&mut self, writes: Transaction) -> Result<()> {
-        writes.validate_paths()?;
         loop {
             let version = match self.version.take() {
                 Some(version) => version,
@@ -117,7 +117,7 @@ impl MutexGuard {
             };
             let node = &self.hold.node;
             let fence = Transaction::new().set_at(&node.path, node.session.owner(), version);
-            match self.commit_behind(fence, writes.clone()).await {
+            match self.hold.commit_behind(fence, writes.clone()).await {
                 // Curator asks a holder to let go by writing to its node.
                 Err(Error::ZooKeeper(zk::Error::BadVersion)) => {}
                 committed => return committed.inspect(|()| self.version = Some(version.wrapping_add(1))),
@@ -127,25 +127,12 @@ impl MutexGuard {
 
     /// Like [`commit`](Self::commit), and releases the lock in the same write. It is released on failure too.
     pub async fn commit_and_release(mut self, writes: Transaction) -> Result<()> {
-        writes.validate_paths()?;
-        self.commit_behind(Transaction::new().delete(&self.hold.node.path), writes).await?;
-        self.hold.node.mark_gone();
-        Ok(())
+        self.hold.commit_and_end(Transaction::new(), writes).await
     }
 
     /// Releases the lock, and waits until the server has done so.
     pub async fn release(self) -> Result<()> {
         self.hold.node.delete().await
-    }
-
-    async fn commit_behind(&self, fence: Transaction, writes: Transaction) -> Result<()> {
-        match fence.then(writes).commit_once(&self.hold.node.session).await {
-            Ok(_) => Ok(()),
-            Err(Error::Rejected { index: 0, cause: zk::Error::NoNode }) => Err(self.hold.node.not_held()),
-            Err(Error::Rejected { index: 0, cause }) => Err(cause.into()),
-            Err(Error::Rejected { index, cause }) => Err(Error::Rejected { index: index - 1, cause }),
-            Err(error) => Err(error),
-        }
     }
 
     async fn read_version(&self) -> Result<i32> {

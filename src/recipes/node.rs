@@ -21,6 +21,11 @@ impl OwnedNode {
         Self { session: session.clone(), path, gone: false }
     }
 
+    /// A node whose only purpose is to show that the transaction that created it has landed.
+    pub fn receipt(session: &Session, dir: &str) -> Self {
+        Self::new(session, format!("{dir}/_c_{}-receipt", session.new_id()))
+    }
+
     /// Records that there is nothing left to delete.
     pub fn mark_gone(&mut self) {
         self.gone = true;

@@ -5,10 +5,14 @@ use super::{Error, Result};
 /// Keeps every request that names a path far below the size at which the server drops the connection.
 const MAX_BYTES: usize = 4096;
 
-/// Checks a recipe's path by the server's rules, so that a bad one fails before anything is sent.
 pub(super) fn checked(path: &str) -> Result<Arc<str>> {
+    check_path(path).map(|()| path.into())
+}
+
+/// Checks a recipe's path by the server's rules. Every recipe does this before it sends anything.
+pub fn check_path(path: &str) -> Result<()> {
     match fault(path) {
-        None => Ok(path.into()),
+        None => Ok(()),
         Some(reason) => Err(Error::InvalidPath { path: path.chars().take(200).collect(), reason }),
     }
 }

@@ -32,6 +32,14 @@ pub(super) fn children(result: Option<MultiReadResult>) -> Result<Vec<String>> {
     }
 }
 
+/// Answers a `Read::Children`, which is the cheapest read that a request of several may hold.
+pub(super) fn exists(result: MultiReadResult) -> Result<bool> {
+    match result {
+        MultiReadResult::Children { .. } => Ok(true),
+        other => missing(Some(other)).map(|()| false),
+    }
+}
+
 pub(super) fn data(result: Option<MultiReadResult>) -> Result<Option<(Vec<u8>, Stat)>> {
     match result {
         Some(MultiReadResult::Data { data, stat }) => Ok(Some((data, stat))),

@@ -211,8 +211,9 @@ impl Session {
         Uuid::from_u64_pair(self.client().session_id().0.cast_unsigned(), Uuid::new_v4().as_u64_pair().1)
     }
 
-    pub(super) fn issued(&self, id: Uuid) -> bool {
-        id.as_u64_pair().0 == self.client().session_id().0.cast_unsigned()
+    /// The session that made an id, if [`new_id`](Self::new_id) made it.
+    pub(super) fn issuer(id: Uuid) -> i64 {
+        id.as_u64_pair().0.cast_signed()
     }
 }
 

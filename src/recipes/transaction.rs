@@ -2,7 +2,7 @@ use tokio::time::Instant;
 use zookeeper_client::{self as zk, CreateMode, MultiWriteError, MultiWriteResult};
 
 use super::node::OwnedNode;
-use super::{Error, Result, Session, path};
+use super::{Error, Result, Session, check_path};
 
 /// The server drops the connection, with everything in flight on it, at 1 MiB.
 const MAX_BYTES: usize = 1_000_000;
@@ -63,13 +63,17 @@ impl Transaction {
         self
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn then(mut self, rest: Self) -> Self {
         self.0.extend(rest.0);
         self
     }
 
     pub(super) fn validate_paths(&self) -> Result<()> {
-        self.0.iter().try_for_each(|operation| path::checked(&operation.path).map(drop))
+        self.0.iter().try_for_each(|operation| check_path(&operation.path))
     }
 
     /// Commits exactly once, however many replies are lost, and gives the results unless they were in a lost reply.
@@ -93,7 +97,7 @@ impl Transaction {
 
     /// Commits exactly once where no operation can be the witness, by creating a short-lived child of `dir` as well.
     pub(super) async fn commit_with_receipt(self, session: &Session, dir: &str) -> Result<()> {
-        let mut receipt = OwnedNode::new(session, format!("{dir}/_c_{}-receipt", session.new_id()));
+        let mut receipt = OwnedNode::receipt(session, dir);
         let witness = Self::new().create(&receipt.path, [], CreateMode::Ephemeral);
         match witness.then(self).commit_once(session).await {
             Err(Error::Rejected { cause, .. }) => {

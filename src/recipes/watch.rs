@@ -78,11 +78,8 @@ pub(super) async fn children(session: &Session, path: &str) -> Result<(Vec<Strin
     }
 }
 
-/// Resolves when the node changes, and at once if it does not exist.
-pub(super) async fn existing(session: &Session, path: &str) -> Result<Change> {
-    // Unlike a watch on existence, this leaves nothing on the server if the node is already gone.
-    Ok(match found(session.retry(|| session.client().get_and_watch_data(path)).await)? {
-        Some((_, _, watcher)) => Change::new(session, watcher),
-        None => Change(Box::pin(async {})),
-    })
+/// `None` if the node is gone. Unlike a watch on its existence, that leaves nothing behind on the server.
+pub(super) async fn existing(session: &Session, path: &str) -> Result<Option<Change>> {
+    let node = found(session.retry(|| session.client().get_and_watch_data(path)).await)?;
+    Ok(node.map(|(_, _, watcher)| Change::new(session, watcher)))
 }

@@ -10,6 +10,7 @@ mod health;
 mod items;
 mod manage;
 mod problem;
+pub mod recipes;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -83,7 +84,9 @@ pub async fn run(
         calls: watch::Sender::new(0),
         waiting_bytes: Semaphore::new(MAX_WAITING_BYTES),
     });
-    let (api_routes, health_routes) = (routes(&sidecar), health::routes().with_state(Arc::clone(&sidecar)));
+    let recipe_routes = recipes::router(connection.clone(), root);
+    let (api_routes, health_routes) =
+        (routes(&sidecar, recipe_routes), health::routes().with_state(Arc::clone(&sidecar)));
     let servers = async {
         match health {
             Some(health) => tokio::join!(serve(api, api_routes), serve(health, health_routes)).0,
@@ -110,7 +113,7 @@ pub async fn run(
     Ok(())
 }
 
-fn routes(sidecar: &Arc<Sidecar>) -> Router {
+fn routes(sidecar: &Arc<Sidecar>, recipes: Router) -> Router {
     Router::new()
         .route("/v1/items", post(items::put))
         .route("/v1/cursor", get(items::next_number).post(items::move_cursor))
@@ -126,6 +129,7 @@ fn routes(sidecar: &Arc<Sidecar>) -> Router {
         .route("/v1/worker/failure", post(attachment::command_failed))
         .route("/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"))))
         .with_state(Arc::clone(sidecar))
+        .merge(recipes)
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "no such call; /v1/openapi.json lists them"))
         .layer(middleware::from_fn_with_state(Arc::clone(sidecar), admit))
 }

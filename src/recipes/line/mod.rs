@@ -8,7 +8,7 @@ mod ticket;
 use uuid::Uuid;
 use zookeeper_client::{self as zk, CreateMode, Stat};
 
-pub(super) use self::ticket::Ticket;
+pub(super) use self::ticket::{Ticket, View};
 use super::error::found;
 use super::{Change, Error, Result, Session};
 

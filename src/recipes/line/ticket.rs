@@ -44,7 +44,9 @@ impl Ticket {
     /// Waits to be first, and gives what was read at that moment.
     pub async fn wait(&self, mut view: View, also: &[Read<'_>]) -> Result<Vec<MultiReadResult>> {
         while let Some(predecessor) = &view.predecessor {
-            watch::existing(&self.node.session, predecessor).await?.await;
+            if let Some(change) = watch::existing(&self.node.session, predecessor).await? {
+                change.await;
+            }
             view = self.look(also).await?;
         }
         Ok(view.reads)

@@ -39,8 +39,8 @@ pub enum Limit {
 ///
 /// # Layout
 ///
-/// Waiters stand in a [line](mod@line) at `PATH/locks`. The first takes ephemeral nodes `PATH/leases/_c_<uuid>-lease-<number>`
-/// and leaves the line, in one write. Both kinds of node hold their [owner](super::Config::owner).
+/// Waiters stand in a [line](mod@line) at `PATH/locks`. In one write, the first leaves the line and takes ephemeral
+/// nodes `PATH/leases/_c_<uuid>-lease-<number>`. Both kinds of node hold their [owner](super::Config::owner).
 ///
 /// # Session loss and cancellation
 ///
@@ -137,9 +137,9 @@ impl Semaphore {
         ticket.node.delete().await.map(|()| None)
     }
 
-    /// Waits for a permit, and gives `None` once the time is up.
+    /// Waits for a permit, and gives `None` once the time is up. With no time at all, it tries once.
     pub async fn acquire_timeout(&self, timeout: Duration) -> Result<Option<Permit>> {
-        within(timeout, self.acquire()).await
+        within(timeout, self.acquire(), self.try_acquire()).await
     }
 
     /// Releases permits of this semaphore in one write, and waits until the server has done so.
@@ -158,7 +158,8 @@ impl Semaphore {
     /// How many waiters of other sessions are in line, and when to look again.
     pub async fn watch_line(&self) -> Result<(usize, Change)> {
         let (names, change) = watch::children(&self.session, &self.locks).await?;
-        let others = names.iter().filter(|name| !line::id(name).is_some_and(|id| self.session.issued(id)));
+        let own = Some(self.session.client().session_id().0);
+        let others = names.iter().filter(|name| line::id(name).map(Session::issuer) != own);
         Ok((others.count(), change))
     }
 
@@ -238,7 +239,7 @@ impl Semaphore {
         }
         ticket.node.mark_gone();
         session.refresh_trust().await?;
-        let permit = |lease| Permit { hold: Hold::new(lease, ticket.zxid), limit: supply.limit };
+        let permit = |lease| Permit { hold: Hold::new(lease), token: ticket.zxid, limit: supply.limit };
         Ok(Some(leases.into_iter().map(permit).collect()))
     }
 }
@@ -248,6 +249,7 @@ impl Semaphore {
 #[must_use = "the permit is released when it is dropped"]
 pub struct Permit {
     hold: Hold,
+    token: i64,
     limit: u32,
 }
 
@@ -259,7 +261,7 @@ impl Permit {
 
     /// A fencing token, greater than that of every earlier grant. Permits that were granted together share it.
     pub fn token(&self) -> i64 {
-        self.hold.token
+        self.token
     }
 
     /// Resolves when the permit may be lost: before the session can have expired, or once its lease is deleted.
