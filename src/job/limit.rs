@@ -7,13 +7,14 @@ use zookeeper_client::CreateMode;
 use super::Result;
 use super::layout::SemaphorePath;
 use super::store::{Store, optional};
+use super::turn::STALLED;
 use crate::recipes::{Limit, Semaphore, Session, SharedCount};
 
 /// The limit of a named semaphore whose jobs give none.
 pub const UNLIMITED: u32 = i32::MAX as u32;
 
 pub fn semaphore(session: &Session, path: &SemaphorePath) -> Result<Semaphore> {
-    Ok(Semaphore::new(session, &path.0, Limit::Shared(path.limit()))?)
+    Ok(Semaphore::new(session, &path.0, Limit::Shared(path.limit()))?.pass_over_stalled(STALLED))
 }
 
 /// Records the job's wish, or withdraws it, and sets the limit. Writes nothing if both are as they should be.

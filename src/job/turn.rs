@@ -16,7 +16,7 @@ use super::{Error, Result};
 use crate::recipes::line;
 
 /// A holder that has not moved for this long is thrown out.
-const STALLED: Duration = Duration::from_millis(750);
+pub const STALLED: Duration = Duration::from_millis(750);
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 
 pub struct Turn {

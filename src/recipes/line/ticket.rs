@@ -20,6 +20,8 @@ pub(in crate::recipes) struct View {
     pub ahead: usize,
     /// The path of the node just ahead.
     pub predecessor: Option<String>,
+    /// The path of the first node, unless that is the ticket's own.
+    pub first: Option<String>,
     pub reads: Vec<MultiReadResult>,
 }
 
@@ -69,8 +71,10 @@ impl Ticket {
             return Err(self.node.not_held());
         }
         let ahead: Vec<_> = names.iter().filter(|name| rank(name) < rank(own)).collect();
-        let predecessor = ahead.iter().max_by_key(|name| rank(name)).map(|name| format!("{}/{name}", self.dir()));
-        Ok(View { ahead: ahead.len(), predecessor, reads: reads.collect() })
+        let path = |name| format!("{}/{name}", self.dir());
+        let predecessor = ahead.iter().max_by_key(|name| rank(name)).map(path);
+        let first = ahead.iter().min_by_key(|name| rank(name)).map(path);
+        Ok(View { ahead: ahead.len(), predecessor, first, reads: reads.collect() })
     }
 
     async fn create(session: &Session, dir: &str, also: &[Read<'_>]) -> Result<(Self, Option<Vec<MultiReadResult>>)> {

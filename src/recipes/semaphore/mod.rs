@@ -1,4 +1,5 @@
 mod occupancy;
+mod stalled;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -52,6 +53,7 @@ pub struct Semaphore {
     locks: Arc<str>,
     leases: Arc<str>,
     limit: Source,
+    patience: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
@@ -102,7 +104,14 @@ impl Semaphore {
             Limit::Shared(count) => Source::Shared(SharedCount::new(session, count)?),
         };
         let (locks, leases) = (format!("{path}/locks").into(), format!("{path}/leases").into());
-        Ok(Self { session: session.clone(), locks, leases, limit })
+        Ok(Self { session: session.clone(), locks, leases, limit, patience: None })
+    }
+
+    /// Sends a first waiter to the back of the line once it has left a free permit untaken for this long. Otherwise one
+    /// that has died holds up the line until its session expires. Curator's waiters are never passed over.
+    #[must_use]
+    pub fn pass_over_stalled(self, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..self }
     }
 
     /// Waits for a permit.
@@ -115,14 +124,27 @@ impl Semaphore {
         if most == 0 {
             return Ok(Vec::new());
         }
+        loop {
+            match self.queue_for(most).await {
+                // Somebody took us for stalled.
+                Err(Error::NotHeld { .. }) => {}
+                result => return result,
+            }
+        }
+    }
+
+    async fn queue_for(&self, most: usize) -> Result<Vec<Permit>> {
         let reads = self.supply_reads();
         let (mut ticket, view) = Ticket::join(&self.session, &self.locks, &reads).await?;
-        let mut supply = self.supply(ticket.wait(view, &reads).await?)?;
+        let mut supply = match self.patience {
+            Some(patience) => self.wait_impatiently(&ticket, view, patience).await?,
+            None => self.supply(ticket.wait(view, &reads).await?)?,
+        };
         loop {
             if let Some(permits) = self.grant(&mut ticket, supply, most).await? {
                 return Ok(permits);
             }
-            supply = self.wait_for_supply().await?;
+            supply = self.wait_for_supply(&ticket).await?;
         }
     }
 
@@ -196,13 +218,17 @@ impl Semaphore {
         self.leases_and_limit(reads).map(|(leases, limit)| Supply::new(&leases, limit))
     }
 
-    async fn wait_for_supply(&self) -> Result<Supply> {
+    async fn wait_for_supply(&self, ticket: &Ticket) -> Result<Supply> {
         loop {
             let ((leases, released), (limit, limit_changed)) =
                 tokio::try_join!(watch::children(&self.session, &self.leases), self.watch_allowance())?;
             let supply = Supply::new(&leases, limit);
             if supply.free() > 0 {
                 return Ok(supply);
+            }
+            // One that was passed over would wait here unseen, while those in line take every permit.
+            if self.session.retry(|| self.session.client().check_stat(&ticket.node.path)).await?.is_none() {
+                return Err(ticket.node.not_held());
             }
             released.or(limit_changed).await;
         }
