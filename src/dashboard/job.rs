@@ -12,6 +12,8 @@ use crate::view::{JobView, PodRow, PodState};
 /// With a larger capacity, each cell stands for several items.
 const MAX_CELLS: u64 = 100;
 const MAX_SLOTS: usize = 64;
+/// More pods of a role are drawn small, so that the rest stays in view.
+const MAX_ROOMY_PODS: usize = 9;
 
 pub fn draw(view: &JobView, history: &History, now: u64) -> Markup {
     let counts = view.counts;
@@ -70,13 +72,13 @@ fn pods(view: &JobView, role: Role, title: &str) -> Markup {
         section.card id={ (role) "s" } {
             h2 { (title) " " span.quiet { (rows.len()) } }
             @if standing { p.quiet { "A standing queue, fed by " code { "prodcon put" } "." } }
-            ul.pods {
+            ul.pods.many[rows.len() > MAX_ROOMY_PODS] {
                 @for pod in rows {
                     li.pod.(tone(pod.state)) title=(inert(&pod.name)) {
                         strong { (short(view, &pod.name)) }
                         span { (pod.state) @if let Some(reason) = &pod.reason { ": " (inert(reason)) } }
                         @if pod.items + pod.in_flight > 0 {
-                            span.quiet { (pod.items) " items" @if pod.in_flight > 0 { ", " (pod.in_flight) " in work" } }
+                            span.quiet { (pod.items) " done" @if pod.in_flight > 0 { ", " (pod.in_flight) " in work" } }
                         }
                     }
                 }

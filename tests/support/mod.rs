@@ -2,9 +2,11 @@
 
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
+pub mod http;
 pub mod java;
 mod link;
 pub mod proxy;
+pub mod rig;
 pub mod zookeeper;
 
 use std::time::Duration;

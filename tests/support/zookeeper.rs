@@ -6,7 +6,7 @@ use std::net::{TcpListener, UdpSocket};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -52,6 +52,18 @@ impl Ensemble {
     /// Returns once the servers take requests.
     pub async fn new(size: usize) -> Self {
         Self::with(size, Options::default()).await
+    }
+
+    /// One server for the tests that run at the same time, since starting one takes longer than most of them run.
+    pub async fn shared() -> Arc<Self> {
+        static SHARED: tokio::sync::Mutex<Weak<Ensemble>> = tokio::sync::Mutex::const_new(Weak::new());
+        let mut shared = SHARED.lock().await;
+        let ensemble = match shared.upgrade() {
+            Some(running) => running,
+            None => Arc::new(Self::new(1).await),
+        };
+        *shared = Arc::downgrade(&ensemble);
+        ensemble
     }
 
     pub async fn for_benchmark(size: usize) -> Self {

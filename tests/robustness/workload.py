@@ -1,0 +1,90 @@
+"""The robustness suite's commands. history.rs describes what they record."""
+
+import http.client
+import json
+import os
+import sys
+import time
+from typing import Any
+
+INDEX = os.environ["PRODCON_INDEX"]
+WHO = f"{os.environ['PRODCON_POD']}/{os.getpid()}"
+HISTORY = os.open("history", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+SIDECAR = http.client.HTTPConnection(os.environ["PRODCON_URL"].removeprefix("http://"))
+PUT_BATCH = 100
+CLAIM_BATCH = 32
+
+
+def record(words: str) -> None:
+    os.write(HISTORY, f"{WHO} {words}\n".encode())
+
+
+def call(method: str, target: str, body: str = "", sequence: int = 0) -> Any:
+    """Never retries: a command that fails for want of its sidecar must not be blamed."""
+    SIDECAR.request(method, target, body.encode(), {"Prodcon-Sequence": str(sequence)})
+    reply = SIDECAR.getresponse()
+    if reply.status >= 300:
+        sys.exit(f"{target}: {reply.status} {reply.read()!r}")
+    return json.load(reply)
+
+
+def lines(first: int) -> str:
+    return "".join(f"{INDEX}-{number}\n" for number in range(first, first + PUT_BATCH))
+
+
+def http_producer() -> None:
+    made = call("GET", "/v1/cursor")
+    while not os.path.exists("stop"):
+        call("POST", "/v1/items?lines=true", lines(made), made)
+        made += PUT_BATCH
+        record(f"accepted {INDEX}-{made}")
+    record(f"total {INDEX}-{made}")
+
+
+def stdio_producer() -> None:
+    """Prints the same lines in each run, and never fewer than an earlier run did."""
+    mark = os.open(f"made-{INDEX}", os.O_RDWR | os.O_CREAT)
+    before, made = os.fstat(mark).st_size, 0
+    while made < before or not os.path.exists("stop"):
+        os.ftruncate(mark, max(before, made + PUT_BATCH))
+        print(lines(made), end="", flush=True)
+        made += PUT_BATCH
+    record(f"total {INDEX}-{made}")
+
+
+def linger(item: int, seconds: float) -> None:
+    """Works for longer than a session lasts, but only once for an item, so that it stays a healthy one."""
+    try:
+        os.mkdir(f"slow-{item}")
+    except FileExistsError:
+        return
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
+        time.sleep(0.02)
+        record("tick")
+
+
+def http_consumer(slow_seconds: float) -> None:
+    claims: list[dict[str, Any]] = []
+    next_slow = time.monotonic() + 1
+    while True:
+        record("ask")
+        answers = json.dumps({"ack": [claim["claim"] for claim in claims]})
+        batch = call("POST", f"/v1/answers?next={CLAIM_BATCH}", answers)
+        if acked := [str(claim["id"]) for claim in claims if claim["claim"] not in batch["lost"]]:
+            record("acked " + " ".join(acked))
+        if batch["stop"]:
+            return
+        if claims := batch["claims"]:
+            record("start " + " ".join(f"{claim['id']}:{claim['item']}" for claim in claims))
+            if time.monotonic() > next_slow and not os.path.exists("stop"):
+                linger(claims[0]["id"], slow_seconds)
+                next_slow = time.monotonic() + slow_seconds
+            record("end")
+
+
+record("up")
+if sys.argv[1] == "http-consumer":
+    http_consumer(float(sys.argv[2]))
+else:
+    {"http-producer": http_producer, "stdio-producer": stdio_producer}[sys.argv[1]]()

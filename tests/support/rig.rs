@@ -1,0 +1,322 @@
+//! A job whose sidecars and workers are real processes, with the test as their operator and their kubelet.
+
+use std::fs::File;
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use bytes::Bytes;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, getsid};
+use parking_lot::Mutex;
+use prodcon::crd::Spec;
+use prodcon::job::{Job, Role, Seat, Settings, Snapshot, local};
+use prodcon::recipes::{Config, Connection};
+use tempfile::TempDir;
+
+use super::http::{self, Reply};
+use super::proxy::Proxy;
+use super::{PATIENCE, soon};
+
+pub const PRODCON: &str = env!("CARGO_BIN_EXE_prodcon");
+
+/// A whole resource around the lines of a spec.
+pub fn resource(name: &str, spec: &str) -> String {
+    let spec: String = spec.lines().map(|line| format!("  {}\n", line.trim_start())).collect();
+    format!("apiVersion: prodcon.dev/v1alpha1\nkind: ProducerConsumer\nmetadata: {{name: {name}}}\nspec:\n{spec}")
+}
+
+pub fn parse(spec: &str) -> Spec {
+    prodcon::crd::load(&resource("job", spec)).unwrap_or_else(|error| panic!("{error}")).spec
+}
+
+pub struct Rig {
+    pub hosts: String,
+    pub name: String,
+    pub uid: String,
+    pub spec: Spec,
+    /// The commands' working folder. The pods' logs are there too.
+    pub folder: TempDir,
+    settings: Mutex<Settings>,
+    connection: Connection,
+}
+
+impl Rig {
+    pub async fn new(hosts: &str, spec: &str) -> Self {
+        let (spec, name) = (parse(spec), format!("job-{:08x}", rand::random::<u32>()));
+        let rig = Self {
+            hosts: hosts.into(),
+            uid: local::new_uid(&name),
+            name,
+            settings: Mutex::new(spec.settings()),
+            spec,
+            folder: TempDir::new().unwrap(),
+            connection: Connection::new(Config::new(hosts).session_timeout(Duration::from_secs(10))),
+        };
+        rig.job().await.unwrap().create(&rig.spec.settings()).await.unwrap();
+        rig
+    }
+
+    pub async fn job(&self) -> prodcon::job::Result<Job> {
+        Ok(Job::new(self.connection.session().await?, local::ROOT, &self.uid))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// The lines of a file that commands write, which may not be there yet.
+    pub fn lines(&self, name: &str) -> Vec<String> {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default().lines().map(str::to_owned).collect()
+    }
+
+    pub async fn until_lines(&self, name: &str, count: usize) -> Vec<String> {
+        super::eventually(&format!("{count} lines in {name}"), async || self.lines(name).len() >= count).await;
+        self.lines(name)
+    }
+
+    pub fn touch(&self, name: &str) {
+        File::create(self.path(name)).unwrap();
+    }
+
+    pub async fn change(&self, change: impl FnOnce(&mut Settings)) -> Snapshot {
+        change(&mut self.settings.lock());
+        self.look().await
+    }
+
+    pub async fn try_look(&self) -> prodcon::job::Result<Snapshot> {
+        let settings = self.settings.lock().clone();
+        self.job().await?.configure(&settings).await
+    }
+
+    pub async fn look(&self) -> Snapshot {
+        self.until("a look at the job", |_| true).await
+    }
+
+    pub async fn until(&self, what: &str, condition: impl Fn(&Snapshot) -> bool) -> Snapshot {
+        let began = std::time::Instant::now();
+        loop {
+            match self.try_look().await {
+                Ok(job) if condition(&job) => return job,
+                last => assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}: {last:#?}"),
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+    }
+
+    pub async fn ended(&self) -> Snapshot {
+        self.until("the job's end", |job| job.outcome.is_some()).await
+    }
+
+    pub fn producer(&self, index: u32) -> Pod {
+        self.pod(Role::Producer, index, &self.spec).started()
+    }
+
+    pub fn consumer(&self, index: u32) -> Pod {
+        self.pod(Role::Consumer, index, &self.spec).started()
+    }
+
+    /// A pod that is not started yet, and may run another spec's command.
+    pub fn pod(&self, role: Role, index: u32, spec: &Spec) -> Pod {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let seat = Seat { role, index };
+        Pod {
+            name: format!("{seat}-{:04x}", rand::random::<u16>()),
+            seat,
+            address: listener.local_addr().unwrap().to_string(),
+            proxy: Proxy::new(&self.hosts),
+            worker_args: spec.worker_args(role),
+            session_timeout: self.spec.session_timeout(),
+            uid: self.uid.clone(),
+            folder: self.folder.path().into(),
+            listener,
+            sidecar: Mutex::default(),
+            worker: Mutex::default(),
+        }
+    }
+
+    /// A command that finds this job with `--zookeeper`.
+    pub fn prodcon(&self, subcommand: &str) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new(PRODCON);
+        command
+            .args([subcommand, &self.name])
+            .env("PRODCON_ZOOKEEPER", &self.hosts)
+            .current_dir(self.folder.path())
+            .kill_on_drop(true);
+        command
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        let logs = std::fs::read_dir(self.folder.path()).into_iter().flatten().flatten().map(|entry| entry.path());
+        for log in logs.filter(|path| std::thread::panicking() && path.extension().is_some_and(|it| it == "log")) {
+            let text = std::fs::read_to_string(&log).unwrap_or_default();
+            let lines: Vec<&str> = text.lines().collect();
+            eprintln!("--- {}\n{}", log.display(), lines[lines.len().saturating_sub(25)..].join("\n"));
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Sidecar,
+    Worker,
+    /// Whatever the worker has started.
+    Commands,
+}
+
+/// Killed on drop.
+pub struct Pod {
+    pub name: String,
+    pub seat: Seat,
+    pub address: String,
+    /// Between this pod and ZooKeeper.
+    pub proxy: Proxy,
+    pub worker_args: Vec<String>,
+    session_timeout: Duration,
+    uid: String,
+    folder: PathBuf,
+    listener: TcpListener,
+    sidecar: Mutex<Option<Child>>,
+    worker: Mutex<Option<Child>>,
+}
+
+impl Pod {
+    pub fn started(self) -> Self {
+        self.start_sidecar();
+        self.start_worker();
+        self
+    }
+
+    fn command(&self, subcommand: &str) -> Command {
+        let log =
+            File::options().create(true).append(true).open(self.folder.join(format!("{}.log", self.name))).unwrap();
+        let mut command = Command::new(PRODCON);
+        command.args([subcommand, "--parent", &std::process::id().to_string()]).current_dir(&self.folder);
+        command.env("PRODCON_POD", &self.name).env("PRODCON_ROLE", self.seat.role.to_string());
+        command
+            .env("PRODCON_INDEX", self.seat.index.to_string())
+            .env("PRODCON_URL", format!("http://{}", self.address));
+        command.stdout(log.try_clone().unwrap()).stderr(log);
+        command
+    }
+
+    pub fn start_sidecar(&self) {
+        let mut command = self.command("sidecar");
+        command.args([
+            "--listen-on-stdin",
+            "--root",
+            local::ROOT,
+            "--uid",
+            &self.uid,
+            "--zookeeper",
+            &self.proxy.hosts(),
+        ]);
+        command.args(["--session-timeout", &format!("{}ms", self.session_timeout.as_millis())]);
+        *self.sidecar.lock() = Some(command.stdin(OwnedFd::from(self.listener.try_clone().unwrap())).spawn().unwrap());
+    }
+
+    pub fn start_worker(&self) {
+        *self.worker.lock() =
+            Some(self.command("worker").args(&self.worker_args).stdin(Stdio::null()).spawn().unwrap());
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.join(format!("{}.log", self.name))).unwrap()
+    }
+
+    fn child(&self, part: Part) -> &Mutex<Option<Child>> {
+        if part == Part::Sidecar { &self.sidecar } else { &self.worker }
+    }
+
+    pub fn pids(&self, part: Part) -> Vec<Pid> {
+        let Some(pid) = self.child(part).lock().as_ref().map(|child| Pid::from_raw(child.id() as i32)) else {
+            return vec![];
+        };
+        match part {
+            Part::Commands => {
+                living_processes().filter(|other| *other != pid && getsid(Some(*other)) == Ok(pid)).collect()
+            }
+            _ => vec![pid],
+        }
+    }
+
+    pub fn signal(&self, part: Part, signal: Signal) {
+        for pid in self.pids(part) {
+            let _ = kill(pid, signal);
+        }
+    }
+
+    /// Like the end of a container: a worker takes its commands with it.
+    pub fn kill(&self, part: Part) {
+        if part == Part::Worker {
+            self.signal(part, Signal::SIGSTOP);
+            while !self.pids(Part::Commands).is_empty() {
+                self.signal(Part::Commands, Signal::SIGKILL);
+            }
+        }
+        self.signal(part, Signal::SIGKILL);
+        if part != Part::Commands {
+            self.child(part).lock().take().map(|mut child| child.wait());
+        }
+    }
+
+    pub fn has_exited(&self, part: Part) -> bool {
+        let mut child = self.child(part).lock();
+        child.take_if(|child| child.try_wait().unwrap().is_some());
+        child.is_none()
+    }
+
+    /// As Kubernetes deletes a pod: the worker is asked first, and the sidecar once that has gone.
+    pub async fn delete(&self) {
+        for part in [Part::Worker, Part::Sidecar] {
+            self.signal(part, Signal::SIGTERM);
+            super::eventually("a pod's exit", async || self.has_exited(part)).await;
+        }
+    }
+
+    pub async fn call(&self, line: &str, body: impl Into<Bytes>) -> Reply {
+        self.call_with(line, &[], body).await
+    }
+
+    pub async fn call_with(&self, line: &str, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Reply {
+        soon(line, http::call(&self.address, line, headers, body)).await.unwrap()
+    }
+
+    /// Waits for an item. Between two of its worker's shifts, a pod says stop.
+    pub async fn claim(&self) -> Reply {
+        let claim = async {
+            loop {
+                match self.call("POST /v1/claims", "").await {
+                    reply if reply.status == 200 => return reply,
+                    _ => tokio::time::sleep(Duration::from_millis(20)).await,
+                }
+            }
+        };
+        soon("an item", claim).await
+    }
+
+    /// `answer` is ack, nack or release, with any query.
+    pub async fn answer(&self, claim: &Reply, answer: &str) -> Reply {
+        self.call(&format!("POST /v1/claims/{}/{answer}", claim.header("prodcon-claim")), "").await
+    }
+}
+
+impl Drop for Pod {
+    fn drop(&mut self) {
+        self.kill(Part::Worker);
+        self.kill(Part::Sidecar);
+    }
+}
+
+/// Zombies aside.
+pub fn living_processes() -> impl Iterator<Item = Pid> {
+    let pids =
+        std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let lives =
+        |pid: &i32| std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
+    pids.filter(lives).map(Pid::from_raw)
+}
