@@ -76,6 +76,8 @@ impl Config {
     }
 
     /// Connects over TLS. The options name the authorities to trust, and the client's certificate if it has one.
+    ///
+    /// Connecting makes aws-lc-rs the process's provider for rustls, unless one is installed by then.
     #[cfg(feature = "tls")]
     pub fn tls(self, options: zk::TlsOptions) -> Self {
         Self { tls: Some(options), ..self }
@@ -168,6 +170,8 @@ impl Config {
     async fn connect(&self, connector: Connector, hosts: &str) -> Result<Client, zk::Error> {
         #[cfg(feature = "tls")]
         if let Some(tls) = &self.tls {
+            // rustls panics if a program has two providers and has chosen neither. This fails if it has chosen.
+            let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
             return connector.with_tls(tls.clone()).secure_connect(hosts).await;
         }
         connector.connect(hosts).await

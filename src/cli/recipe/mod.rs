@@ -8,6 +8,7 @@ mod lock;
 mod queue;
 mod semaphore;
 mod signals;
+mod watchdog;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -33,7 +34,7 @@ pub enum Command {
     /// Put an item into a queue, or take one
     Queue(queue::Args),
     #[command(hide = true)]
-    Watchdog(child::Watchdog),
+    Watchdog,
 }
 
 impl Command {
@@ -45,7 +46,7 @@ impl Command {
             Self::DoubleBarrier(args) => args.run().await,
             Self::Counter(args) => args.run().await,
             Self::Queue(args) => args.run().await,
-            Self::Watchdog(watchdog) => watchdog.run(),
+            Self::Watchdog => watchdog::run(),
         }
     }
 }
