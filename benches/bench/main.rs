@@ -1,0 +1,114 @@
+//! Runs prodcon and its rivals in turn on the same ZooKeeper, and prints medians and ratios as Markdown.
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod curator;
+mod recipes;
+mod report;
+
+use std::time::Duration;
+
+use clap::Parser;
+use futures::FutureExt;
+use futures::future::{LocalBoxFuture, try_join_all};
+use prodcon::recipes::zookeeper_client::{self as zk, Client};
+
+use self::curator::Curator;
+use self::support::zookeeper::Ensemble;
+
+#[derive(Parser)]
+struct Options {
+    /// Run only the rows whose name has this text
+    #[arg(default_value = "")]
+    filter: String,
+    /// How long each run is measured
+    #[arg(long, default_value_t = 3.0)]
+    seconds: f64,
+    /// How many runs of each side give a median. One more goes first, to warm up the JVMs
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// The sizes of the ensembles
+    #[arg(long, default_value = "1,3", value_delimiter = ',')]
+    servers: Vec<usize>,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+struct Row {
+    work: String,
+    ours: Side,
+    beside: &'static str,
+    theirs: Side,
+    /// The least ratio of our rate to theirs that is good enough.
+    target: f64,
+}
+
+/// A way to get one rate, in operations per second.
+enum Side {
+    Curator(curator::Work),
+    Other(Box<dyn Fn(Run) -> LocalBoxFuture<'static, f64>>),
+}
+
+impl Side {
+    fn new<F: Future<Output = f64> + 'static>(measure: impl Fn(Run) -> F + 'static) -> Self {
+        Self::Other(Box::new(move |run| measure(run).boxed_local()))
+    }
+}
+
+/// Where and for how long to measure.
+#[derive(Clone)]
+struct Run {
+    hosts: String,
+    /// Does not exist yet, and is deleted afterwards.
+    path: String,
+    warm_up: Duration,
+    duration: Duration,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let options = Options::parse();
+    let mut rows = recipes::rows();
+    rows.retain(|row| row.work.to_lowercase().contains(&options.filter.to_lowercase()));
+    assert!(!rows.is_empty(), "no row's name has {:?}", options.filter);
+
+    let mut curator = Curator::start();
+    println!("{}", report::HEADER);
+    for &servers in &options.servers {
+        let ensemble = Ensemble::for_benchmark(servers).await;
+        let duration = Duration::from_secs_f64(options.seconds);
+        let run = Run { hosts: ensemble.hosts(), path: "/bench".into(), warm_up: duration / 3, duration };
+        for row in &rows {
+            let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+            for _ in 0..=options.runs {
+                ours.push(measure(&row.ours, &run, &mut curator).await);
+                theirs.push(measure(&row.theirs, &run, &mut curator).await);
+            }
+            println!("{}", report::line(row, servers, &ours[1..], &theirs[1..]));
+        }
+    }
+}
+
+async fn measure(side: &Side, run: &Run, curator: &mut Curator) -> f64 {
+    let rate = match side {
+        Side::Curator(work) => curator.measure(work, run).await,
+        Side::Other(measure) => measure(run.clone()).await,
+    };
+    let client = Client::connector().with_session_timeout(support::PATIENCE).connect(&run.hosts).await.unwrap();
+    // A write that was in flight when its run ended can still add a node.
+    support::eventually("the run's nodes to be deleted", async || {
+        client.sync("/").await.unwrap();
+        matches!(delete_tree(&client, run.path.clone()).await, Ok(()) | Err(zk::Error::NoNode))
+            && client.check_stat(&run.path).await.unwrap().is_none()
+    })
+    .await;
+    rate
+}
+
+async fn delete_tree(client: &Client, path: String) -> Result<(), zk::Error> {
+    let children = client.list_children(&path).await?;
+    try_join_all(children.iter().map(|child| delete_tree(client, format!("{path}/{child}")).boxed_local())).await?;
+    client.delete(&path, None).await
+}

@@ -1,0 +1,124 @@
+//! The recipes' rows. Each session does one thing at a time, as each of Curator's does.
+
+use std::cell::Cell;
+
+use futures::StreamExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use prodcon::recipes::{AtomicLong, Config, Limit, Mutex, Queue, Result, Semaphore, Session, Transaction};
+use tokio::time::{Instant, sleep};
+
+use crate::curator::{Pipeline, Work};
+use crate::support::PATIENCE;
+use crate::{Row, Run, Side};
+
+pub fn rows() -> Vec<Row> {
+    let counter_row = |work: &str, sessions| Row {
+        work: format!("A counter changed under the mutex, {work}"),
+        ours: Side::new(move |run| counter(run, sessions)),
+        beside: "the same in Curator",
+        theirs: Side::Curator(Work::Counter { sessions }),
+        target: 2.2,
+    };
+    vec![
+        Row {
+            work: "Mutex hand-overs, 8 sessions".into(),
+            ours: Side::new(|run| mutex(run, 8)),
+            beside: "InterProcessMutex",
+            theirs: Side::Curator(Work::Mutex { sessions: 8 }),
+            target: 1.7,
+        },
+        counter_row("1 session", 1),
+        counter_row("8 sessions", 8),
+        Row {
+            work: "Semaphore acquire and release, 8 sessions, 4 permits".into(),
+            ours: Side::new(|run| semaphore(run, 8, 4)),
+            beside: "InterProcessSemaphoreV2",
+            theirs: Side::Curator(Work::Semaphore { sessions: 8, permits: 4 }),
+            target: 2.0,
+        },
+        Row {
+            work: "Queue recipe, 4 + 4 sessions".into(),
+            ours: Side::new(|run| queue(run, Pipeline::default())),
+            beside: "DistributedQueue with lockPath and maxItems",
+            theirs: Side::Curator(Work::Queue(Pipeline::default())),
+            target: 2.0,
+        },
+    ]
+}
+
+async fn mutex(run: Run, sessions: usize) -> f64 {
+    rate(&run, sessions, async |session, _, count| {
+        let mutex = Mutex::new(session, format!("{}/lock", run.path))?;
+        loop {
+            drop(mutex.acquire().await?);
+            count();
+        }
+    })
+    .await
+}
+
+async fn counter(run: Run, sessions: usize) -> f64 {
+    rate(&run, sessions, async |session, _, count| {
+        let (mutex, value) = (Mutex::new(session, format!("{}/lock", run.path))?, format!("{}/value", run.path));
+        AtomicLong::new(session, &value)?.add(0).await?;
+        loop {
+            let (guard, bytes) = mutex.acquire_and_read(&value).await?;
+            let next = i64::from_be_bytes(bytes.unwrap().try_into().unwrap()) + 1;
+            guard.commit_and_release(Transaction::new().set(&value, next.to_be_bytes())).await?;
+            count();
+        }
+    })
+    .await
+}
+
+async fn semaphore(run: Run, sessions: usize, permits: u32) -> f64 {
+    rate(&run, sessions, async |session, _, count| {
+        let semaphore = Semaphore::new(session, format!("{}/semaphore", run.path), Limit::Fixed(permits))?;
+        loop {
+            drop(semaphore.acquire().await?);
+            count();
+        }
+    })
+    .await
+}
+
+async fn queue(run: Run, Pipeline { sessions, capacity, item_bytes, .. }: Pipeline) -> f64 {
+    rate(&run, 2 * sessions, async |session, index, count| {
+        let queue = Queue::new(session, format!("{}/queue", run.path), format!("{}/claims", run.path))?;
+        let (queue, item) = (queue.bounded(capacity), vec![0; item_bytes]);
+        loop {
+            if index < sessions {
+                queue.put(&item).await?;
+            } else {
+                queue.take().await?.ack().await?;
+                count();
+            }
+        }
+    })
+    .await
+}
+
+/// Runs the endless work once per session, given the session's index, and says how often per second it counts.
+async fn rate(run: &Run, sessions: usize, work: impl AsyncFn(&Session, usize, &dyn Fn()) -> Result<()>) -> f64 {
+    let config = Config::new(&run.hosts).session_timeout(PATIENCE);
+    let sessions = join_all((0..sessions).map(async |_| Session::connect(&config).await.unwrap())).await;
+    let done = Cell::new(0_u32);
+    let count = || done.set(done.get() + 1);
+    let mut loops: FuturesUnordered<_> =
+        sessions.iter().enumerate().map(|(index, session)| work(session, index, &count)).collect();
+    let measure = async {
+        sleep(run.warm_up).await;
+        done.set(0);
+        let began = Instant::now();
+        sleep(run.duration).await;
+        f64::from(done.get()) / began.elapsed().as_secs_f64()
+    };
+    let rate = tokio::select! {
+        rate = measure => rate,
+        ended = loops.next() => panic!("the work ended with {ended:?}"),
+    };
+    drop(loops);
+    join_all(sessions.into_iter().map(Session::close)).await;
+    rate
+}

@@ -1,0 +1,36 @@
+//! The table.
+
+use crate::Row;
+
+pub const HEADER: &str = "\
+| Work | Servers | prodcon, per second | Beside | Per second | Ratio | Target |
+|---|--:|--:|---|--:|--:|--:|";
+
+pub fn line(row: &Row, servers: usize, ours: &[f64], theirs: &[f64]) -> String {
+    let Row { work, beside, target, .. } = row;
+    let (ours, theirs) = (Spread::of(ours), Spread::of(theirs));
+    let ratio = ours.median / theirs.median;
+    let verdict = if ratio >= *target { "" } else { ", missed" };
+    format!("| {work} | {servers} | {ours} | {beside} | {theirs} | {ratio:.2}x | {target}x{verdict} |")
+}
+
+struct Spread {
+    least: f64,
+    median: f64,
+    most: f64,
+}
+
+impl Spread {
+    fn of(rates: &[f64]) -> Self {
+        let mut rates = rates.to_vec();
+        rates.sort_by(f64::total_cmp);
+        let last = rates.len() - 1;
+        Self { least: rates[0], median: rates[last / 2].midpoint(rates[last.div_ceil(2)]), most: rates[last] }
+    }
+}
+
+impl std::fmt::Display for Spread {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:.0} ({:.0} to {:.0})", self.median, self.least, self.most)
+    }
+}
