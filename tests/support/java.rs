@@ -9,7 +9,8 @@ pub const QUICK_START: &[&str] = &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"
 
 /// The server and its client. `PRODCON_ZOOKEEPER_CLASSPATH` overrides Debian's.
 pub fn zookeeper_classpath() -> String {
-    classpath("PRODCON_ZOOKEEPER_CLASSPATH", &["zookeeper", "slf4j-simple"], "zookeeper")
+    // Debian's jar names all that it needs but the codec, without which TLS fails.
+    classpath("PRODCON_ZOOKEEPER_CLASSPATH", &["zookeeper", "slf4j-simple", "netty-codec"], "zookeeper")
 }
 
 /// Curator and all it needs. `PRODCON_CURATOR_CLASSPATH` overrides Debian's.

@@ -243,6 +243,17 @@ impl Server {
     }
 }
 
+impl Drop for Ensemble {
+    fn drop(&mut self) {
+        for server in self.servers.iter().filter(|_| std::thread::panicking()) {
+            let log = fs::read_to_string(server.dir.join("log")).unwrap_or_default();
+            let mut last: Vec<_> = log.lines().rev().filter(|line| !line.starts_with('\t')).take(10).collect();
+            last.reverse();
+            eprintln!("The last warnings of the ZooKeeper at port {}:\n{}", server.client.number, last.join("\n"));
+        }
+    }
+}
+
 struct Process(Child);
 
 impl Drop for Process {

@@ -1,0 +1,165 @@
+//! The mutex and the semaphore.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::try_join_all;
+use prodcon::recipes::zookeeper_client::{self as zk, CreateMode};
+use prodcon::recipes::{Error, Limit, Mutex, Semaphore, SharedCount, Transaction};
+
+use crate::fixture::{BRIEF, Fixture, STEADY};
+use crate::support::proxy::{Fault, Harm, opcode};
+use crate::support::{eventually, soon};
+
+const A_MOMENT: Duration = Duration::from_millis(50);
+
+#[tokio::test]
+async fn the_mutex_serves_in_order_of_arrival_past_those_who_gave_up() {
+    let fixture = Fixture::new().await;
+    let mutex = Mutex::new(&fixture.session("a").await, "/deep/down/lock").unwrap();
+    let mut guard = mutex.acquire().await.unwrap();
+    assert!(mutex.acquire_timeout(A_MOMENT).await.unwrap().is_none());
+    fixture.await_children("/deep/down/lock", 1).await;
+
+    let mut waiters = Vec::new();
+    for place in 2..=5 {
+        let mutex = mutex.clone();
+        waiters.push(tokio::spawn(async move { mutex.acquire().await.unwrap() }));
+        fixture.await_children("/deep/down/lock", place).await;
+    }
+    waiters.remove(1).abort();
+    for waiter in waiters {
+        assert!(!waiter.is_finished());
+        let token = guard.token();
+        guard.release().await.unwrap();
+        guard = soon("the next in line", waiter).await.unwrap();
+        assert!(guard.token() > token);
+    }
+}
+
+#[tokio::test]
+async fn a_commit_needs_the_lock() {
+    let fixture = Fixture::new().await;
+    let mut guard = Mutex::new(&fixture.session("a").await, "/lock").unwrap().acquire().await.unwrap();
+    let create = |path: &str| Transaction::new().create(path, "x", CreateMode::Persistent);
+    let node = format!("/lock/{}", fixture.children("/lock").await[0]);
+
+    let rejected = guard.commit(create("/never").delete("/missing")).await;
+    assert_eq!(rejected, Err(Error::Rejected { index: 1, cause: zk::Error::NoNode }));
+    guard.commit(create("/first")).await.unwrap();
+    fixture.observer.client().set_data(&node, b"__REVOKE__", None).await.unwrap();
+    guard.commit(create("/second")).await.unwrap();
+
+    let mut lost = Box::pin(guard.lost());
+    assert!(tokio::time::timeout(A_MOMENT, &mut lost).await.is_err());
+    fixture.observer.client().delete(&node, None).await.unwrap();
+    soon("the loss to be noticed", lost).await;
+    assert!(matches!(guard.commit(create("/late")).await, Err(Error::NotHeld { .. })));
+    assert!(matches!(guard.commit_and_release(create("/late")).await, Err(Error::NotHeld { .. })));
+    let mut written = fixture.children("/").await;
+    written.retain(|name| name != "lock");
+    written.sort();
+    assert_eq!(written, ["first", "second"]);
+}
+
+#[tokio::test]
+async fn bad_input_is_refused_and_disturbs_nothing() {
+    let fixture = Fixture::new().await;
+    let (session, proxy) = fixture.proxied_session(STEADY).await;
+    assert!(matches!(Mutex::new(&session, "lock"), Err(Error::InvalidPath { .. })));
+    assert!(matches!(Semaphore::new(&session, "/s", Limit::Shared("/a/".into())), Err(Error::InvalidPath { .. })));
+
+    let mut guard = Mutex::new(&session, "/lock").unwrap().acquire().await.unwrap();
+    let sent = proxy.inject(Fault::Request(Harm::Drop), |request| request.mentions("/big"));
+    let too_large = guard.commit(Transaction::new().set("/big", vec![0; 2 << 20])).await;
+    assert!(matches!(too_large, Err(Error::TooLarge { .. })));
+    assert!(matches!(guard.commit(Transaction::new().delete("/big/")).await, Err(Error::InvalidPath { .. })));
+    assert!(!sent.has_fired());
+    proxy.disarm();
+    guard.commit(Transaction::new().create("/big", vec![0; 999_000], CreateMode::Ephemeral)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_hold_that_follows_a_long_wait_starts_out_trusted() {
+    let fixture = Fixture::new().await;
+    let first = Mutex::new(&fixture.observer, "/lock").unwrap().acquire().await.unwrap();
+    let (session, _proxy) = fixture.proxied_session(BRIEF).await;
+    let (mutex, trust) = (Mutex::new(&session, "/lock").unwrap(), session.trust());
+    let (guard, ()) = tokio::join!(mutex.acquire(), async {
+        fixture.await_children("/lock", 2).await;
+        eventually("the waiter's trust to run out", async || *trust.borrow() < tokio::time::Instant::now()).await;
+        drop(first);
+    });
+    assert!(guard.unwrap().lost().now_or_never().is_none());
+}
+
+#[tokio::test]
+async fn a_silent_holder_is_warned_before_its_permit_passes_on() {
+    let fixture = Fixture::new().await;
+    let (session, proxy) = fixture.proxied_session(BRIEF).await;
+    let permit = Semaphore::new(&session, "/s", Limit::Fixed(1)).unwrap().acquire().await.unwrap();
+    proxy.blackhole();
+    let rival = Semaphore::new(&fixture.observer, "/s", Limit::Fixed(1)).unwrap();
+    let next = soon("the permit to pass on", rival.acquire()).await.unwrap();
+    assert!(permit.lost().now_or_never().is_some());
+    assert!(next.token() > permit.token());
+}
+
+#[tokio::test]
+async fn many_permits_take_as_few_writes_as_one() {
+    let fixture = Fixture::new().await;
+    let _directories = Semaphore::new(&fixture.observer, "/s", Limit::Fixed(65)).unwrap().acquire().await.unwrap();
+    let (session, proxy) = fixture.proxied_session(10 * STEADY).await;
+    let semaphore = Semaphore::new(&session, "/s", Limit::Fixed(65)).unwrap();
+    let permits = semaphore.acquire_up_to(100).await.unwrap();
+    assert_eq!(permits.len(), 64);
+    Semaphore::release_all(permits).await.unwrap();
+    assert_eq!((proxy.writes(), fixture.children("/s/leases").await.len()), (3, 1));
+}
+
+#[tokio::test]
+async fn the_semaphore_serves_in_order_and_follows_its_limit() {
+    let fixture = Fixture::new().await;
+    let limit = SharedCount::new(&fixture.observer, "/s/limit").unwrap();
+    let semaphore = async |owner| Semaphore::new(&fixture.session(owner).await, "/s", Limit::Shared("/s/limit".into()));
+    let semaphores = try_join_all(["a", "b", "c"].map(semaphore)).await.unwrap();
+    let mut waiters = Vec::new();
+    for semaphore in semaphores.clone() {
+        waiters.push(tokio::spawn(async move { semaphore.acquire().await.unwrap() }));
+        fixture.await_children("/s/locks", waiters.len()).await;
+    }
+    let ((others, line_changed), (permits, limit_changed)) =
+        tokio::try_join!(semaphores[0].watch_line(), semaphores[0].watch_limit()).unwrap();
+    assert_eq!((others, permits), (2, 0));
+
+    limit.set(2).await.unwrap();
+    soon("the watches", async { tokio::join!(line_changed, limit_changed) }).await;
+    let last = waiters.pop().unwrap();
+    let mut permits = soon("the first two", try_join_all(waiters)).await.unwrap();
+    limit.set(1).await.unwrap();
+    permits.pop().unwrap().release().await.unwrap();
+    assert!(semaphores[1].try_acquire().await.unwrap().is_none());
+    let seen = semaphores[0].inspect().await.unwrap();
+    assert_eq!((seen.limit, seen.holders, seen.waiters), (1, vec!["a".into()], vec!["c".into()]));
+
+    drop(permits);
+    assert_eq!(soon("the last", last).await.unwrap().limit(), 1);
+}
+
+#[tokio::test]
+async fn a_grant_in_flight_does_not_outrun_a_lowered_limit() {
+    let fixture = Fixture::new().await;
+    let limit = SharedCount::new(&fixture.observer, "/limit").unwrap();
+    limit.set(5).await.unwrap();
+    let (session, proxy) = fixture.proxied_session(STEADY).await;
+    let semaphore = Semaphore::new(&session, "/s", Limit::Shared("/limit".into())).unwrap();
+    let stalled = proxy.inject(Fault::Request(Harm::Blackhole), |request| {
+        request.opcode == opcode::MULTI && request.mentions("lease-")
+    });
+    let (permits, ()) = tokio::join!(semaphore.acquire_up_to(5), async {
+        stalled.fired().await;
+        limit.set(2).await.unwrap();
+        proxy.heal();
+    });
+    assert_eq!(permits.unwrap().len(), 2);
+}
