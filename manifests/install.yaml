@@ -7498,19 +7498,21 @@ data:
     fastleader.maxNotificationInterval=2000
     minSessionTimeout=2000
     maxSessionTimeout=600000
-    snapSizeLimitInKb=262144
+    snapSizeLimitInKb=131072
     preAllocSize=16384
     END
       ((SERVERS > 1)) || return 0
       cat <<END
-    quorumListenOnAllIPs=true
     quorum.auth.enableSasl=true
     quorum.auth.learnerRequireSasl=true
     quorum.auth.serverRequireSasl=true
     END
-      # Each server has a Service, so its address outlives its pod and no DNS cache can hold a stale one.
+      # Each server has a Service, so its address outlives its pod. For itself a server names no address: it would resolve
+      # that once, perhaps from a stale cache, and have the others call it back there for ever.
       for ((server = 0; server < SERVERS; server++)); do
-        echo "server.$((server + 1))=${HOSTNAME%-*}-$server.$NAMESPACE.svc:2888:3888"
+        host=${HOSTNAME%-*}-$server.$NAMESPACE.svc
+        ((server != ${HOSTNAME##*-})) || host=0.0.0.0
+        echo "server.$((server + 1))=$host:2888:3888"
       done
     }
     
@@ -7552,8 +7554,8 @@ data:
       purge_forever &
       # From 3.9.4, FIPS mode is on unless turned off, and forbids the DIGEST-MD5 that the servers use with each other.
       export SERVER_JVMFLAGS="@/tmp/super.options -Djava.security.auth.login.config=/tmp/jaas.conf \
-        -Dzookeeper.fips-mode=false -Dsun.net.inetaddr.negative.ttl=0 -XX:+ExitOnOutOfMemoryError \
-        -XX:-HeapDumpOnOutOfMemoryError"
+        -Dzookeeper.fips-mode=false -Dsun.net.inetaddr.ttl=2 -Dsun.net.inetaddr.negative.ttl=0 \
+        -XX:+ExitOnOutOfMemoryError -XX:-HeapDumpOnOutOfMemoryError"
       export JMXDISABLE=true ZOO_LOG_DIR=/tmp
       exec zkServer.sh start-foreground /tmp/zoo.cfg
     }
@@ -7576,7 +7578,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   # Deleting is for ttlSecondsAfterFinished.
-  - {apiGroups: [prodcon.dev], resources: [producerconsumers], verbs: [list, watch, delete]}
+  - {apiGroups: [prodcon.dev], resources: [producerconsumers], verbs: [get, list, watch, delete]}
   # Where owner references are policed, owning a pod takes the right to its owner's finalizers.
   - {apiGroups: [prodcon.dev], resources: [producerconsumers/finalizers], verbs: [update]}
   - {apiGroups: [prodcon.dev], resources: [producerconsumers/status], verbs: [patch]}
@@ -7850,7 +7852,7 @@ spec:
         app.kubernetes.io/instance: "prodcon"
         app.kubernetes.io/component: zookeeper
       annotations:
-        prodcon.dev/script: 5c52894fea4e7201b03d0f3b9cd143d40b5e4c368d7e0a43a0228e6ecb6ab81f
+        prodcon.dev/script: 64ba537d768b002705c161d8ccfc040cec62faeac3c3084c7e21ac67335d9ea8
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

@@ -61,7 +61,7 @@ pub struct Config {
 pub enum Error {
     #[error("cannot find a Kubernetes cluster: {0}")]
     NoCluster(#[from] kube::config::InferConfigError),
-    #[error("Kubernetes: {0}")]
+    #[error("Kubernetes: {}", in_words(.0))]
     Kubernetes(#[from] kube::Error),
     #[error(transparent)]
     Session(#[from] recipes::Error),
@@ -152,4 +152,11 @@ async fn lead(client: Client, config: Config, metrics: Arc<Metrics>) -> Result<(
 
 async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     tokio::time::timeout(deadline, work).await.unwrap_or(Err(Error::Deadline(deadline)))
+}
+
+fn in_words(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        other => other.to_string(),
+    }
 }

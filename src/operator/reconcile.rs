@@ -20,7 +20,7 @@ use super::plan::{Plan, plan};
 use super::replica::{Replica, Trouble};
 use super::report::{Facts, report};
 use super::tenancy::Tenant;
-use super::{Error, credentials, events, pod};
+use super::{Error, credentials, events, in_words, pod};
 use crate::crd::{JOB_LABEL, ProducerConsumer, Status};
 use crate::job::Seat;
 
@@ -50,6 +50,9 @@ impl Pass<'_> {
             pods = self.live_pods().await?;
             (sight, trouble) = self.look(&tenant, &pods).await;
             steps = plan(&self.job.spec, &sight, &pods);
+            if !self.is_current().await? {
+                return Ok(Action::requeue(STATUS_INTERVAL));
+            }
             self.carry_out(&tenant, &steps).await?;
         } else if steps.is_empty() {
             self.memory.refusal = None;
@@ -96,6 +99,13 @@ impl Pass<'_> {
         Ok(replicas(self.job, &self.api::<Pod>().list(&own).await?))
     }
 
+    /// While the pass waited for ZooKeeper, the job may have been changed, or deleted along with its namespace.
+    async fn is_current(&self) -> Result<bool, Error> {
+        let live = self.api::<PartialObjectMeta<ProducerConsumer>>().get_opt(&self.job.name_any()).await?;
+        let known = &self.job.metadata;
+        Ok(live.is_some_and(|live| live.metadata.uid == known.uid && live.metadata.generation == known.generation))
+    }
+
     /// Pods that were refused are tried again after a growing pause, or when the spec has changed.
     fn may_act(&self) -> bool {
         let generation = self.job.metadata.generation;
@@ -132,7 +142,7 @@ impl Pass<'_> {
             .map_err(|error| refused(error.to_string()))?;
         if let Err(error) = self.api().create(&PostParams::default(), &pod).await {
             // Without the random part of the name, the message and so the status stay the same from try to try.
-            let cause = in_words(error).replace(&format!("{seat}-{suffix}"), &seat.to_string());
+            let cause = in_words(&error).replace(&format!("{seat}-{suffix}"), &seat.to_string());
             return Err(refused(format!("cannot create a pod for {seat}: {cause}")));
         }
         info!(pod = pod.name_any(), "created");
@@ -145,7 +155,7 @@ impl Pass<'_> {
             message: format!("cannot write the Secret {}: {cause}", credentials::SECRET),
         };
         let data = self.scope.operator.tenancy.credentials(tenant).map_err(|error| refused(error.to_string()))?;
-        credentials::ensure(&self.api(), data).await.map_err(|error| refused(in_words(error)))
+        credentials::ensure(&self.api(), data).await.map_err(|error| refused(in_words(&error)))
     }
 
     /// Restarted sidecars and gateways read the Secret too, long after the job's pods were made.
@@ -181,7 +191,7 @@ impl Pass<'_> {
             if self.memory.allowance.spend(event.reason.as_deref().unwrap_or_default(), Instant::now())
                 && let Err(error) = self.api::<Event>().create(&PostParams::default(), &event).await
             {
-                warn!(error = in_words(error), "cannot record an Event");
+                warn!(error = in_words(&error), "cannot record an Event");
             }
         }
         Ok(None)
@@ -234,11 +244,4 @@ async fn delete_pod(pods: &Api<Pod>, name: String) -> Result<(), Error> {
         Err(error) => return Err(error.into()),
     }
     Ok(())
-}
-
-fn in_words(error: kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => status.message,
-        other => other.to_string(),
-    }
 }

@@ -94,7 +94,9 @@ fn a_gang_with_a_pending_pod_stays_shut_and_names_it() {
 #[test]
 fn a_namespace_is_deleted_without_a_quorum_and_its_successor_inherits_nothing() {
     let sandbox = Sandbox::alone("deleted");
-    let job = sandbox.start("job", "{producers: {demo: {items: 0}}, consumers: {demo: {}}}");
+    let brief = "template: {spec: {terminationGracePeriodSeconds: 3}}";
+    let job = sandbox
+        .start("job", &format!("{{producers: {{demo: {{items: 0}}, {brief}}}, consumers: {{demo: {{}}, {brief}}}}}"));
     job.progresses();
     let (old_login, old_uid) = (sandbox.login(), job.resource()["metadata"]["uid"].as_str().unwrap().to_owned());
 
@@ -146,8 +148,8 @@ fn logs_are_purged_as_fast_as_they_are_written() {
         "{producers: {demo: {items: 0, interval: 0s, itemBytes: 262144}}, consumers: {demo: {duration: 0s}, workers: 8}}",
     );
     job.progresses();
-    let newest_log = |server| on_server(server, "ls -t /data/version-2/log.* | head -1").ok();
-    let first_logs: Vec<_> = servers.iter().map(name).map(|server| (server, newest_log(server))).collect();
+    let oldest_log = |server| on_server(server, "ls -tr /data/version-2/log.* | head -1").ok();
+    let first_logs: Vec<_> = servers.iter().map(name).map(|server| (server, oldest_log(server))).collect();
     for (server, first_log) in first_logs {
         let usage = || {
             std::thread::sleep(Duration::from_secs(1));
@@ -157,5 +159,5 @@ fn logs_are_purged_as_fast_as_they_are_written() {
         let megabytes: u64 = usage.lines().last().unwrap().split_whitespace().next().unwrap().parse().unwrap();
         assert!(megabytes < 2048, "a quarter of the default volume is used: {usage}");
     }
-    sandbox.kubectl("delete prodcon job --cascade foreground").ok();
+    sandbox.kubectl("delete prodcon job --cascade=foreground").ok();
 }

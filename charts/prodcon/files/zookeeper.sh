@@ -30,14 +30,16 @@ preAllocSize=16384
 END
   ((SERVERS > 1)) || return 0
   cat <<END
-quorumListenOnAllIPs=true
 quorum.auth.enableSasl=true
 quorum.auth.learnerRequireSasl=true
 quorum.auth.serverRequireSasl=true
 END
-  # Each server has a Service, so its address outlives its pod and no DNS cache can hold a stale one.
+  # Each server has a Service, so its address outlives its pod. For itself a server names no address: it would resolve
+  # that once, perhaps from a stale cache, and have the others call it back there for ever.
   for ((server = 0; server < SERVERS; server++)); do
-    echo "server.$((server + 1))=${HOSTNAME%-*}-$server.$NAMESPACE.svc:2888:3888"
+    host=${HOSTNAME%-*}-$server.$NAMESPACE.svc
+    ((server != ${HOSTNAME##*-})) || host=0.0.0.0
+    echo "server.$((server + 1))=$host:2888:3888"
   done
 }
 
@@ -79,8 +81,8 @@ start() {
   purge_forever &
   # From 3.9.4, FIPS mode is on unless turned off, and forbids the DIGEST-MD5 that the servers use with each other.
   export SERVER_JVMFLAGS="@/tmp/super.options -Djava.security.auth.login.config=/tmp/jaas.conf \
-    -Dzookeeper.fips-mode=false -Dsun.net.inetaddr.negative.ttl=0 -XX:+ExitOnOutOfMemoryError \
-    -XX:-HeapDumpOnOutOfMemoryError"
+    -Dzookeeper.fips-mode=false -Dsun.net.inetaddr.ttl=2 -Dsun.net.inetaddr.negative.ttl=0 \
+    -XX:+ExitOnOutOfMemoryError -XX:-HeapDumpOnOutOfMemoryError"
   export JMXDISABLE=true ZOO_LOG_DIR=/tmp
   exec zkServer.sh start-foreground /tmp/zoo.cfg
 }

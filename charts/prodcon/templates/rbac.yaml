@@ -40,7 +40,7 @@ metadata:
 {{- if eq $object $kind }}
 rules:
   # Deleting is for ttlSecondsAfterFinished.
-  - {apiGroups: [prodcon.dev], resources: [producerconsumers], verbs: [list, watch, delete]}
+  - {apiGroups: [prodcon.dev], resources: [producerconsumers], verbs: [get, list, watch, delete]}
   # Where owner references are policed, owning a pod takes the right to its owner's finalizers.
   - {apiGroups: [prodcon.dev], resources: [producerconsumers/finalizers], verbs: [update]}
   - {apiGroups: [prodcon.dev], resources: [producerconsumers/status], verbs: [patch]}
