@@ -12,6 +12,7 @@ use crate::view::{JobView, PodRow, PodState};
 /// With a larger capacity, each cell stands for several items.
 const MAX_CELLS: u64 = 100;
 const MAX_SLOTS: usize = 64;
+const MAX_CHIPS: usize = 7;
 /// More pods of a role are drawn small, so that the rest stays in view.
 const MAX_ROOMY_PODS: usize = 9;
 
@@ -113,7 +114,11 @@ fn buffer(job: &Snapshot) -> Markup {
 }
 
 fn chips<'a>(view: &JobView, tone: &str, pods: impl IntoIterator<Item = &'a String>) -> Markup {
-    html! { @for pod in pods { span.chip.(tone) { (short(view, pod)) } " " } }
+    let mut pods = pods.into_iter();
+    html! {
+        @for pod in pods.by_ref().take(MAX_CHIPS) { span.chip.(tone) { (short(view, pod)) } " " }
+        @if let more @ 1.. = pods.count() { "and " (more) " more" }
+    }
 }
 
 fn barrier(view: &JobView, job: &Snapshot) -> Markup {

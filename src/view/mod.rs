@@ -140,7 +140,7 @@ fn pod_rows(live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<PodRow> {
             Role::Consumer if member.in_flight == 0 => PodState::WaitingForItems,
             _ => PodState::Working,
         };
-        let items = member.produced + member.consumed;
+        let items = if member.seat.role == Role::Producer { member.produced } else { member.consumed };
         rows.push(PodRow { permits: held, in_flight: member.in_flight, items, ..row(&member.pod, member.seat, state) });
     }
     for pod in pods {

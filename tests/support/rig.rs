@@ -121,12 +121,13 @@ impl Rig {
     /// A pod that is not started yet, and may run another spec's command.
     pub fn pod(&self, role: Role, index: u32, spec: &Spec) -> Pod {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let seat = Seat { role, index };
+        let (seat, proxy) = (Seat { role, index }, Proxy::new(&self.hosts));
         Pod {
             name: format!("{seat}-{:04x}", rand::random::<u16>()),
             seat,
             address: listener.local_addr().unwrap().to_string(),
-            proxy: Proxy::new(&self.hosts),
+            hosts: proxy.hosts(),
+            proxy,
             worker_args: spec.worker_args(role),
             session_timeout: self.spec.session_timeout(),
             uid: self.uid.clone(),
@@ -175,6 +176,8 @@ pub struct Pod {
     pub address: String,
     /// Between this pod and ZooKeeper.
     pub proxy: Proxy,
+    /// The proxy's address, unless a benchmark goes around it.
+    pub hosts: String,
     pub worker_args: Vec<String>,
     session_timeout: Duration,
     uid: String,
@@ -213,7 +216,7 @@ impl Pod {
             "--uid",
             &self.uid,
             "--zookeeper",
-            &self.proxy.hosts(),
+            &self.hosts,
         ]);
         command.args(["--session-timeout", &format!("{}ms", self.session_timeout.as_millis())]);
         *self.sidecar.lock() = Some(command.stdin(OwnedFd::from(self.listener.try_clone().unwrap())).spawn().unwrap());
