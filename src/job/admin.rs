@@ -9,7 +9,7 @@ use super::layout::{self, Layout};
 use super::ledger::{self, Context, Failure, Key, Ledger, MemberId, Node, Reply, Request};
 use super::store::{Store, Versioned, optional};
 use super::turn::{Commit, Turn};
-use super::{Error, MemberView, PermitsView, Result, Settings, Snapshot, limit, now_ms};
+use super::{Counts, Error, MemberView, PermitsView, Result, Settings, Snapshot, limit, now_ms};
 use crate::recipes::{Session, line};
 
 /// How a job's managers appear in the line for its mutex.
@@ -139,6 +139,11 @@ impl Job {
     pub async fn changed(&self) -> Result<()> {
         self.store.read_and_watch().await?.1.changed().await;
         Ok(())
+    }
+
+    /// One small read, where a snapshot takes one for each pod.
+    pub async fn counts(&self) -> Result<Counts> {
+        Ok(self.read().await?.view.ledger.counts)
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot> {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::support::rig::{PRODCON, living_processes, resource};
+use crate::support::rig::{PRODCON, processes_in, resource};
 use crate::support::zookeeper::Ensemble;
 use crate::support::{eventually, soon};
 use crate::{Ran, STEADY, sorted};
@@ -48,12 +48,7 @@ impl Run {
 
     /// Every process that works in the run's folder, ZooKeeper too.
     fn processes(&self) -> Vec<(Pid, String)> {
-        let is_ours = |pid: &Pid| {
-            std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd.starts_with(self.folder.path()))
-        };
-        let words =
-            |pid| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default().replace('\0', " ");
-        living_processes().filter(is_ours).map(|pid| (pid, words(pid))).collect()
+        processes_in(self.folder.path())
     }
 }
 

@@ -209,15 +209,7 @@ impl Pod {
 
     pub fn start_sidecar(&self) {
         let mut command = self.command("sidecar");
-        command.args([
-            "--listen-on-stdin",
-            "--root",
-            local::ROOT,
-            "--uid",
-            &self.uid,
-            "--zookeeper",
-            &self.hosts,
-        ]);
+        command.args(["--listen-on-stdin", "--root", local::ROOT, "--uid", &self.uid, "--zookeeper", &self.hosts]);
         command.args(["--session-timeout", &format!("{}ms", self.session_timeout.as_millis())]);
         *self.sidecar.lock() = Some(command.stdin(OwnedFd::from(self.listener.try_clone().unwrap())).spawn().unwrap());
     }
@@ -316,10 +308,17 @@ impl Drop for Pod {
 }
 
 /// Zombies aside.
-pub fn living_processes() -> impl Iterator<Item = Pid> {
+fn living_processes() -> impl Iterator<Item = Pid> {
     let pids =
         std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let lives =
         |pid: &i32| std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
     pids.filter(lives).map(Pid::from_raw)
+}
+
+/// The processes that work in a folder or below it, with their command lines.
+pub fn processes_in(folder: &std::path::Path) -> Vec<(Pid, String)> {
+    let is_there = |pid: &Pid| std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd.starts_with(folder));
+    let words = |pid| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default().replace('\0', " ");
+    living_processes().filter(is_there).map(|pid| (pid, words(pid))).collect()
 }
