@@ -53,6 +53,7 @@ struct Stint<'h> {
     /// The last line that shows it at work.
     last_sign: usize,
     end: Option<usize>,
+    refused: &'h [u64],
     /// Its whole pod was frozen, so it may overrun for an instant.
     excused: bool,
 }
@@ -81,8 +82,9 @@ fn stints<'h>(history: &'h [Event]) -> Vec<Stint<'h>> {
             What::Start(items) => {
                 open.insert(event.process, stints.len());
                 let (asked, excused) = (asked.remove(event.process), frozen_at.contains_key(event.pod));
-                stints.push(Stint { items, asked, start: line, last_sign: line, end: None, excused });
+                stints.push(Stint { items, asked, start: line, last_sign: line, end: None, refused: &[], excused });
             }
+            What::Refused(ids) => stints[open[event.process]].refused = ids,
             What::Tick | What::End => {
                 let stint = &mut stints[open[event.process]];
                 // Work that goes on after the pod has settled has no excuse.
@@ -179,7 +181,9 @@ fn nothing_lost(history: &[Event], stints: &[Stint], outcome: Outcome, report: &
         |event: &Event| if let What::Total(total) = event.what { Some((total.producer, total.number)) } else { None };
     let totals: BTreeMap<u32, u64> = history.iter().filter_map(total).collect();
     let ended = stints.iter().filter(|stint| stint.end.is_some());
-    let mut done: HashSet<Name> = ended.flat_map(|stint| stint.items).map(|(_, name)| *name).collect();
+    // Work whose ack was refused does not count, so the item must have been done once more.
+    let counted = ended.flat_map(|stint| stint.items.iter().filter(|(id, _)| !stint.refused.contains(id)));
+    let mut done: HashSet<Name> = counted.map(|(_, name)| *name).collect();
     let made = totals.iter().flat_map(|(&producer, &total)| (0..total).map(move |number| Name { producer, number }));
     report.violations.extend((!outcome.succeeded).then_some(Violation::DidNotSucceed));
     report.violations.extend(made.filter(|name| !done.remove(name)).map(Violation::Lost));
@@ -229,6 +233,7 @@ mod tests {
         assert_eq!(judge(&[("a start 3:0-2", "c start 3:0-1; a start 3:0-2")], SOUND), ["IdReused"]);
         assert_eq!(judge(&[("2:0-1", "2:0-2"), ("3:0-2", "3:0-1")], SOUND), ["StoredOutOfOrder"]);
         assert_eq!(judge(&[("b end; ", "")], SOUND), ["Lost"]);
+        assert_eq!(judge(&[("b acked 2", "b refused 2")], SOUND), ["Lost"]);
         assert_eq!(judge(&[("total 0-3", "total 0-2")], Outcome { consumed: 2, ..SOUND }), ["NeverMade"]);
         assert_eq!(judge(&[("p total 0-3; ", "")], SOUND), ["NoTotal", "Miscounted"]);
         assert_eq!(judge(&[], Outcome { consumed: 4, ..SOUND }), ["Miscounted"]);

@@ -13,6 +13,7 @@ use tokio::sync::RwLock;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::support::eventually;
 use crate::support::proxy::{self, Harm};
 use crate::support::rig::{Part, Pod};
 use crate::support::zookeeper::Ensemble;
@@ -73,7 +74,7 @@ fn draw(rng: &mut StdRng, length: Duration) -> PodFault {
     let part = *PARTS.choose(rng).unwrap();
     let harm = *[Harm::Drop, Harm::Cut, Harm::Delay(length), Harm::DropAndRefuse, Harm::Blackhole].choose(rng).unwrap();
     let side = if rng.random() { proxy::Fault::Request(harm) } else { proxy::Fault::Reply(harm) };
-    let target = *[Target::Commit, Target::Write, Target::Nth(rng.random_range(0..10))].choose(rng).unwrap();
+    let target = *[Target::Commit, Target::Commit, Target::Write, Target::Nth(rng.random_range(0..10))].choose(rng).unwrap();
     match rng.random_range(0..20) {
         0..3 => PodFault::Kill(part),
         3 => PodFault::KillAll,
@@ -226,7 +227,8 @@ async fn strike_wire(pod: &Pod, fault: proxy::Fault, target: Target, length: Dur
         Target::Write => pod.proxy.inject(fault, |request| request.is_write()),
         Target::Nth(n) => pod.proxy.inject_nth(fault, n),
     };
-    let _ = timeout(SESSION_TIMEOUT, trigger.fired()).await;
+    // The connection may break before the reply that was to be struck, so the fault may never strike.
+    let _ = timeout(SESSION_TIMEOUT, eventually("a fault", async || trigger.has_fired())).await;
     pod.proxy.disarm();
     let (proxy::Fault::Request(harm) | proxy::Fault::Reply(harm)) = fault;
     if trigger.has_fired() && !matches!(harm, Harm::Drop | Harm::Cut) {

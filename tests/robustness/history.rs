@@ -39,6 +39,8 @@ pub enum What {
     End,
     /// It was told that these ids count as consumed.
     Acked(Vec<u64>),
+    /// It was told that its work on these ids does not count.
+    Refused(Vec<u64>),
     /// The test is about to freeze the whole pod.
     Frozen,
     /// The pod has had time to learn what it missed.
@@ -62,6 +64,7 @@ fn event(line: &str) -> Option<Event<'_>> {
         "tick" => What::Tick,
         "end" => What::End,
         "acked" => What::Acked(words.map(|id| id.parse().ok()).collect::<Option<_>>()?),
+        "refused" => What::Refused(words.map(|id| id.parse().ok()).collect::<Option<_>>()?),
         "frozen" => What::Frozen,
         "thawed" => What::Thawed,
         _ => return None,

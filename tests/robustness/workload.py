@@ -71,8 +71,9 @@ def http_consumer(slow_seconds: float) -> None:
         record("ask")
         answers = json.dumps({"ack": [claim["claim"] for claim in claims]})
         batch = call("POST", f"/v1/answers?next={CLAIM_BATCH}", answers)
-        if acked := [str(claim["id"]) for claim in claims if claim["claim"] not in batch["lost"]]:
-            record("acked " + " ".join(acked))
+        for verb, lost in (("acked", False), ("refused", True)):
+            if ids := [str(claim["id"]) for claim in claims if (claim["claim"] in batch["lost"]) == lost]:
+                record(f"{verb} {' '.join(ids)}")
         if batch["stop"]:
             return
         if claims := batch["claims"]:
