@@ -4,8 +4,12 @@
 mod support;
 
 mod curator;
+mod figures;
+mod jobs;
+mod plot;
 mod recipes;
 mod report;
+mod specs;
 
 use std::time::Duration;
 
@@ -31,10 +35,15 @@ struct Options {
     /// The sizes of the ensembles
     #[arg(long, default_value = "1,3", value_delimiter = ',')]
     servers: Vec<usize>,
+    /// In place of the tables, draw throughput against replicas on the first ensemble
+    #[arg(long, value_name = "SVG")]
+    plot: Option<std::path::PathBuf>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
 }
+
+const REPLICAS: [usize; 6] = [1, 2, 4, 8, 16, 32];
 
 struct Row {
     work: String,
@@ -70,16 +79,23 @@ struct Run {
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let options = Options::parse();
-    let mut rows = recipes::rows();
-    rows.retain(|row| row.work.to_lowercase().contains(&options.filter.to_lowercase()));
-    assert!(!rows.is_empty(), "no row's name has {:?}", options.filter);
+    let chosen = |name: &str| name.to_lowercase().contains(&options.filter.to_lowercase());
+    let (mut rows, mut extras) = (recipes::rows(), figures::ALL.to_vec());
+    rows.extend(jobs::rows());
+    rows.retain(|row| chosen(&row.work));
+    extras.retain(|(name, _)| chosen(name));
+    assert!(!rows.is_empty() || !extras.is_empty(), "no row's name has {:?}", options.filter);
+    if options.plot.is_some() {
+        rows = REPLICAS.map(jobs::by_replicas).into();
+    }
 
-    let mut curator = Curator::start();
+    let (mut curator, mut figure_lines) = (Curator::start(), Vec::new());
     println!("{}", report::HEADER);
     for &servers in &options.servers {
         let ensemble = Ensemble::for_benchmark(servers).await;
         let duration = Duration::from_secs_f64(options.seconds);
         let run = Run { hosts: ensemble.hosts(), path: "/bench".into(), warm_up: duration / 3, duration };
+        let mut medians = Vec::new();
         for row in &rows {
             let (mut ours, mut theirs) = (Vec::new(), Vec::new());
             for _ in 0..=options.runs {
@@ -87,8 +103,20 @@ async fn main() {
                 theirs.push(measure(&row.theirs, &run, &mut curator).await);
             }
             println!("{}", report::line(row, servers, &ours[1..], &theirs[1..]));
+            medians.push((report::median(&ours[1..]), report::median(&theirs[1..])));
+        }
+        if let Some(file) = &options.plot {
+            let points: Vec<_> =
+                REPLICAS.into_iter().zip(medians).map(|(replicas, (ours, theirs))| (replicas, ours, theirs)).collect();
+            return std::fs::write(file, plot::svg(&points)).unwrap();
+        }
+        for (_, measure) in &extras {
+            figure_lines
+                .extend(measure(&ensemble, &run).await.iter().map(|figure| report::figure_line(figure, servers)));
+            clean_up(&run).await;
         }
     }
+    println!("\n{}\n{}", report::FIGURES_HEADER, figure_lines.join("\n"));
 }
 
 async fn measure(side: &Side, run: &Run, curator: &mut Curator) -> f64 {
@@ -96,6 +124,11 @@ async fn measure(side: &Side, run: &Run, curator: &mut Curator) -> f64 {
         Side::Curator(work) => curator.measure(work, run).await,
         Side::Other(measure) => measure(run.clone()).await,
     };
+    clean_up(run).await;
+    rate
+}
+
+async fn clean_up(run: &Run) {
     let client = Client::connector().with_session_timeout(support::PATIENCE).connect(&run.hosts).await.unwrap();
     // A write that was in flight when its run ended can still add a node.
     support::eventually("the run's nodes to be deleted", async || {
@@ -104,7 +137,6 @@ async fn measure(side: &Side, run: &Run, curator: &mut Curator) -> f64 {
             && client.check_stat(&run.path).await.unwrap().is_none()
     })
     .await;
-    rate
 }
 
 async fn delete_tree(client: &Client, path: String) -> Result<(), zk::Error> {

@@ -1,6 +1,7 @@
-//! The table.
+//! The tables.
 
 use crate::Row;
+use crate::figures::{Figure, Target};
 
 pub const HEADER: &str = "\
 | Work | Servers | prodcon, per second | Beside | Per second | Ratio | Target |
@@ -12,6 +13,22 @@ pub fn line(row: &Row, servers: usize, ours: &[f64], theirs: &[f64]) -> String {
     let ratio = ours.median / theirs.median;
     let verdict = if ratio >= *target { "" } else { ", missed" };
     format!("| {work} | {servers} | {ours} | {beside} | {theirs} | {ratio:.2}x | {target}x{verdict} |")
+}
+
+pub const FIGURES_HEADER: &str = "\
+| Figure | Servers | Measured | Target |
+|---|--:|--:|--:|";
+
+pub fn figure_line(Figure { what, value, unit, target }: &Figure, servers: usize) -> String {
+    let (side, bound, met) = match *target {
+        Target::AtMost(bound) => ("at most", bound, *value <= bound),
+        Target::AtLeast(bound) => ("at least", bound, *value >= bound),
+    };
+    format!("| {what} | {servers} | {value:.1} {unit} | {side} {bound} {unit}{} |", if met { "" } else { ", missed" })
+}
+
+pub fn median(rates: &[f64]) -> f64 {
+    Spread::of(rates).median
 }
 
 struct Spread {

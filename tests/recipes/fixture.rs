@@ -1,11 +1,10 @@
 //! A private corner of a server that tests share, since starting one takes longer than most of them run.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use prodcon::recipes::zookeeper_client::{self as zk};
 use prodcon::recipes::{Config, Session};
-use tokio::sync::Mutex;
 
 use crate::support::eventually;
 use crate::support::proxy::Proxy;
@@ -25,15 +24,7 @@ pub struct Fixture {
 
 impl Fixture {
     pub async fn new() -> Self {
-        static SHARED: Mutex<Weak<Ensemble>> = Mutex::const_new(Weak::new());
-        let mut shared = SHARED.lock().await;
-        let ensemble = match shared.upgrade() {
-            Some(running) => running,
-            None => Arc::new(Ensemble::new(1).await),
-        };
-        *shared = Arc::downgrade(&ensemble);
-        drop(shared);
-        Self::on(ensemble).await
+        Self::on(Ensemble::shared().await).await
     }
 
     /// For tests that harm the servers.

@@ -74,7 +74,8 @@ fn draw(rng: &mut StdRng, length: Duration) -> PodFault {
     let part = *PARTS.choose(rng).unwrap();
     let harm = *[Harm::Drop, Harm::Cut, Harm::Delay(length), Harm::DropAndRefuse, Harm::Blackhole].choose(rng).unwrap();
     let side = if rng.random() { proxy::Fault::Request(harm) } else { proxy::Fault::Reply(harm) };
-    let target = *[Target::Commit, Target::Commit, Target::Write, Target::Nth(rng.random_range(0..10))].choose(rng).unwrap();
+    let target =
+        *[Target::Commit, Target::Commit, Target::Write, Target::Nth(rng.random_range(0..10))].choose(rng).unwrap();
     match rng.random_range(0..20) {
         0..3 => PodFault::Kill(part),
         3 => PodFault::KillAll,
@@ -138,7 +139,8 @@ impl<'a> Injector<'a> {
             if kills_a_producer && command_kills > PRODUCER_KILLS {
                 continue;
             }
-            if self.strike(pod, fault, length).await {
+            let slow = rng.random_ratio(3, 4) && !matches!(fault, PodFault::Wire(..));
+            if self.traffic.slowly(slow.then_some(pod), self.strike(pod, fault, length)).await {
                 match fault {
                     PodFault::Wire(proxy::Fault::Request(_), _) => self.note("Wire(Request)".into(), None),
                     PodFault::Wire(..) => self.note("Wire(Reply)".into(), None),
@@ -202,19 +204,23 @@ impl<'a> Injector<'a> {
             let _unsafe = self.sessions_safe.write().await;
             let leader = ensemble.leader().await;
             let follower = (leader + rng.random_range(1..3)) % 3;
-            match fault {
-                KillLeader => ensemble.stop(leader),
-                FreezeLeader => ensemble.freeze(leader),
-                LoseQuorum => [leader, follower].into_iter().for_each(|server| ensemble.stop(server)),
-                LoseAll => ensemble.stop_all(),
-                IsolateFollower => ensemble.isolate(follower),
-            }
-            sleep(length).await;
-            if matches!(fault, FreezeLeader) {
-                ensemble.thaw(leader);
-            }
-            ensemble.heal();
-            ensemble.start_all().await;
+            let strike = async {
+                match fault {
+                    KillLeader => ensemble.stop(leader),
+                    FreezeLeader => ensemble.freeze(leader),
+                    LoseQuorum => [leader, follower].into_iter().for_each(|server| ensemble.stop(server)),
+                    LoseAll => ensemble.stop_all(),
+                    IsolateFollower => ensemble.isolate(follower),
+                }
+                sleep(length).await;
+                if matches!(fault, FreezeLeader) {
+                    ensemble.thaw(leader);
+                }
+                ensemble.heal();
+                ensemble.start_all().await;
+            };
+            let slow: Vec<&Pod> = self.traffic.pods.iter().filter(|_| rng.random()).collect();
+            self.traffic.slowly(slow, strike).await;
             self.note(format!("{fault:?}"), Some(length));
             sleep(SESSION_TIMEOUT).await;
         }

@@ -27,10 +27,9 @@ pub struct Traffic {
 impl Traffic {
     /// Without `faults` the sessions are long, so that a loaded machine ends none by accident.
     pub async fn start(ensemble: &Ensemble, faults: bool) -> Self {
-        let slow = SESSION_TIMEOUT.as_secs() + 2;
         let http = format!(
             "producers: {{replicas: 3, io: Http, command: [python3, '{WORKLOAD}', http-producer]}}
-             consumers: {{replicas: 5, io: Http, command: [python3, '{WORKLOAD}', http-consumer, '{slow}']}}
+             consumers: {{replicas: 5, io: Http, command: [python3, '{WORKLOAD}', http-consumer]}}
              buffer: {{capacity: {CAPACITY}}}
              semaphore: {{permits: {PERMITS}}}
              sessionTimeout: {}s",
@@ -62,6 +61,16 @@ impl Traffic {
     pub fn record(&self, pod: &str, verb: &str) {
         let mut file = std::fs::File::options().create(true).append(true).open(self.rig.path(history::FILE)).unwrap();
         file.write_all(format!("{pod} {verb}\n").as_bytes()).unwrap();
+    }
+
+    /// Makes the next items of these pods last as long as `meanwhile`. Only long work can show a stop that comes late.
+    pub async fn slowly<T>(&self, pods: impl IntoIterator<Item = &Pod>, meanwhile: impl Future<Output = T>) -> T {
+        let files: Vec<_> = pods.into_iter().map(|pod| self.rig.path(&format!("slow-{}", pod.name))).collect();
+        files.iter().for_each(|file| std::fs::write(file, "").unwrap());
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        let result = meanwhile.await;
+        files.iter().for_each(|file| drop(std::fs::remove_file(file)));
+        result
     }
 
     /// Starts whatever is not running, as a kubelet would.

@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 INDEX = os.environ["PRODCON_INDEX"]
-WHO = f"{os.environ['PRODCON_POD']}/{os.getpid()}"
+POD = os.environ["PRODCON_POD"]
 HISTORY = os.open("history", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 SIDECAR = http.client.HTTPConnection(os.environ["PRODCON_URL"].removeprefix("http://"))
 PUT_BATCH = 100
@@ -16,7 +16,7 @@ CLAIM_BATCH = 32
 
 
 def record(words: str) -> None:
-    os.write(HISTORY, f"{WHO} {words}\n".encode())
+    os.write(HISTORY, f"{POD}/{os.getpid()} {words}\n".encode())
 
 
 def call(method: str, target: str, body: str = "", sequence: int = 0) -> Any:
@@ -52,21 +52,8 @@ def stdio_producer() -> None:
     record(f"total {INDEX}-{made}")
 
 
-def linger(item: int, seconds: float) -> None:
-    """Works for longer than a session lasts, but only once for an item, so that it stays a healthy one."""
-    try:
-        os.mkdir(f"slow-{item}")
-    except FileExistsError:
-        return
-    until = time.monotonic() + seconds
-    while time.monotonic() < until:
-        time.sleep(0.02)
-        record("tick")
-
-
-def http_consumer(slow_seconds: float) -> None:
+def http_consumer() -> None:
     claims: list[dict[str, Any]] = []
-    next_slow = time.monotonic() + 1
     while True:
         record("ask")
         answers = json.dumps({"ack": [claim["claim"] for claim in claims]})
@@ -78,14 +65,11 @@ def http_consumer(slow_seconds: float) -> None:
             return
         if claims := batch["claims"]:
             record("start " + " ".join(f"{claim['id']}:{claim['item']}" for claim in claims))
-            if time.monotonic() > next_slow and not os.path.exists("stop"):
-                linger(claims[0]["id"], slow_seconds)
-                next_slow = time.monotonic() + slow_seconds
+            while os.path.exists(f"slow-{POD}"):
+                time.sleep(0.02)
+                record("tick")
             record("end")
 
 
 record("up")
-if sys.argv[1] == "http-consumer":
-    http_consumer(float(sys.argv[2]))
-else:
-    {"http-producer": http_producer, "stdio-producer": stdio_producer}[sys.argv[1]]()
+{"http-producer": http_producer, "stdio-producer": stdio_producer, "http-consumer": http_consumer}[sys.argv[1]]()
