@@ -40,9 +40,9 @@ soak: ## Inject faults for a long time, and check the promises
 	@hack/setup test
 	cargo test --release --test robustness -- --ignored --nocapture soak
 
-bench: ## Measure throughput, latency and recovery
+bench: ## Measure throughput beside Curator, latency and recovery; ARGS=--help lists the options
 	@hack/setup test
-	cargo bench --bench bench
+	cargo bench --locked --bench bench -- $(ARGS)
 
-bench-cluster: ## Run 100 jobs at once, and measure the operator's memory
-	@PROFILE=release hack/test-cluster --ignored --nocapture hundred_jobs
+bench-cluster: ## Measure jobs across pods, and 100 jobs at once
+	@PROFILE=release hack/test-cluster --ignored --nocapture --test-threads 1 bench::$(ARGS)

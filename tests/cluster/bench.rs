@@ -1,9 +1,12 @@
-//! `make bench-cluster`: many small jobs at once, and the operator's memory meanwhile.
+//! `make bench-cluster`: the job's rates across pods, how soon work starts, and many small jobs at once.
 
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
 use crate::harness::*;
-use crate::sandbox::{Sandbox, manifest};
+use crate::sandbox::{Job, Sandbox, manifest};
+use crate::specs::{self, DEMO, Demo};
 
 const JOBS: usize = 100;
 
@@ -36,4 +39,76 @@ fn hundred_jobs() {
         resident(&page, "prodcon_operator_peak_resident_bytes")
     );
     println!("status writes: {}", metric(&page, "prodcon_operator_status_writes_total").unwrap());
+}
+
+/// From the sidecars' own counters, since the status lags.
+fn consumed(sandbox: &Sandbox, pods: &[serde_json::Value]) -> (f64, Instant) {
+    let of = |pod| metric(&metrics(&sandbox.name, name(pod)), "prodcon_items_consumed_total").unwrap();
+    (pods.iter().map(of).sum(), Instant::now())
+}
+
+/// The most that any of the job's processes of this subcommand has had resident, in MB.
+fn peak_resident(subcommand: &str) -> f64 {
+    let script = format!("for pid in $(pgrep -f '^[^ ]*/prodcon {subcommand}'); do grep VmHWM /proc/$pid/status; done");
+    let lines = run("hack/local", ["exec", "sh", "-c", &script], "").ok();
+    lines.split_whitespace().filter_map(|word| word.parse().ok()).fold(0.0, f64::max) * 1024.0 / 1e6
+}
+
+fn delete(sandbox: &Sandbox, job: &Job) {
+    sandbox.kubectl(&format!("delete prodcon {} --cascade=foreground", job.name)).ok();
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn across_pods() {
+    let (sandbox, busy) = (Sandbox::alone("rates"), Demo { workers: 16, ..DEMO });
+    println!("\n| Work | Per second | Sidecar, MB | Worker, MB |\n|---|--:|--:|--:|");
+    for (work, spec) in [
+        ("Demo, 4 + 4 replicas, 1 worker each", specs::demo(DEMO)),
+        ("The same with 16 workers each", specs::demo(busy)),
+        ("Http batches of 250, in Python", specs::batches()),
+        ("16 workers each, items of 10 bytes", specs::demo(Demo { item_bytes: 10, ..busy })),
+        ("16 workers each, items of 10 KiB", specs::demo(Demo { item_bytes: 10 << 10, ..busy })),
+        ("16 workers each, items of 256 KiB", specs::demo(Demo { item_bytes: 256 << 10, ..busy })),
+        ("Stdio, `true` per item, 16 workers", specs::stdio("true", "x")),
+        ("Stdio, 100 ms per item, 16 workers", specs::stdio("sleep", "0.1")),
+        ("100,000 items buffered", specs::demo(Demo { capacity: 100_000, ..busy })),
+        ("32 + 32 replicas, 1 worker each", specs::demo(Demo { replicas: 32, ..DEMO })),
+    ] {
+        let job = sandbox.start("job", &spec.to_string());
+        let pods = job.ready_pods("consumer", spec["consumers"]["replicas"].as_u64().unwrap_or(1) as usize);
+        job.progresses();
+        std::thread::sleep(Duration::from_secs(4));
+        let before = consumed(&sandbox, &pods);
+        std::thread::sleep(Duration::from_secs(8));
+        let after = consumed(&sandbox, &pods);
+        let rate = (after.0 - before.0) / (after.1 - before.1).as_secs_f64();
+        println!("| {work} | {rate:.0} | {:.1} | {:.1} |", peak_resident("sidecar"), peak_resident("worker"));
+        delete(&sandbox, &job);
+    }
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn first_items() {
+    let sandbox = Sandbox::alone("first");
+    let seconds = |job: &Job| -> Vec<f64> {
+        job.reaches(json!({"phase": "Succeeded"}));
+        job.logs("consumer", "main").lines().map(|line| line.parse().unwrap()).collect()
+    };
+    let applied = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let first = sandbox.start(
+        "first",
+        "{producers: {image: PYTHON, command: [echo, x]}, consumers: {image: PYTHON, command: [date, +%s.%N]}}",
+    );
+    println!("\nfrom kubectl apply until the first item is done: {:.1} s", seconds(&first)[0] - applied);
+
+    let spec = "{producers: {image: PYTHON, command: [date, +%s.%N], replicas: 20}, consumers: {image: PYTHON, command: [cat]}}";
+    let mut starts = seconds(&sandbox.start("gang", spec));
+    starts.sort_by(f64::total_cmp);
+    println!(
+        "from the first to the last command of {} pods: {:.0} ms",
+        starts.len(),
+        (starts[starts.len() - 1] - starts[0]) * 1000.0
+    );
 }

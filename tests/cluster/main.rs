@@ -3,6 +3,13 @@
 //! Each test works in a namespace of its own, under the `restricted` Pod Security Standard, beside the others. Those
 //! that disturb ZooKeeper or the operator have the cluster to themselves, and their modules' names sort last.
 
+#[path = "../robustness/checker.rs"]
+mod checker;
+#[path = "../robustness/history.rs"]
+mod history;
+#[path = "../../benches/bench/specs.rs"]
+mod specs;
+
 mod bench;
 mod controller;
 mod examples;
@@ -12,5 +19,7 @@ mod lifecycle;
 mod recorder;
 mod sandbox;
 mod tenancy;
+mod watching;
 mod whole_ensemble;
 mod whole_installation;
+mod whole_robustness;

@@ -76,13 +76,15 @@ fn draw(rng: &mut StdRng, length: Duration) -> PodFault {
     let side = if rng.random() { proxy::Fault::Request(harm) } else { proxy::Fault::Reply(harm) };
     let target =
         *[Target::Commit, Target::Commit, Target::Write, Target::Nth(rng.random_range(0..10))].choose(rng).unwrap();
-    match rng.random_range(0..20) {
+    match rng.random_range(0..23) {
         0..3 => PodFault::Kill(part),
         3 => PodFault::KillAll,
         4..7 => PodFault::Freeze(part),
         7 => PodFault::FreezeAll,
         8 => PodFault::Delete,
         9..11 => PodFault::Partition,
+        // The hardest case: the commit has landed, and its pod goes on without knowing.
+        11..15 => PodFault::Wire(proxy::Fault::Reply(Harm::Drop), Target::Commit),
         _ => PodFault::Wire(side, target),
     }
 }

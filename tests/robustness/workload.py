@@ -21,7 +21,8 @@ def record(words: str) -> None:
 
 def call(method: str, target: str, body: str = "", sequence: int = 0) -> Any:
     """Never retries: a command that fails for want of its sidecar must not be blamed."""
-    SIDECAR.request(method, target, body.encode(), {"Prodcon-Sequence": str(sequence)})
+    # Sequence numbers would hide a commit that is made twice, so one producer goes without.
+    SIDECAR.request(method, target, body.encode(), {} if INDEX == "2" else {"Prodcon-Sequence": str(sequence)})
     reply = SIDECAR.getresponse()
     if reply.status >= 300:
         sys.exit(f"{target}: {reply.status} {reply.read()!r}")
