@@ -1,4 +1,6 @@
 //! The recipes' rows. Each session does one thing at a time, as each of Curator's does.
+//!
+//! Each side uses its fastest form. For our mutex and semaphore that is to release and line up again in one write.
 
 use std::cell::Cell;
 
@@ -50,8 +52,9 @@ pub fn rows() -> Vec<Row> {
 async fn mutex(run: Run, sessions: usize) -> f64 {
     rate(&run, sessions, async |session, _, count| {
         let mutex = Mutex::new(session, format!("{}/lock", run.path))?;
+        let mut guard = mutex.acquire().await?;
         loop {
-            drop(mutex.acquire().await?);
+            guard = guard.commit_and_rejoin(Transaction::new()).await?.acquire().await?;
             count();
         }
     })
@@ -62,11 +65,12 @@ async fn counter(run: Run, sessions: usize) -> f64 {
     rate(&run, sessions, async |session, _, count| {
         let (mutex, value) = (Mutex::new(session, format!("{}/lock", run.path))?, format!("{}/value", run.path));
         AtomicLong::new(session, &value)?.add(0).await?;
+        let (mut guard, mut bytes) = mutex.acquire_and_read(&value).await?;
         loop {
-            let (guard, bytes) = mutex.acquire_and_read(&value).await?;
             let next = i64::from_be_bytes(bytes.unwrap().try_into().unwrap()) + 1;
-            guard.commit_and_release(Transaction::new().set(&value, next.to_be_bytes())).await?;
+            let waiter = guard.commit_and_rejoin(Transaction::new().set(&value, next.to_be_bytes())).await?;
             count();
+            (guard, bytes) = waiter.acquire_and_read(&value).await?;
         }
     })
     .await
@@ -75,8 +79,9 @@ async fn counter(run: Run, sessions: usize) -> f64 {
 async fn semaphore(run: Run, sessions: usize, permits: u32) -> f64 {
     rate(&run, sessions, async |session, _, count| {
         let semaphore = Semaphore::new(session, format!("{}/semaphore", run.path), Limit::Fixed(permits))?;
+        let mut permit = semaphore.acquire().await?;
         loop {
-            drop(semaphore.acquire().await?);
+            permit = semaphore.release_and_acquire(permit).await?;
             count();
         }
     })

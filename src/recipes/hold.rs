@@ -1,6 +1,7 @@
 use zookeeper_client::{self as zk, EventType};
 
 use super::node::OwnedNode;
+use super::transaction::Results;
 use super::{Error, Result, Transaction, Vigil};
 
 /// What every guard has: a node, and heartbeats that tell how long the node is sure to exist.
@@ -16,11 +17,11 @@ impl Hold {
     }
 
     /// Commits a caller's writes behind operations that fail once the hold is gone. The first is the witness.
-    pub async fn commit_behind(&self, fence: Transaction, writes: Transaction) -> Result<()> {
+    pub async fn commit_behind(&self, fence: Transaction, writes: Transaction) -> Result<Results> {
         writes.validate_paths()?;
         let fence_length = fence.len();
         let committed = fence.then(writes).commit_once(&self.node.session).await;
-        let Err(Error::Rejected { index, cause }) = committed else { return committed.map(drop) };
+        let Err(Error::Rejected { index, cause }) = committed else { return committed };
         Err(match index.checked_sub(fence_length) {
             Some(index) => Error::Rejected { index, cause },
             None if cause == zk::Error::NoNode => self.node.not_held(),
@@ -29,10 +30,10 @@ impl Hold {
     }
 
     /// Deletes the node, makes the recipe's own changes and commits a caller's writes, all at once.
-    pub async fn commit_and_end(&mut self, own: Transaction, writes: Transaction) -> Result<()> {
-        self.commit_behind(Transaction::new().delete(&self.node.path).then(own), writes).await?;
+    pub async fn commit_and_end(&mut self, own: Transaction, writes: Transaction) -> Result<Results> {
+        let results = self.commit_behind(Transaction::new().delete(&self.node.path).then(own), writes).await?;
         self.node.mark_gone();
-        Ok(())
+        Ok(results)
     }
 
     pub fn lost(&self) -> impl Future<Output = ()> + Send + use<> {

@@ -59,7 +59,7 @@ pub use config::Config;
 pub use connection::Connection;
 pub use double_barrier::{DoubleBarrier, Membership};
 pub use error::{Error, Result};
-pub use mutex::{Mutex, MutexGuard};
+pub use mutex::{Mutex, MutexGuard, Waiter};
 pub use path::check_path;
 pub use queue::{Claim, Queue};
 pub use semaphore::{Limit, Occupancy, Permit, Semaphore};

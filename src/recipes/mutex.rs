@@ -4,7 +4,7 @@ use std::time::Duration;
 use zookeeper_client::{self as zk, MultiReadResult};
 
 use super::hold::Hold;
-use super::line::Ticket;
+use super::line::{Place, Ticket};
 use super::read::{self, Read};
 use super::{Error, Result, Session, Transaction, path, within};
 
@@ -47,14 +47,12 @@ impl Mutex {
 
     /// Waits for the lock.
     pub async fn acquire(&self) -> Result<MutexGuard> {
-        Ok(self.acquire_with(&[]).await?.0)
+        Waiter { mutex: self.clone(), place: None }.acquire().await
     }
 
     /// Waits for the lock and reads the node that it protects, with no extra round trip. `None` if it is missing.
     pub async fn acquire_and_read(&self, node: &str) -> Result<(MutexGuard, Option<Vec<u8>>)> {
-        path::check_path(node)?;
-        let (guard, mut reads) = self.acquire_with(&[Read::Data(node)]).await?;
-        Ok((guard, read::data(reads.pop())?.map(|(data, _)| data)))
+        Waiter { mutex: self.clone(), place: None }.acquire_and_read(node).await
     }
 
     /// Takes the lock only if nobody holds it or waits for it.
@@ -70,9 +68,31 @@ impl Mutex {
     pub async fn acquire_timeout(&self, timeout: Duration) -> Result<Option<MutexGuard>> {
         within(timeout, self.acquire(), self.try_acquire()).await
     }
+}
 
-    async fn acquire_with(&self, also: &[Read<'_>]) -> Result<(MutexGuard, Vec<MultiReadResult>)> {
-        let (ticket, view) = Ticket::join(&self.session, &self.path, also).await?;
+/// A place in a [`Mutex`]'s line, which holds up those behind it until it is used or dropped.
+#[derive(Debug)]
+#[must_use = "the place is given up when this is dropped"]
+pub struct Waiter {
+    mutex: Mutex,
+    place: Option<Place>,
+}
+
+impl Waiter {
+    /// Waits for its turn.
+    pub async fn acquire(self) -> Result<MutexGuard> {
+        Ok(self.acquire_with(&[]).await?.0)
+    }
+
+    /// Waits for its turn, and reads a node as [`Mutex::acquire_and_read`] does.
+    pub async fn acquire_and_read(self, node: &str) -> Result<(MutexGuard, Option<Vec<u8>>)> {
+        path::check_path(node)?;
+        let (guard, mut reads) = self.acquire_with(&[Read::Data(node)]).await?;
+        Ok((guard, read::data(reads.pop())?.map(|(data, _)| data)))
+    }
+
+    async fn acquire_with(self, also: &[Read<'_>]) -> Result<(MutexGuard, Vec<MultiReadResult>)> {
+        let (ticket, view) = Ticket::resume(&self.mutex.session, &self.mutex.path, self.place, also).await?;
         let reads = ticket.wait(view, also).await?;
         Ok((MutexGuard::new(ticket).await?, reads))
     }
@@ -120,14 +140,24 @@ impl MutexGuard {
             match self.hold.commit_behind(fence, writes.clone()).await {
                 // Curator asks a holder to let go by writing to its node.
                 Err(Error::ZooKeeper(zk::Error::BadVersion)) => {}
-                committed => return committed.inspect(|()| self.version = Some(version.wrapping_add(1))),
+                committed => return committed.map(|_| self.version = Some(version.wrapping_add(1))),
             }
         }
     }
 
     /// Like [`commit`](Self::commit), and releases the lock in the same write. It is released on failure too.
     pub async fn commit_and_release(mut self, writes: Transaction) -> Result<()> {
-        self.hold.commit_and_end(Transaction::new(), writes).await
+        self.hold.commit_and_end(Transaction::new(), writes).await.map(drop)
+    }
+
+    /// Like [`commit_and_release`](Self::commit_and_release), and goes to the back of the line in the same write.
+    /// A loop that takes turns with others then costs one write a turn.
+    pub async fn commit_and_rejoin(mut self, writes: Transaction) -> Result<Waiter> {
+        let path = path::parent(&self.hold.node.path).unwrap_or_default().into();
+        let mutex = Mutex { session: self.hold.node.session.clone(), path };
+        let mut place = Place::new(&mutex.session, &mutex.path);
+        place.record(self.hold.commit_and_end(place.creation(), writes).await?);
+        Ok(Waiter { mutex, place: Some(place) })
     }
 
     /// Releases the lock, and waits until the server has done so.

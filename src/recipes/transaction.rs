@@ -7,6 +7,9 @@ use super::{Error, Result, Session, check_path};
 /// The server drops the connection, with everything in flight on it, at 1 MiB.
 const MAX_BYTES: usize = 1_000_000;
 
+/// One for each operation, or `None` if they were in a reply that was lost.
+pub(super) type Results = Option<Vec<MultiWriteResult>>;
+
 /// Writes that take effect together or not at all. See [`MutexGuard::commit`](super::MutexGuard::commit).
 #[derive(Clone, Debug, Default)]
 #[must_use = "a transaction does nothing until it is committed"]
@@ -76,11 +79,11 @@ impl Transaction {
         self.0.iter().try_for_each(|operation| check_path(&operation.path))
     }
 
-    /// Commits exactly once, however many replies are lost, and gives the results unless they were in a lost reply.
+    /// Commits exactly once, however many replies are lost.
     ///
     /// The first operation is the witness: one that can succeed only once, and that no other client makes fail.
     /// When a repeat fails on it, an earlier try has landed.
-    pub(super) async fn commit_once(&self, session: &Session) -> Result<Option<Vec<MultiWriteResult>>> {
+    pub(super) async fn commit_once(&self, session: &Session) -> Result<Results> {
         session.ensure_live()?;
         self.check_size(session)?;
         let mut repeating = false;

@@ -99,11 +99,13 @@ impl Use {
             Self::Mutex => {
                 let mut guard = ours.mutex.acquire().await?;
                 guard.commit(ours.effect()).await?;
+                let guard = guard.commit_and_rejoin(ours.effect()).await?.acquire().await?;
                 guard.commit_and_release(ours.effect()).await
             }
             Self::Semaphore => {
                 let mut permits = ours.semaphore.acquire_up_to(3).await?;
-                permits.pop();
+                let traded = ours.semaphore.release_and_acquire(permits.remove(0)).await?;
+                drop(traded);
                 Semaphore::release_all(permits).await
             }
             Self::Barrier => ours.barrier.wait().await,
@@ -124,7 +126,7 @@ impl Use {
     async fn effects(self, fixture: &Fixture, rival: &Recipes) -> Result<(usize, usize)> {
         let committed = fixture.children(&format!("{}/count", rival.path)).await.len();
         Ok(match self {
-            Self::Mutex => (committed, 2),
+            Self::Mutex => (committed, 3),
             Self::Take => (committed, 1),
             Self::Put => (rival.queue.depth().await?, 1),
             Self::Add => (rival.long.get().await? as usize, 1),

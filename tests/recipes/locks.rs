@@ -38,6 +38,28 @@ async fn the_mutex_serves_in_order_of_arrival_past_those_who_gave_up() {
 }
 
 #[tokio::test]
+async fn a_holder_that_rejoins_goes_to_the_back_in_one_write() {
+    let fixture = Fixture::new().await;
+    let (session, proxy) = fixture.proxied_session(10 * STEADY).await;
+    let first = Mutex::new(&session, "/lock").unwrap().acquire().await.unwrap();
+    let rival = Mutex::new(&fixture.observer, "/lock").unwrap();
+    let writes = proxy.writes();
+    let (second, waiter) = tokio::join!(rival.acquire(), async {
+        fixture.await_children("/lock", 2).await;
+        first.commit_and_rejoin(Transaction::new()).await.unwrap()
+    });
+    let second = second.unwrap();
+    let token = second.token();
+    let (third, written) = tokio::join!(
+        waiter.acquire_and_read("/value"),
+        second.commit_and_release(Transaction::new().create("/value", "theirs", CreateMode::Persistent))
+    );
+    let ((third, value), ()) = (third.unwrap(), written.unwrap());
+    assert!(third.token() > token);
+    assert_eq!((value.unwrap(), proxy.writes() - writes), (b"theirs".to_vec(), 1));
+}
+
+#[tokio::test]
 async fn a_commit_needs_the_lock() {
     let fixture = Fixture::new().await;
     let mut guard = Mutex::new(&fixture.session("a").await, "/lock").unwrap().acquire().await.unwrap();
@@ -115,6 +137,19 @@ async fn many_permits_take_as_few_writes_as_one() {
     assert_eq!(permits.len(), 64);
     Semaphore::release_all(permits).await.unwrap();
     assert_eq!((proxy.writes(), fixture.children("/s/leases").await.len()), (3, 1));
+}
+
+#[tokio::test]
+async fn a_permit_is_traded_for_the_next_also_after_the_empty_line_was_removed() {
+    let fixture = Fixture::new().await;
+    let semaphore = Semaphore::new(&fixture.observer, "/s", Limit::Fixed(1)).unwrap();
+    let first = semaphore.acquire().await.unwrap();
+    let token = first.token();
+    let second = semaphore.release_and_acquire(first).await.unwrap();
+    assert!(second.token() > token);
+    fixture.observer.client().delete("/s/locks", None).await.unwrap();
+    let _third = soon("the next permit", semaphore.release_and_acquire(second)).await.unwrap();
+    assert_eq!(fixture.children("/s/leases").await.len(), 1);
 }
 
 #[tokio::test]

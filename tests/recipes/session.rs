@@ -125,7 +125,7 @@ async fn lines_outlive_their_sequence_numbers() {
     let first_holder = async {
         let _holding = holders.lock().await;
         drop(semaphore.acquire().await.unwrap());
-        drop(guard);
+        drop(guard.commit_and_rejoin(Transaction::new()).await.unwrap());
     };
     soon("every contender", async { tokio::join!(biased; first_holder, contenders) }).await;
     let _guard = mutex.acquire().await.unwrap();

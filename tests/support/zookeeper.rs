@@ -58,9 +58,11 @@ impl Ensemble {
     pub async fn shared() -> Arc<Self> {
         static SHARED: tokio::sync::Mutex<Weak<Ensemble>> = tokio::sync::Mutex::const_new(Weak::new());
         let mut shared = SHARED.lock().await;
+        // A sweep of empty containers would upset the tests that count nodes and writes.
+        let jvm_flags = vec!["-Dznode.container.checkIntervalMs=86400000".into()];
         let ensemble = match shared.upgrade() {
             Some(running) => running,
-            None => Arc::new(Self::new(1).await),
+            None => Arc::new(Self::with(1, Options { jvm_flags, ..Options::default() }).await),
         };
         *shared = Arc::downgrade(&ensemble);
         ensemble

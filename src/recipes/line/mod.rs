@@ -3,11 +3,13 @@
 //! Each waiter creates an ephemeral sequential child of one directory, and the lowest number is first. Use these to
 //! fold a lock's release, or the next acquire, into a transaction of your own. Otherwise use [`Mutex`](super::Mutex).
 
+mod place;
 mod ticket;
 
 use uuid::Uuid;
 use zookeeper_client::{self as zk, CreateMode, Stat};
 
+pub(super) use self::place::Place;
 pub(super) use self::ticket::{Ticket, View};
 use super::error::found;
 use super::{Change, Error, Result, Session};

@@ -1,9 +1,8 @@
 use tokio::time::Instant;
-use zookeeper_client::{self as zk, CreateMode, MultiReadResult, Stat};
+use zookeeper_client::{self as zk, CreateMode, MultiReadResult};
 
-use super::{prefix, rank, renew, worn_out};
-use crate::recipes::error::found;
-use crate::recipes::node::{OwnedNode, report_cleanup};
+use super::{Place, rank, renew, worn_out};
+use crate::recipes::node::OwnedNode;
 use crate::recipes::read::{self, Read};
 use crate::recipes::{Error, Result, Session, path, watch};
 
@@ -43,6 +42,22 @@ impl Ticket {
         }
     }
 
+    /// Takes up a place that a transaction has created, and looks at the line. Without a usable one, it joins afresh.
+    pub async fn resume(session: &Session, dir: &str, place: Option<Place>, also: &[Read<'_>]) -> Result<(Self, View)> {
+        let found = match place {
+            Some(place) => place.find().await?,
+            None => None,
+        };
+        let Some(node) = found.filter(|node| !worn_out(&node.path)) else {
+            return Self::join(session, dir, also).await;
+        };
+        let mut ticket = Self { node, zxid: 0 };
+        // Servers before 3.8.2 give no stat for a create within a transaction.
+        let mut view = ticket.look(&[also, &[Read::Data(&ticket.node.path)]].concat()).await?;
+        ticket.zxid = read::data(view.reads.pop())?.ok_or_else(|| ticket.node.not_held())?.1.czxid;
+        Ok((ticket, view))
+    }
+
     /// Waits to be first, and gives what was read at that moment.
     pub async fn wait(&self, mut view: View, also: &[Read<'_>]) -> Result<Vec<MultiReadResult>> {
         while let Some(predecessor) = &view.predecessor {
@@ -77,35 +92,33 @@ impl Ticket {
         Ok(View { ahead: ahead.len(), predecessor, first, reads: reads.collect() })
     }
 
+    /// Gives the reads too, if they are known to have followed the create.
     async fn create(session: &Session, dir: &str, also: &[Read<'_>]) -> Result<(Self, Option<Vec<MultiReadResult>>)> {
         session.ensure_live()?;
         let options = CreateMode::EphemeralSequential.with_acls(session.acls());
-        let prefix = format!("{dir}/{}", prefix(session.new_id()));
-        let mut unnamed = Unnamed { session, prefix: Some(&prefix) };
-        let ticket = |path, stat: Stat| Self { node: OwnedNode::new(session, path), zxid: stat.czxid };
         loop {
-            let sent = Instant::now();
-            let created = session.client().create(&prefix, session.owner().as_bytes(), &options);
+            let (place, sent) = (Place::new(session, dir), Instant::now());
+            let created = session.client().create(&place.prefix, session.owner().as_bytes(), &options);
             let reads = read_line(session, dir, also);
             match created.await.map_err(Error::from) {
                 Ok((stat, number)) => {
-                    unnamed.prefix = None;
-                    let ticket = ticket(format!("{prefix}{number}"), stat);
+                    let ticket = Self { node: place.numbered(number), zxid: stat.czxid };
                     session.proved(sent);
                     return Ok((ticket, reads.await.ok()));
                 }
-                Err(Error::ZooKeeper(zk::Error::NoNode)) => session.create_containers(dir).await?,
                 Err(Error::Interrupted(_)) => {
-                    if let Some(path) = find(session, &prefix).await?
-                        && let Some(stat) = session.retry(|| session.client().check_stat(&path)).await?
+                    if let Some(node) = place.find().await?
+                        && let Some(stat) = session.retry(|| session.client().check_stat(&node.path)).await?
                     {
-                        unnamed.prefix = None;
-                        return Ok((ticket(path, stat), None));
+                        return Ok((Self { node, zxid: stat.czxid }, None));
                     }
                 }
-                Err(error) => {
-                    unnamed.prefix = None;
-                    return Err(error);
+                Err(refusal) => {
+                    place.never_created();
+                    if refusal != Error::ZooKeeper(zk::Error::NoNode) {
+                        return Err(refusal);
+                    }
+                    session.create_containers(dir).await?;
                 }
             }
         }
@@ -118,29 +131,4 @@ fn read_line<'a>(
     also: &[Read<'_>],
 ) -> impl Future<Output = Result<Vec<MultiReadResult>>> + Send + use<'a> {
     read::all(session, &[&[Read::Children(dir)], also].concat())
-}
-
-/// Finds the node of a create whose reply did not arrive.
-async fn find(session: &Session, prefix: &str) -> Result<Option<String>> {
-    session.heartbeat().await?;
-    let dir = path::parent(prefix).unwrap_or_default();
-    let names = found(session.retry(|| session.client().list_children(dir)).await)?.unwrap_or_default();
-    Ok(names.iter().find(|name| name.starts_with(path::name(prefix))).map(|name| format!("{dir}/{name}")))
-}
-
-/// A node that may exist, and whose number is not known yet. It is looked for and deleted on drop.
-struct Unnamed<'a> {
-    session: &'a Session,
-    prefix: Option<&'a str>,
-}
-
-impl Drop for Unnamed<'_> {
-    fn drop(&mut self) {
-        let Some(prefix) = self.prefix.map(str::to_owned) else { return };
-        let session = self.session.clone();
-        self.session.spawn(async move {
-            let removed = find(&session, &prefix).await.map(|path| path.map(|path| OwnedNode::new(&session, path)));
-            report_cleanup(&prefix, removed.map(drop));
-        });
-    }
 }

@@ -91,7 +91,7 @@ impl Drop for Claim {
         receipt.node.session.clone().spawn(async move {
             match receipt.commit_and_end(give_back, Transaction::new()).await {
                 Err(Error::NotHeld { .. }) => {}
-                ended => report_cleanup(&node, ended),
+                ended => report_cleanup(&node, ended.map(drop)),
             }
         });
     }

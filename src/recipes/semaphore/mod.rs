@@ -9,7 +9,7 @@ use zookeeper_client::{self as zk, CreateMode, MultiReadResult};
 
 pub use self::occupancy::Occupancy;
 use super::hold::Hold;
-use super::line::{self, Ticket};
+use super::line::{self, Place, Ticket};
 use super::node::OwnedNode;
 use super::read::{self, Read};
 use super::{Change, Error, Result, Session, SharedCount, Transaction, Versioned, path, watch, within};
@@ -134,8 +134,27 @@ impl Semaphore {
     }
 
     async fn queue_for(&self, most: usize) -> Result<Vec<Permit>> {
+        self.acquire_from(None, most).await
+    }
+
+    /// Releases a permit and goes to the back of the line in one write, then waits for another.
+    pub async fn release_and_acquire(&self, mut permit: Permit) -> Result<Permit> {
+        if permit.hold.node.session.client().session_id() != self.session.client().session_id() {
+            return Err(Error::invalid("permit", "it belongs to another session"));
+        }
+        let mut place = Place::new(&self.session, &self.locks);
+        match permit.hold.commit_and_end(place.creation(), Transaction::new()).await {
+            Ok(results) => place.record(results),
+            // The lease is gone, or the server has removed the empty line. Two steps will do then.
+            Err(Error::NotHeld { .. }) => permit.release().await?,
+            Err(error) => return Err(error),
+        }
+        Ok(self.acquire_from(Some(place), 1).await?.remove(0))
+    }
+
+    async fn acquire_from(&self, place: Option<Place>, most: usize) -> Result<Vec<Permit>> {
         let reads = self.supply_reads();
-        let (mut ticket, view) = Ticket::join(&self.session, &self.locks, &reads).await?;
+        let (mut ticket, view) = Ticket::resume(&self.session, &self.locks, place, &reads).await?;
         let mut supply = match self.patience {
             Some(patience) => self.wait_impatiently(&ticket, view, patience).await?,
             None => self.supply(ticket.wait(view, &reads).await?)?,
