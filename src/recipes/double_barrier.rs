@@ -185,7 +185,7 @@ impl Membership {
     }
 }
 
-/// Closes the barrier behind a member that was dropped as the last of its round. It is dropped after that member's node.
+/// Closes the barrier behind a member that was dropped as the last of its round. It must drop after the member's node.
 #[derive(Debug)]
 struct Round(Option<DoubleBarrier>);
 

@@ -231,7 +231,10 @@ async fn strike_each_request(fault: Fault, then_cancel: bool) {
             let mut struck = false;
             let perform = async |ours: &Recipes| {
                 let completed = tokio::select! {
-                    result = case.run(ours) => result.map(|()| true).unwrap_or_else(|error| panic!("{case:?} at {nth}: {error}")),
+                    result = case.run(ours) => {
+                        assert_eq!(result, Ok(()), "{case:?} at step {nth}");
+                        true
+                    }
                     () = trigger.fired(), if then_cancel => false,
                 };
                 struck = trigger.has_fired();

@@ -10,7 +10,7 @@ use super::{ITEM_PREFIX, Queue};
 use crate::recipes::read::{self, Read};
 use crate::recipes::{Change, Result, watch, within};
 
-/// How many of the oldest unclaimed entries one read checks on. If other consumers took them all, the queue is listed again.
+/// How many of the oldest unclaimed entries one read checks on. If others took them all, the queue is listed again.
 const PROBES: usize = 12;
 /// Keeps that read small, however many entries are claimed.
 const MAX_CLAIMED_PROBES: usize = 100;

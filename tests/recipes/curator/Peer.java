@@ -73,7 +73,8 @@ final class Peer {
             case "set-barrier" -> new DistributedBarrier(client, path).setBarrier();
             case "remove-barrier" -> new DistributedBarrier(client, path).removeBarrier();
             case "pass-barrier" -> {
-                return new DistributedBarrier(client, path).waitOnBarrier(Long.parseLong(rest[0]), TimeUnit.MILLISECONDS);
+                long millis = Long.parseLong(rest[0]);
+                return new DistributedBarrier(client, path).waitOnBarrier(millis, TimeUnit.MILLISECONDS);
             }
             case "meet" -> repeat(rest[1], "1", () -> meet(path, Integer.parseInt(rest[0]), Path.of(rest[2])));
             case "add" -> repeat(rest[0], rest[1], () -> add(path));
