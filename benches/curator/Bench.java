@@ -5,6 +5,7 @@ import java.io.InputStreamReader;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.concurrent.TimeUnit;
+import java.util.logging.LogManager;
 import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
 import org.apache.curator.framework.recipes.locks.InterProcessSemaphoreV2;
@@ -23,6 +24,8 @@ final class Bench {
     private Bench() {}
 
     public static void main(String[] args) {
+        // Guava warns of each lease that the end of a run interrupts.
+        LogManager.getLogManager().reset();
         try (BufferedReader input = new BufferedReader(new InputStreamReader(System.in, UTF_8))) {
             for (String line = input.readLine(); line != null; line = input.readLine()) {
                 System.out.println(measure(line.split(" ")));
