@@ -66,7 +66,7 @@ fn length(rng: &mut StdRng) -> Duration {
     SESSION_TIMEOUT.mul_f64(if rng.random_ratio(2, 3) {
         rng.random_range(0.02..0.6)
     } else {
-        rng.random_range(1.0..1.8)
+        rng.random_range(1.0..2.4)
     })
 }
 
