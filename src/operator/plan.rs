@@ -12,6 +12,10 @@ use crate::job::{Role, Seat};
 /// An ended pod is replaced no younger than this, so that a node which refuses every pod cannot drive a loop.
 const MIN_LIFETIME: Duration = Duration::from_secs(5);
 
+/// The kubelet reports late, so a pod that seems not to have started may have done the whole job. It is believed only
+/// this long after the job's end.
+const REPORT_DELAY: Duration = Duration::from_secs(30);
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
     pub delete: Vec<String>,
@@ -24,7 +28,8 @@ impl Plan {
     }
 }
 
-pub fn plan(spec: &Spec, sight: &Sight, pods: &[Replica]) -> Plan {
+/// `ended_for` is the time since the job ended, or zero.
+pub fn plan(spec: &Spec, sight: &Sight, pods: &[Replica], ended_for: Duration) -> Plan {
     let doomed = |condemns: &dyn Fn(&Replica) -> bool| Plan {
         delete: pods.iter().filter(|pod| condemns(pod)).map(|pod| pod.name.clone()).collect(),
         create: Vec::new(),
@@ -32,7 +37,7 @@ pub fn plan(spec: &Spec, sight: &Sight, pods: &[Replica]) -> Plan {
     let seats: BTreeSet<Seat> = spec.settings().seats().filter(|_| !spec.suspend).collect();
     // Workers end by themselves with the job, and their logs stay. One that never started has no logs.
     let after_the_end = |pod: &Replica| match pod.seat {
-        Some(_) => pod.life == Life::Starting,
+        Some(_) => pod.life == Life::Starting && ended_for >= REPORT_DELAY,
         None => pod.life == Life::Ended,
     };
     match sight {
@@ -57,7 +62,7 @@ fn keep_seats_filled(spec: &Spec, seats: &BTreeSet<Seat>, finished: &BTreeSet<u3
     for pod in best_first {
         let keep = match pod.seat {
             None => pod.life != Life::Ended,
-            Some(seat) if is_finished(&seat) => pod.life != Life::Starting,
+            Some(seat) if is_finished(&seat) => true,
             Some(seat) => {
                 let current = if seat.role == Role::Producer { &producers } else { &consumers };
                 let usable = pod.life != Life::Ended || pod.age < MIN_LIFETIME;
@@ -79,6 +84,10 @@ mod tests {
     use crate::operator::replica::Trouble;
 
     const SPEC: &str = "{producers: {demo: {}}, consumers: {demo: {}}}";
+
+    fn plan(spec: &Spec, sight: &Sight, pods: &[Replica]) -> Plan {
+        super::plan(spec, sight, pods, Duration::ZERO)
+    }
 
     fn expect(delete: &[&str], create: &[Seat]) -> Plan {
         Plan { delete: delete.iter().map(ToString::to_string).collect(), create: create.to_vec() }
@@ -123,7 +132,9 @@ mod tests {
         let mut snapshot = snapshot(&job);
         snapshot.outcome = Some(Outcome::Succeeded);
         let pods = [pod(&job, "p", PRODUCER, Life::Ended), pod(&job, "c", CONSUMER, Life::Starting)];
-        assert_eq!(plan(&job.spec, &Sight::Seen(snapshot.into()), &pods), expect(&["c"], &[]));
+        let seen = Sight::Seen(snapshot.into());
+        assert!(plan(&job.spec, &seen, &pods).is_empty());
+        assert_eq!(super::plan(&job.spec, &seen, &pods, REPORT_DELAY), expect(&["c"], &[]));
     }
 
     #[test]

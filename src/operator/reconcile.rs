@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use k8s_openapi::api::events::v1::Event;
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::{NamespaceResourceScope, PartialObjectMeta};
 use kube::runtime::controller::Action;
@@ -43,13 +43,13 @@ impl Pass<'_> {
         let tenant = self.tenant().await?;
         let mut pods = self.scope.cached_pods(self.job);
         let (mut sight, mut trouble) = self.look(&tenant, &pods).await;
-        let mut steps = plan(&self.job.spec, &sight, &pods);
+        let mut steps = plan(&self.job.spec, &sight, &pods, self.ended_for().unwrap_or_default());
         if !steps.is_empty() && self.may_act() {
             // The cache may not show what the last pass did. The ledger is read after the pods, so that a pod which
             // has ended is never taken for one with work left.
             pods = self.live_pods().await?;
             (sight, trouble) = self.look(&tenant, &pods).await;
-            steps = plan(&self.job.spec, &sight, &pods);
+            steps = plan(&self.job.spec, &sight, &pods, self.ended_for().unwrap_or_default());
             if !self.is_current().await? {
                 return Ok(Action::requeue(STATUS_INTERVAL));
             }
@@ -212,13 +212,10 @@ impl Pass<'_> {
 
     /// Deletes a finished job whose time to live is over, or says how much of it is left.
     async fn expire(&self) -> Result<Option<Duration>, Error> {
-        let (Some(finished), Some(ttl)) =
-            (&self.memory.status.completion_time, self.job.spec.ttl_seconds_after_finished)
-        else {
+        let (Some(ended_for), Some(ttl)) = (self.ended_for(), self.job.spec.ttl_seconds_after_finished) else {
             return Ok(None);
         };
-        let left = SignedDuration::from_secs(ttl.into()) - Timestamp::now().duration_since(finished.0);
-        if let Ok(left) = Duration::try_from(left) {
+        if let Some(left) = Duration::from_secs(ttl.into()).checked_sub(ended_for) {
             return Ok(Some(left));
         }
         // The version guards against a time to live that has just been raised.
@@ -230,6 +227,11 @@ impl Pass<'_> {
             Err(error) => return Err(error.into()),
         }
         Ok(None)
+    }
+
+    fn ended_for(&self) -> Option<Duration> {
+        let end = self.memory.status.completion_time.as_ref()?;
+        Some(Timestamp::now().duration_since(end.0).try_into().unwrap_or_default())
     }
 
     fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {

@@ -18,7 +18,7 @@ pub const PYTHON: &str = "python:3-slim";
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Only ever the local cluster's, whatever the environment names.
 pub const KUBECONFIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/kubeconfig");
-const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 /// Polling goes through a client, since a kubectl for each look would take the cores from the cluster.
 static API: LazyLock<(tokio::runtime::Runtime, kube::Client)> = LazyLock::new(|| {

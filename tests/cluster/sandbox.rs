@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::{PoisonError, RwLock};
+use std::time::Instant;
 
 use base64::prelude::*;
 use serde_json::{Value, json};
@@ -183,8 +184,15 @@ impl Job<'_> {
         ready["message"].as_str().unwrap().to_owned()
     }
 
+    /// Is patient for longer with a job that gets on, since the machine may be slow.
     fn ends(&self) -> Value {
-        until(&format!("{} to end", self.name), || self.status(), |status| status["completionTime"].is_string())
+        let (mut status, deadline) = (self.status(), Instant::now() + 4 * PATIENCE);
+        while status["completionTime"].is_null() {
+            assert!(Instant::now() < deadline, "{} does not end: {status}", self.name);
+            let moved = |now: &Value| now["completionTime"].is_string() || now["consumed"] != status["consumed"];
+            status = until(&format!("{} to end", self.name), || self.status(), moved);
+        }
+        status
     }
 
     #[track_caller]

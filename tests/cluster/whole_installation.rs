@@ -121,7 +121,8 @@ cat /tls/tls.key /tls/tls.crt >/tmp/server.pem
 echo 'Server { org.apache.zookeeper.server.auth.DigestLoginModule required user_prodcon="open-sesame"; };' >/tmp/jaas.conf
 printf '%s\n' dataDir=/tmp/data secureClientPort=2281 admin.enableServer=false sessionRequireClientSASLAuth=true \
   serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory ssl.keyStore.location=/tmp/server.pem \
-  ssl.trustStore.location=/tls/ca.crt ssl.trustStore.type=PEM ssl.hostnameVerification=false >/tmp/zoo.cfg
+  ssl.trustStore.location=/tls/ca.crt ssl.trustStore.type=PEM ssl.hostnameVerification=false \
+  authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider >/tmp/zoo.cfg
 export ZOO_LOG_DIR=/tmp SERVER_JVMFLAGS="-Djava.security.auth.login.config=/tmp/jaas.conf -Dzookeeper.fips-mode=false"
 exec zkServer.sh start-foreground /tmp/zoo.cfg
 "#;
