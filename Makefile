@@ -20,6 +20,7 @@ test: test-local test-cluster ## Run every test
 test-local: ## Run the unit tests and the tests on real ZooKeeper
 	@hack/setup test
 	cargo test --locked
+	cargo test --locked --test recipes -- --ignored outside
 
 test-cluster: ## Run the tests on a real cluster; ARGS=name picks some
 	@hack/test-cluster $(ARGS)

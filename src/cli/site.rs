@@ -12,6 +12,8 @@ use crate::remote::{Cluster, Direct, Site};
 
 /// How long a command keeps trying while no sidecar answers.
 pub const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
+/// A sidecar holds a call for as long as ZooKeeper is away.
+const CALL_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 #[group(id = "kubernetes")]
@@ -84,5 +86,8 @@ impl Args {
 }
 
 pub async fn insist<T, F: Future<Output = Result<T, api::Error>>>(call: impl Fn() -> F) -> anyhow::Result<T> {
-    Ok(api::insist(PATIENCE, call).await?)
+    let answer = tokio::time::timeout(CALL_LIMIT, api::insist(PATIENCE, call)).await;
+    Ok(answer.map_err(|_| {
+        anyhow::anyhow!("the job's sidecar has not answered; is ZooKeeper down? Trying again is safe")
+    })??)
 }

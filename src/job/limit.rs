@@ -5,26 +5,24 @@
 use zookeeper_client::CreateMode;
 
 use super::Result;
-use super::layout::SemaphorePath;
+pub use super::layout::SemaphorePath;
 use super::store::{Store, optional};
 use super::turn::STALLED;
-use crate::recipes::{Limit, Semaphore, Session, SharedCount};
+use crate::recipes::{self, Limit, Semaphore, Session, SharedCount};
 
 /// The limit of a named semaphore whose jobs give none.
-pub const UNLIMITED: u32 = i32::MAX as u32;
+pub(super) const UNLIMITED: u32 = i32::MAX as u32;
 
-pub fn semaphore(session: &Session, path: &SemaphorePath) -> Result<Semaphore> {
+pub fn semaphore(session: &Session, path: &SemaphorePath) -> recipes::Result<Semaphore> {
     Ok(Semaphore::new(session, &path.0, Limit::Shared(path.limit()))?.pass_over_stalled(STALLED))
 }
 
 /// Records the job's wish, or withdraws it, and sets the limit. Writes nothing if both are as they should be.
-pub async fn wish(store: &Store, path: &SemaphorePath, wish: Option<u32>) -> Result<()> {
+pub(super) async fn wish(store: &Store, path: &SemaphorePath, wish: Option<u32>) -> Result<()> {
     let (client, folder) = (store.client(), path.wishes());
     let options = CreateMode::Persistent.with_acls(store.session.acls());
     let ours = wish.map(|permits| format!("{}_{}", store.layout.uid, permits.min(UNLIMITED)));
-    let list = || async { optional(client.list_children(&folder).await).map(Option::unwrap_or_default) };
-
-    let listed = list().await?;
+    let listed = wishes(&store.session, path).await?;
     if let Some(name) = ours.as_ref().filter(|name| !listed.contains(name)) {
         client.mkdir(&format!("{folder}/{name}"), &options).await?;
     }
@@ -34,19 +32,45 @@ pub async fn wish(store: &Store, path: &SemaphorePath, wish: Option<u32>) -> Res
         optional(client.delete(&format!("{folder}/{name}"), None).await)?;
     }
 
-    let count = SharedCount::new(&store.session, path.limit())?;
+    follow_wishes(&store.session, path).await.map(drop)
+}
+
+/// Sets the limit for a caller that is no job, unless a running job has a wish. Says whether there is a limit now.
+pub async fn propose(session: &Session, path: &SemaphorePath, permits: Option<i32>) -> Result<bool> {
+    let count = SharedCount::new(session, path.limit())?;
+    if follow_wishes(session, path).await? {
+        return Ok(true);
+    }
+    let stored = stored(&count).await?;
+    if let Some(permits) = permits.filter(|permits| stored != Some(*permits)) {
+        count.set(permits).await?;
+        // A job may have come in between.
+        follow_wishes(session, path).await?;
+    }
+    Ok(stored.or(permits).is_some())
+}
+
+/// Makes the lowest wish the limit, and says whether there is one.
+async fn follow_wishes(session: &Session, path: &SemaphorePath) -> Result<bool> {
+    let count = SharedCount::new(session, path.limit())?;
     // Reading again after each write settles a race between two jobs.
     loop {
-        let Some(lowest) = list().await?.iter().filter_map(|name| parse(name)).map(|(_, permits)| permits).min() else {
-            return Ok(());
-        };
-        if client.check_stat(&path.limit()).await?.is_none() {
-            count.create_if_missing(lowest).await?;
-        } else if count.get().await?.value == lowest {
-            return Ok(());
-        } else {
-            count.set(lowest).await?;
+        match wishes(session, path).await?.iter().filter_map(|name| parse(name)).map(|(_, permits)| permits).min() {
+            None => return Ok(false),
+            Some(lowest) if stored(&count).await? == Some(lowest) => return Ok(true),
+            Some(lowest) => count.set(lowest).await?,
         }
+    }
+}
+
+async fn wishes(session: &Session, path: &SemaphorePath) -> Result<Vec<String>> {
+    Ok(optional(session.client().list_children(&path.wishes()).await)?.unwrap_or_default())
+}
+
+async fn stored(count: &SharedCount) -> Result<Option<i32>> {
+    match count.get().await {
+        Err(recipes::Error::ZooKeeper(zookeeper_client::Error::NoNode)) => Ok(None),
+        stored => Ok(Some(stored?.value)),
     }
 }
 

@@ -8,7 +8,7 @@ mod admin;
 mod error;
 mod layout;
 pub mod ledger;
-mod limit;
+pub mod limit;
 pub mod local;
 mod member;
 mod settings;

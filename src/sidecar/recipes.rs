@@ -15,7 +15,8 @@ use serde::Deserialize;
 
 use super::Problem;
 use super::extract::{self, Query, Wait};
-use crate::recipes::{self, AtomicLong, Barrier, Connection, Limit, Mutex, Semaphore, Session, SharedCount};
+use crate::job::{self, limit::SemaphorePath};
+use crate::recipes::{self, AtomicLong, Barrier, Connection, Mutex, Session};
 
 const MAX_NAME_BYTES: usize = 253;
 
@@ -110,37 +111,14 @@ async fn hold_permit(Query(query): Query<Permits>, named: Named) -> Result<impl 
     let permits =
         permits.map(|valid| valid.ok_or_else(|| Problem::bad_request("permits must be from 1 to 2147483647")));
     let (permits, (session, path)) = (permits.transpose()?, named.locate("semaphores").await?);
-    let limit_path = format!("{path}/limit");
-    settle_limit(&session, &SharedCount::new(&session, &limit_path)?, &format!("{path}/jobs"), permits).await?;
-    let permit = Semaphore::new(&session, path, Limit::Shared(limit_path))?.acquire_timeout(limit(query.wait)).await?;
+    let path = SemaphorePath(path);
+    let semaphore = job::limit::semaphore(&session, &path)?;
+    if !job::limit::propose(&session, &path, permits).await? {
+        return Err(Problem::bad_request("this semaphore has no limit yet: give ?permits=N"));
+    }
+    let permit = semaphore.acquire_timeout(limit(query.wait)).await?;
     let permit = permit.ok_or_else(|| time_was_up("no permit is free"))?;
     Ok(([("prodcon-permits", permit.limit())], held(permit.token(), permit.lost(), permit)))
-}
-
-/// A caller sets the limit only while no running job names the semaphore.
-async fn settle_limit(session: &Session, count: &SharedCount, jobs: &str, permits: Option<i32>) -> Result<(), Problem> {
-    let stored = match count.get().await {
-        Err(recipes::Error::ZooKeeper(zookeeper_client::Error::NoNode)) => None,
-        other => Some(other?.value),
-    };
-    if (stored.is_some() && permits.is_none_or(|_| permits == stored)) || limit_of_jobs(session, jobs).await?.is_some()
-    {
-        return Ok(());
-    }
-    count.set(permits.ok_or_else(|| Problem::bad_request("this semaphore has no limit yet: give ?permits=N"))?).await?;
-    // A job may have come in between.
-    if let Some(lowest) = limit_of_jobs(session, jobs).await? {
-        count.set(lowest).await?;
-    }
-    Ok(())
-}
-
-/// Each job that names the semaphore has a node `UID_PERMITS` there.
-async fn limit_of_jobs(session: &Session, jobs: &str) -> recipes::Result<Option<i32>> {
-    match session.retry(|| session.client().list_children(jobs)).await {
-        Err(recipes::Error::ZooKeeper(zookeeper_client::Error::NoNode)) => Ok(None),
-        listed => Ok(listed?.iter().filter_map(|name| name.rsplit_once('_')?.1.parse().ok()).min()),
-    }
 }
 
 /// A reply that gives the token, and then keeps the guard for as long as the caller keeps the connection.

@@ -78,6 +78,8 @@ impl Engine {
         loop {
             match self.commit_until_left(tenure).await {
                 result @ (Ok(()) | Err(Error::Forgotten | Error::Format { .. })) => return result,
+                // A pod waits for the operator to remove it. Somebody is waiting for a gateway.
+                Err(Error::Missing) if self.shared.identity.seat.is_none() => return Err(Error::Missing),
                 Err(error) => self.pause_after(&error).await,
             }
         }

@@ -155,9 +155,8 @@ fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> A
 
 async fn acquire(store: Store, path: SemaphorePath, count: usize) -> Vec<Permit> {
     loop {
-        let attempt = async { Result::Ok(limit::semaphore(&store.session, &path)?.acquire_up_to(count).await?) };
-        let result: Result<_> = attempt.await;
-        match result {
+        let attempt = async { limit::semaphore(&store.session, &path)?.acquire_up_to(count).await };
+        match attempt.await {
             Ok(permits) => return permits,
             Err(error) => tracing::debug!("asking for permits again: {error}"),
         }
