@@ -124,6 +124,9 @@ printf '%s\n' dataDir=/tmp/data secureClientPort=2281 admin.enableServer=false s
   ssl.trustStore.location=/tls/ca.crt ssl.trustStore.type=PEM ssl.hostnameVerification=false \
   authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider >/tmp/zoo.cfg
 export ZOO_LOG_DIR=/tmp SERVER_JVMFLAGS="-Djava.security.auth.login.config=/tmp/jaas.conf -Dzookeeper.fips-mode=false"
+# Debian's build leaves a jar that TLS needs off its class path.
+jars=/usr/share/java
+[ ! -e $jars/netty-codec.jar ] || export JVMFLAGS="-cp $jars/zookeeper.jar:$jars/slf4j-simple.jar:$jars/netty-codec.jar"
 exec zkServer.sh start-foreground /tmp/zoo.cfg
 "#;
 
