@@ -80,10 +80,8 @@ impl Job {
             std::iter::once(Request::Configure(settings.clone())).chain(lost.into_iter().map(Request::Reap)).collect();
         let requests: Vec<&Request> = requests.iter().collect();
         let context = Context { actor: None, now: now_ms() };
-        match store.plan(&mut state.view, &context, &requests).await {
-            Ok(plan) if !plan.changed => {}
-            Ok(_) | Err(Error::Absent(_)) => self.commit(&context, &requests).await?,
-            Err(error) => return Err(error),
+        if store.rehearse(&mut state.view, &context, &requests).await?.is_none_or(|plan| plan.changed) {
+            self.commit(&context, &requests).await?;
         }
 
         let snapshot = self.snapshot().await?;

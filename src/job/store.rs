@@ -128,6 +128,25 @@ impl Store {
         }
     }
 
+    /// Plans a commit without the mutex. `None` if it takes the mutex to tell: the view is old, or there are items to
+    /// read, which another pod may well get first.
+    pub async fn rehearse(
+        &self,
+        view: &mut View,
+        context: &Context<'_>,
+        requests: &[&Request],
+    ) -> Result<Option<Plan>> {
+        loop {
+            match ledger::plan(view, context, requests) {
+                Ok(plan) => return Ok(Some(plan)),
+                Err(Gap::Unread(keys)) if !matches!(keys[..], [Key::Chunk(_), ..]) => {
+                    view.nodes.extend(self.load(keys).await?)
+                }
+                Err(_) => return Ok(None),
+            }
+        }
+    }
+
     /// Adds a plan's writes to a `multi`.
     pub fn stage(&self, multi: &mut MultiWriter<'_>, plan: &Plan, version: i32) -> Result<()> {
         let path = self.layout.ledger();

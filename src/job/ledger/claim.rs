@@ -7,7 +7,7 @@ use super::*;
 use crate::job::{MAX_BACKOFF, MAX_CLAIMS, MAX_REQUEST_BYTES};
 
 /// Bounds the ledger's size, since each pinned chunk has an entry there.
-const MAX_PINS: usize = 16_384;
+const MAX_PINS: usize = 8192;
 const MAX_CHUNKS_READ_AHEAD: u64 = 64;
 
 /// Where the next item would come from.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::*;
 use crate::job::NoticeKind;
 
-/// A commit stops growing here. One more item, the ledger and the journal still fit ZooKeeper's 1 MiB request.
-const BUDGET: usize = 512 * 1024;
+/// A commit stops growing here, which is with its third item of the largest size. The ledger and the journal then
+/// still fit ZooKeeper's 1 MiB request.
+const BUDGET: usize = 528 * 1024;
 /// The path, ACL and framing of one operation, at most.
 pub(super) const OPERATION_BYTES: usize = 400;
 const NOTICES_PER_KIND: usize = 6;

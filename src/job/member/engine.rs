@@ -147,7 +147,8 @@ impl Engine {
     async fn commit(&mut self, tenure: &mut Tenure, state: &mut Versioned, eager: bool) -> Result<()> {
         self.collect();
         tenure.permits.collect();
-        let mut plan = self.plan(tenure, &mut state.view).await?;
+        let (context, requests) = self.proposal(tenure, &state.view.ledger);
+        let mut plan = tenure.store.plan(&mut state.view, &context, &requests).await?;
         if plan.changed {
             let sent = self.doubt.insert(plan);
             let commit = self.turn.commit(&tenure.store, sent, state.version, eager).await?;
@@ -166,15 +167,15 @@ impl Engine {
         Ok(())
     }
 
-    pub async fn plan(&self, tenure: &mut Tenure, view: &mut View) -> Result<Plan> {
+    /// What a commit would be planned from now.
+    pub fn proposal(&self, tenure: &mut Tenure, ledger: &Ledger) -> (Context<'_>, Vec<&Request>) {
         let actor = Actor {
             identity: &self.shared.identity,
             standing: self.standing,
             present: self.shared.present.load(Ordering::Relaxed),
-            permits: tenure.permits.allowance(&view.ledger.settings),
+            permits: tenure.permits.allowance(&ledger.settings),
         };
-        let requests: Vec<&Request> = self.waiting.iter().map(|pending| &pending.request).collect();
-        tenure.store.plan(view, &Context { actor: Some(actor), now: now_ms() }, &requests).await
+        (Context { actor: Some(actor), now: now_ms() }, self.waiting.iter().map(|pending| &pending.request).collect())
     }
 
     fn deliver(&mut self, tenure: &Tenure, replies: Vec<Reply>) {

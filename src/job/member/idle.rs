@@ -13,7 +13,7 @@ use super::narrator::Obstacle;
 use super::pending::Pending;
 use crate::job::ledger::{Key, Ledger, Plan, Reply, Request};
 use crate::job::store::Versioned;
-use crate::job::{Error, Result, now_ms};
+use crate::job::{Result, now_ms};
 
 /// How long a member that expects more work keeps its place in line.
 pub const LINGER: Duration = Duration::from_millis(3);
@@ -52,10 +52,8 @@ impl Idle {
             if permitted || is(|request| matches!(request, Request::Answer { .. })) {
                 return Ok(());
             }
-            let plan = match engine.plan(tenure, &mut state.view).await {
-                Err(Error::Absent(_)) => return Ok(()),
-                plan => plan?,
-            };
+            let (context, requests) = engine.proposal(tenure, &state.view.ledger);
+            let Some(plan) = tenure.store.rehearse(&mut state.view, &context, &requests).await? else { return Ok(()) };
             let ledger = &state.view.ledger;
             let patient = began.elapsed() < PUT_PATIENCE && is_trickle(ledger, &plan, &engine.waiting);
             if !patient && (plan.changed || plan.replies.iter().any(|reply| *reply != Reply::Wait)) {
