@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
-use kube::core::{DeserializeGuard, NamespaceResourceScope};
+use kube::core::{DeserializeGuard, NamespaceResourceScope, PartialObjectMeta};
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, predicates, watcher};
@@ -24,7 +24,7 @@ use super::reconcile::Pass;
 use super::replica::{self, Replica, Trouble};
 use super::sweep::Sweeper;
 use super::tenancy::Tenant;
-use super::{Operator, within};
+use super::{Error, Operator, within};
 use crate::crd::{JOB_LABEL, ProducerConsumer, Status};
 
 const PARALLEL_PASSES: u16 = 16;
@@ -179,6 +179,14 @@ pub fn replicas<'a>(job: &ProducerConsumer, pods: impl IntoIterator<Item = &'a P
 impl Scope {
     pub fn cached_pods(&self, job: &ProducerConsumer) -> Vec<Replica> {
         replicas(job, self.pods.state().iter().map(Arc::as_ref))
+    }
+
+    /// Asks the API server. While a pass waited, the job may have been changed, or deleted along with its namespace.
+    pub async fn is_current(&self, job: &ProducerConsumer) -> Result<bool, Error> {
+        let (client, namespace) = (self.operator.client.clone(), job.namespace().unwrap_or_default());
+        let live =
+            Api::<PartialObjectMeta<ProducerConsumer>>::namespaced(client, &namespace).get_opt(&job.name_any()).await?;
+        Ok(live.is_some_and(|live| live.uid() == job.uid() && live.metadata.generation == job.metadata.generation))
     }
 
     pub fn neighbours(&self, job: &ProducerConsumer) -> Vec<Neighbour> {

@@ -95,6 +95,10 @@ impl Look<'_> {
         {
             return Ok((Sight::Blocked(trouble), None));
         }
+        // An operator that is cut off from the API server may no longer lead, and must not undo its successor's work.
+        if settings != before.settings && !self.scope.is_current(self.job).await? {
+            settings = before.settings;
+        }
         let snapshot = ledger.configure(&settings).await?;
         if let Some(bytes) = quota::left_behind(&snapshot) {
             self.scope.quota.hold(&self.uid(), bytes);

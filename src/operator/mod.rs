@@ -27,9 +27,9 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use kube::{Api, Client};
-use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
+use kube_lease_manager::{LeaseManager, LeaseManagerBuilder, LeaseManagerError};
 use tokio::net::TcpListener;
-use tracing::info;
+use tracing::{info, warn};
 
 pub use self::keys::Identity;
 pub use self::pod::gateway_pod;
@@ -41,6 +41,7 @@ use crate::{job, recipes};
 const LEASE_SECONDS: u64 = 15;
 /// The leader renews its lease this long before it would run out.
 const LEASE_GRACE_SECONDS: u64 = 7;
+const ELECTION_ROUND: Duration = Duration::from_secs(2);
 /// Above the 60 seconds after which watches are renewed, so only a dead connection is silent for this long.
 const API_SILENCE: Duration = Duration::from_secs(75);
 
@@ -77,8 +78,6 @@ pub enum Error {
     Listen(SocketAddr, std::io::Error),
     #[error("cannot read {0}: {1}")]
     File(std::path::PathBuf, std::io::Error),
-    #[error("leader election: {0}")]
-    Election(#[from] LeaseManagerError),
     #[error("another operator has taken the lead")]
     Deposed,
 }
@@ -102,33 +101,52 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(
     let listener = TcpListener::bind(config.listen).await.map_err(|error| Error::Listen(config.listen, error))?;
     tokio::spawn(metrics::serve(listener, metrics.clone()));
 
-    let election = LeaseManagerBuilder::new(client.clone(), format!("{}-operator", config.name))
-        .with_namespace(client.default_namespace())
-        .with_identity(&config.pod)
-        .with_duration(LEASE_SECONDS)
-        .with_grace(LEASE_GRACE_SECONDS)
-        .build()
-        .await?;
-    let (mut leading, election) = election.watch().await;
-    let term = async {
-        info!(pod = config.pod, "standing for election");
-        leading.wait_for(|leads| *leads).await.map_err(|_| Error::Deposed)?;
-        info!("elected");
-        metrics.leader.set(1);
-        tokio::select! {
-            result = lead(client, config, metrics) => result,
-            // Starting afresh is the sure way to forget all that was remembered as leader.
-            _ = leading.wait_for(|leads| !*leads) => Err(Error::Deposed),
-        }
+    let mut shutdown = std::pin::pin!(shutdown);
+    let lease = tokio::select! {
+        lease = win_election(&client, &config) => lease,
+        () = &mut shutdown => return Ok(()),
     };
+    metrics.leader.set(1);
+    let (mut leading, renewal) = lease.watch().await;
     let result = tokio::select! {
-        result = term => result,
+        result = lead(client, config, metrics) => result,
+        // Starting afresh is the sure way to forget all that was remembered as leader.
+        _ = leading.wait_for(|leads| !*leads) => Err(Error::Deposed),
         () = shutdown => Ok(()),
     };
     // That releases the lease, so that the next operator need not wait for it to run out.
     drop(leading);
-    let _ = tokio::time::timeout(Duration::from_secs(5), election).await;
+    let _ = tokio::time::timeout(Duration::from_secs(5), renewal).await;
     result
+}
+
+/// Each round starts anew: a manager that waits sleeps until the lease runs out, and misses its release.
+async fn win_election(client: &Client, config: &Config) -> LeaseManager {
+    info!(pod = config.pod, "standing for election");
+    loop {
+        let round = async {
+            let lease = LeaseManagerBuilder::new(client.clone(), format!("{}-operator", config.name))
+                .with_namespace(client.default_namespace())
+                .with_identity(&config.pod)
+                .with_duration(LEASE_SECONDS)
+                .with_grace(LEASE_GRACE_SECONDS)
+                .build()
+                .await?;
+            let won = tokio::time::timeout(ELECTION_ROUND, lease.changed()).await.unwrap_or(Ok(false))?;
+            Ok::<_, LeaseManagerError>(won.then_some(lease))
+        };
+        match round.await {
+            Ok(Some(lease)) => {
+                info!("elected");
+                return lease;
+            }
+            Ok(None) => {}
+            Err(error) => {
+                warn!(%error, "cannot take part in the election");
+                tokio::time::sleep(ELECTION_ROUND).await;
+            }
+        }
+    }
 }
 
 async fn lead(client: Client, config: Config, metrics: Arc<Metrics>) -> Result<(), Error> {

@@ -50,7 +50,7 @@ impl Pass<'_> {
             pods = self.live_pods().await?;
             (sight, trouble) = self.look(&tenant, &pods).await;
             steps = plan(&self.job.spec, &sight, &pods, self.ended_for().unwrap_or_default());
-            if !self.is_current().await? {
+            if !self.scope.is_current(self.job).await? {
                 return Ok(Action::requeue(STATUS_INTERVAL));
             }
             self.carry_out(&tenant, &steps).await?;
@@ -97,13 +97,6 @@ impl Pass<'_> {
     async fn live_pods(&self) -> Result<Vec<Replica>, Error> {
         let own = ListParams::default().labels(&format!("{JOB_LABEL}={}", self.job.name_any()));
         Ok(replicas(self.job, &self.api::<Pod>().list(&own).await?))
-    }
-
-    /// While the pass waited for ZooKeeper, the job may have been changed, or deleted along with its namespace.
-    async fn is_current(&self) -> Result<bool, Error> {
-        let live = self.api::<PartialObjectMeta<ProducerConsumer>>().get_opt(&self.job.name_any()).await?;
-        let known = &self.job.metadata;
-        Ok(live.is_some_and(|live| live.metadata.uid == known.uid && live.metadata.generation == known.generation))
     }
 
     /// Pods that were refused are tried again after a growing pause, or when the spec has changed.
