@@ -108,22 +108,24 @@ async fn memory(run: &Run) -> Vec<Figure> {
         let running = Running::start(&run, &specs::demo(Demo { workers: 16, capacity, ..DEMO })).await;
         sleep(run.duration).await;
         for (role, target) in [("sidecar", 8.0), ("worker", 5.0)] {
-            let peak = running.processes(role).into_iter().map(peak_resident_mb).fold(0.0, f64::max);
-            figures.push(at_most(
-                &format!("Peak resident memory of a {role}, 16 workers, {words} items buffered"),
-                peak,
-                target,
-                "MB",
-            ));
+            for (field, kind) in [("VmHWM:", "peak resident"), ("RssAnon:", "resident and not shared")] {
+                let most = running.processes(role).into_iter().map(|pid| megabytes(pid, field)).fold(0.0, f64::max);
+                figures.push(at_most(
+                    &format!("Memory of a {role} with {words} items buffered, {kind}"),
+                    most,
+                    target,
+                    "MB",
+                ));
+            }
         }
         running.stop().await;
     }
     figures
 }
 
-fn peak_resident_mb(pid: nix::unistd::Pid) -> f64 {
+fn megabytes(pid: nix::unistd::Pid, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+    status.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
 async fn permits_in_use(run: &Run) -> Vec<Figure> {

@@ -27,10 +27,10 @@ struct Options {
     #[arg(default_value = "")]
     filter: String,
     /// How long each run is measured
-    #[arg(long, default_value_t = 3.0)]
+    #[arg(long, default_value_t = 2.0)]
     seconds: f64,
     /// How many runs of each side give a median. One more goes first, to warm up the JVMs
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
     /// The sizes of the ensembles
     #[arg(long, default_value = "1,3", value_delimiter = ',')]

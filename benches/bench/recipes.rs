@@ -30,6 +30,13 @@ pub fn rows() -> Vec<Row> {
             theirs: Side::Curator(Work::Mutex { sessions: 8 }),
             target: 1.7,
         },
+        Row {
+            work: "Mutex hand-overs, each a separate acquire and drop".into(),
+            ours: Side::new(|run| mutex_by_itself(run, 8)),
+            beside: "the same",
+            theirs: Side::Curator(Work::Mutex { sessions: 8 }),
+            target: 1.7,
+        },
         counter_row("1 session", 1),
         counter_row("8 sessions", 8),
         Row {
@@ -55,6 +62,17 @@ async fn mutex(run: Run, sessions: usize) -> f64 {
         let mut guard = mutex.acquire().await?;
         loop {
             guard = guard.commit_and_rejoin(Transaction::new()).await?.acquire().await?;
+            count();
+        }
+    })
+    .await
+}
+
+async fn mutex_by_itself(run: Run, sessions: usize) -> f64 {
+    rate(&run, sessions, async |session, _, count| {
+        let mutex = Mutex::new(session, format!("{}/lock", run.path))?;
+        loop {
+            drop(mutex.acquire().await?);
             count();
         }
     })

@@ -131,3 +131,11 @@ fn an_autoscaler_and_kubectl_scale_see_the_consumers_alone() {
     let connected = || metric(&metrics(&sandbox.name, name(&consumers[0])), "prodcon_session_connected");
     until("the sidecar's metrics", connected, |connected| *connected == Some(1.0));
 }
+
+#[test]
+fn the_endless_job_fills_its_buffer_and_goes_on() {
+    let sandbox = Sandbox::new("endless");
+    let job = example(&sandbox, "endless");
+    until("a backlog", || job.count("buffered"), |buffered| *buffered > 10);
+    job.progresses();
+}
