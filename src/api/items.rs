@@ -24,6 +24,8 @@ pub enum Error {
     TooLong(String),
     #[error("the input is UTF-16 text; convert it to UTF-8, for example with iconv -f UTF-16 -t UTF-8")]
     Utf16,
+    #[error("the input's lines end with CR alone; convert them, for example with tr '\\r' '\\n'")]
+    BareReturns,
     #[error("the input ends within an item")]
     CutOff,
     #[error(transparent)]
@@ -118,9 +120,17 @@ impl Decoder for Splitter {
             Some(item) => Ok(Some(item)),
             None if buffer.is_empty() => Ok(None),
             None if self.delimiter == Delimiter::Length => Err(Error::CutOff),
+            // A CR within a line is data, unless the whole input reads as lines that end so.
+            None if self.delimiter == Delimiter::Line && self.seen == 0 && ends_lines_with_cr(buffer) => {
+                Err(Error::BareReturns)
+            }
             None => self.clean(buffer.split()),
         }
     }
+}
+
+fn ends_lines_with_cr(input: &[u8]) -> bool {
+    input.iter().filter(|byte| **byte == b'\r').count() > 1
 }
 
 /// Fails if input that begins with these bytes is marked as UTF-16.
@@ -163,6 +173,12 @@ mod tests {
         items.iter().for_each(|item| put_prefixed(&mut input, item));
         assert_eq!(split(Delimiter::Length, &input).unwrap(), items);
         assert!(matches!(split(Delimiter::Length, &input[..input.len() - 1]), Err(Error::CutOff)));
+    }
+
+    #[test]
+    fn lines_that_end_with_cr_alone_are_named_and_a_cr_within_a_line_is_kept() {
+        assert!(matches!(split(Delimiter::Line, b"a\rb\r"), Err(Error::BareReturns)));
+        assert_eq!(split(Delimiter::Line, b"a\rb\rc\n").unwrap(), ["a\rb\rc"]);
     }
 
     #[test]

@@ -42,6 +42,8 @@ enum Command {
     Run(run::Args),
     /// Show a job's progress, and who holds and who waits for what
     Status(status::Args),
+    /// Wait for a job on the cluster to end, and exit 0 only if it has succeeded
+    Wait(wait::Args),
     /// Serve a live page of the jobs on loopback
     Dashboard(dashboard::Args),
     /// Feed a standing queue
@@ -56,8 +58,6 @@ enum Command {
     Sidecar(sidecar::Args),
     /// In a job's pod: wait at the barrier, and supervise the command
     Worker(worker::Args),
-    /// Wait for a job on the cluster to end, and exit 0 only if it has succeeded
-    Wait(wait::Args),
     /// Run the Kubernetes operator
     Operator(Box<operator::Args>),
     /// Print the CustomResourceDefinition

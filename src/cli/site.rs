@@ -41,7 +41,7 @@ impl Kubernetes {
             })
         };
         let mut config = config.await.map_err(|error| {
-            anyhow::anyhow!("no cluster to talk to; give --kubeconfig or --context, or --zookeeper for a job of `prodcon run`: {error}")
+            anyhow::anyhow!("no cluster to talk to; give --kubeconfig or --context, or --zookeeper for a job of `prodcon run`\n({error})")
         })?;
         // Somebody is waiting, and would rather hear of a busy server than sit through 15 retries.
         config.default_retry = false;

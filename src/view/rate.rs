@@ -23,7 +23,7 @@ impl Meter {
         let oldest = self.samples.front().filter(|(at, _)| now - *at >= SPACING && !view.phase.is_finished());
         view.rate = oldest.map(|(at, count)| (consumed - count) as f64 / (now - *at).as_secs_f64());
         let left = (view.counts.buffered + view.counts.in_flight) as f64;
-        view.seconds_left = view.rate.filter(|rate| *rate > 0.0).map(|rate| (left / rate).ceil() as u64);
+        view.seconds_left = view.rate.filter(|rate| *rate > 0.0 && left > 0.0).map(|rate| (left / rate).ceil() as u64);
         if self.samples.back().is_none_or(|(at, _)| now - *at >= SPACING) {
             self.samples.push_back((now, consumed));
         }

@@ -44,7 +44,7 @@ pub async fn run(shared: Arc<Shared>, layout: Layout) -> Result<()> {
         turn: Turn::new(&shared.identity.pod),
         shared: Arc::clone(&shared),
         waiting: Vec::new(),
-        narrator: Narrator::default(),
+        narrator: Narrator::new(shared.identity.seat.is_some()),
         standing: Standing::New,
         doubt: None,
         left: false,

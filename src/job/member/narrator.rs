@@ -20,6 +20,8 @@ pub enum Obstacle {
 
 #[derive(Default)]
 pub struct Narrator {
+    /// A gateway shares the terminal of the command that it serves, and tells only of trouble.
+    tells_steps: bool,
     steps: Throttle,
     notices: Throttle,
     obstacle: Option<Obstacle>,
@@ -27,7 +29,14 @@ pub struct Narrator {
 }
 
 impl Narrator {
+    pub fn new(tells_steps: bool) -> Self {
+        Self { tells_steps, ..Self::default() }
+    }
+
     pub fn committed(&mut self, before: &Ledger, plan: &Plan) {
+        if !self.tells_steps {
+            return;
+        }
         for notice in plan.notices.iter().filter(|_| self.notices.allows()) {
             // Debug formatting keeps a command's escape codes and line ends out of the log.
             let message = notice.message.escape_debug();
@@ -60,6 +69,7 @@ impl Narrator {
     }
 
     pub fn waits(&mut self, obstacle: Option<Obstacle>, ledger: &Ledger) {
+        let obstacle = obstacle.filter(|_| self.tells_steps);
         let before = std::mem::replace(&mut self.obstacle, obstacle);
         if before == Some(Obstacle::Barrier) && obstacle != before {
             info!("the barrier is open");
