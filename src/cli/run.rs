@@ -26,6 +26,7 @@ use crate::view::{JobView, Meter, text};
 const MAX_FILE_BYTES: u64 = 3 * 1024 * 1024;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 const TIDY_LIMIT: Duration = Duration::from_secs(60);
+const HURRIED_TIDY_LIMIT: Duration = Duration::from_secs(3);
 const INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
@@ -36,7 +37,7 @@ pub struct Args {
     /// With json, the last line of standard output is the final status
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
-    /// Go on with a run that was stopped or has failed
+    /// Go on with a run that was stopped, or that has failed and was reopened by `prodcon dead RUN retry`
     #[arg(long, requires = "zookeeper", value_name = "RUN")]
     resume: Option<String>,
     /// Serve a live page of the job on loopback
@@ -108,7 +109,9 @@ impl Args {
         let _dashboard = if self.dashboard { Some(self.serve_dashboard(&runner.uid).await?) } else { None };
 
         let (mut meter, mut told) = (Meter::default(), (Instant::now(), None));
+        let mut seen = None;
         let tell_progress = |snapshot: &Snapshot| {
+            seen = Some(snapshot.clone());
             let mut view = JobView::new(name, None, None, Some(snapshot.clone()), &[]);
             meter.measure(&mut view, Instant::now());
             if told.0.elapsed() >= PROGRESS_INTERVAL && told.1 != Some(view.counts) {
@@ -122,16 +125,18 @@ impl Args {
             warn!("finishing the items in work; interrupt again to stop at once");
             runner.stop.cancel();
             second_signal.await;
-            anyhow::bail!("interrupted")
+            std::io::Result::Ok(())
         };
         let last = tokio::select! {
-            last = runner.run(tell_progress) => last?,
-            error = signals => return error,
+            last = runner.run(tell_progress) => Some(last?),
+            result = signals => result.map(|()| None)?,
         };
+        let tidy_limit = if last.is_some() { TIDY_LIMIT } else { HURRIED_TIDY_LIMIT };
+        let last = last.or(seen).context("interrupted")?;
 
         let view = JobView::new(name, None, None, Some(last.clone()), &[]);
         info!("{} {}: {}", view.phase, text::progress(&view), text::inert(&view.message));
-        let tidy = tokio::time::timeout(TIDY_LIMIT, tidy_up(runner, view.phase, private)).await;
+        let tidy = tokio::time::timeout(tidy_limit, tidy_up(runner, view.phase, private)).await;
         if let Err(error) = tidy.map_err(anyhow::Error::from).flatten() {
             warn!("cannot tidy up after {}: {error:#}", runner.uid);
         }
@@ -179,7 +184,12 @@ async fn tidy_up(runner: &Runner, phase: Phase, private: bool) -> anyhow::Result
     } else {
         // Suspended, it no longer holds down the limit of a shared semaphore.
         job.configure(&crate::job::Settings { suspended: true, ..runner.spec.settings() }).await?;
-        info!("its items stay in ZooKeeper; to go on, run this again with --resume {}", runner.uid);
+        let reopen = if phase == Phase::Failed {
+            "reopen it with `prodcon dead NAME retry --zookeeper HOSTS`, and "
+        } else {
+            ""
+        };
+        info!("its items stay in ZooKeeper; to go on, {reopen}run this again with --resume {}", runner.uid);
     }
     Ok(())
 }

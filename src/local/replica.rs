@@ -80,6 +80,8 @@ impl Replica<'_> {
         let (stop, mut latest) = (&self.runner.stop, self.looks.latest.subscribe());
         while !stop.is_cancelled() && !self.is_done(&latest.borrow()) {
             let mut command = self.command("worker")?;
+            // It may be waiting for room that the consumers, who leave with it, will never make.
+            command.args((self.seat.role == Role::Producer).then_some("--grace=3s"));
             command.args(self.runner.spec.worker_args(self.seat.role)).env("PRODCON_URL", format!("http://{address}"));
             for (name, _) in &self.runner.sidecar_env {
                 command.env_remove(name);

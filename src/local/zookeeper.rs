@@ -18,8 +18,15 @@ const HOW_TO_GET: &str = "Install both with `sudo apt install zookeeper` (Debian
     or unpack a release from zookeeper.apache.org and set ZOOKEEPER_HOME to it. Or give --zookeeper HOSTS";
 
 /// Keeps the server running until standard input ends, which the kernel sees to even after `kill -9`.
+///
+/// ZooKeeper's own purge runs at most hourly, and a fast job writes gigabytes in less. Files that are no newer than the
+/// third newest snapshot are needed by neither of the other two.
 const KEEPER: &str = r#"folder=$1; shift
 while :; do "$@" </dev/null; echo "ZooKeeper ended"; sleep 1; done >"$folder/log" 2>&1 &
+while sleep 2; do
+  third=$(ls -t data/version-2/snapshot.* | sed -n 3p)
+  [ -z "$third" ] || find data/version-2 -type f ! -newer "$third" -exec rm -f {} +
+done &
 read -r _; rm -rf "$folder"; kill -9 0"#;
 
 pub struct PrivateZooKeeper {
@@ -53,7 +60,7 @@ impl PrivateZooKeeper {
         // The data ends with the run, so waiting for the disk would protect nothing.
         let config = format!(
             "clientPortAddress={}\nclientPort={}\ndataDir=./data\ntickTime=500\nmaxSessionTimeout=600000\nmaxClientCnxns=0\n\
-             forceSync=no\nadmin.enableServer=false\nautopurge.purgeInterval=1\n",
+             forceSync=no\nadmin.enableServer=false\nsnapSizeLimitInKb=262144\n",
             address.ip(),
             address.port()
         );

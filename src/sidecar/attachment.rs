@@ -69,7 +69,7 @@ impl Sidecar {
     }
 
     async fn host(&self, mut channel: Channel<Report, Beat>, hello: Hello) {
-        let seat = self.seat_taken.lock().await;
+        let _seat = self.seat_taken.lock().await;
         let attachment = Arc::new(Attachment {
             epoch: hello.epoch,
             no_more_claims: self.closing.child_token(),
@@ -80,6 +80,7 @@ impl Sidecar {
         self.attachment.send_replace(Some(Arc::clone(&attachment)));
         self.member.set_present(true);
         let parting = self.converse(&mut channel, &attachment, limit).await;
+        let was_told_to_stop = attachment.no_more_claims.is_cancelled();
         attachment.no_more_claims.cancel();
         self.attachment.send_replace(None);
         self.member.set_present(false);
@@ -91,12 +92,22 @@ impl Sidecar {
             }
             Parting::Stopped { exit } => {
                 self.member.take_back(exit.is_some(), limit);
-                // A command that ends without ever asking for an item is broken, and no item is to blame.
-                if let Some(failure) = exit.filter(|_| !attachment.has_asked.load(Ordering::Relaxed)) {
-                    drop(seat);
-                    self.member.ask(ledger::Request::CommandFailed { failure, fatal: false }).await;
+                // A command that ends without ever asking for an item is broken, unless an outage explains it.
+                let is_to_blame =
+                    !was_told_to_stop && !attachment.has_asked.load(Ordering::Relaxed) && self.member.is_connected();
+                if let Some(failure) = exit.filter(|_| is_to_blame) {
+                    drop(channel);
+                    self.closing.run_until_cancelled(self.back_off(failure)).await;
                 }
             }
+        }
+    }
+
+    /// The seat stays taken meanwhile, so the worker cannot start its command again sooner.
+    async fn back_off(&self, failure: Failure) {
+        if let Reply::Backoff(delay) = self.member.ask(ledger::Request::CommandFailed { failure, fatal: false }).await {
+            let mut state = self.member.state();
+            let _ = tokio::time::timeout(delay, state.wait_for(|state| state.over)).await;
         }
     }
 

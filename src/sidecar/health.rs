@@ -28,7 +28,7 @@ async fn worker(sidecar: State) -> impl IntoResponse {
 
 async fn metrics(sidecar: State) -> Result<impl IntoResponse, StatusCode> {
     let progress = sidecar.member.progress();
-    let connected = progress.session.is_some_and(|session| session.is_connected());
+    let connected = sidecar.member.is_connected();
     let mut registry = Registry::with_prefix("prodcon");
     for (name, help, value) in [
         ("backlog_items", "Items of the whole job that wait for a consumer", progress.counts.buffered),

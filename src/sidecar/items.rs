@@ -33,7 +33,10 @@ pub async fn put(
     body: Body,
 ) -> Result<(StatusCode, axum::Json<Stored>), Problem> {
     let deadline = query.wait.map(|wait| Instant::now() + wait.0);
-    let full = |stored| Problem::new(StatusCode::TOO_MANY_REQUESTS, "the buffer is full").after_storing(stored);
+    let full = |stored| {
+        let cause = if sidecar.member.is_connected() { "the buffer is full" } else { "ZooKeeper cannot be reached" };
+        Problem::new(StatusCode::TOO_MANY_REQUESTS, cause).after_storing(stored)
+    };
     let size = body.size_hint().upper().unwrap_or(u64::MAX).min(MAX_REQUEST_BYTES as u64);
     let admitted = sidecar.waiting_bytes.acquire_many(size as u32);
     let _admitted = match deadline {

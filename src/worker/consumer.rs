@@ -37,6 +37,10 @@ impl Worker {
                 ShiftEnd::Stopped => None,
                 ShiftEnd::Exited(failure) => Some(failure),
             };
+            if self.leaving.is_cancelled() {
+                // The command may have ended before the shift saw this.
+                link.say_leaving();
+            }
             let over = link.latest().over;
             let troubled =
                 exit.as_ref().is_some_and(|exit| exit.exit_code != Some(0)) && began.elapsed() < LONGEST_BREAK;
@@ -100,7 +104,7 @@ impl Worker {
         match self.processes.spawn(&self.options.command, &[], false) {
             Ok(process) => {
                 let idle = Failure { exit_code: Some(0), ..Failure::new("exit code 0 without a call to /v1/claims") };
-                ShiftEnd::Exited(process.wait().await.err().unwrap_or(idle).shortened())
+                ShiftEnd::Exited(process.wait_and_clear().await.err().unwrap_or(idle).shortened())
             }
             Err(error) if error.blame == Blame::Machine => ShiftEnd::Exited(error.failure),
             Err(error) => {

@@ -28,7 +28,7 @@ impl Link {
             if let Ok(mut channel) = client.attach(hello).await
                 && let Some(beat) = channel.receive().await
             {
-                let ((heard, beats), (reports, to_send)) = (watch::channel(beat), mpsc::channel(2));
+                let ((heard, beats), (reports, to_send)) = (watch::channel(beat), mpsc::channel(3));
                 return Self {
                     beats,
                     reports,

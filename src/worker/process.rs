@@ -11,7 +11,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpgid, getpgrp};
 use parking_lot::Mutex;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::signal::unix::{SignalKind, signal};
@@ -46,10 +46,25 @@ struct Group(Option<Pid>);
 
 impl Drop for Group {
     fn drop(&mut self) {
-        if let Some(group) = self.0 {
+        let Some(leader) = self.0 else { return };
+        // Programs such as `timeout` start groups of their own. Those are found first, while their parents live.
+        let mut groups = vec![leader];
+        let mut family = children(leader);
+        while let Some(member) = family.pop() {
+            groups.extend(getpgid(Some(member)).ok().filter(|group| !groups.contains(group) && *group != getpgrp()));
+            family.extend(children(member));
+        }
+        for group in groups {
             let _ = killpg(group, Signal::SIGKILL);
         }
     }
+}
+
+fn children(parent: Pid) -> Vec<Pid> {
+    let threads = std::fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+    let lists: String =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
+    lists.split_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw).collect()
 }
 
 #[derive(Debug)]
@@ -131,6 +146,12 @@ impl Process {
         move || {
             let _ = group.map(|group| killpg(group, Signal::SIGTERM));
         }
+    }
+
+    /// Like [`Self::wait`], and kills what the command leaves running even if it succeeds.
+    pub async fn wait_and_clear(self) -> Result<(), Failure> {
+        let _leftovers = Group(self.group.0);
+        self.wait().await
     }
 
     /// Waits for the exit, and for the output to reach the log.

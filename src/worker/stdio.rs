@@ -5,6 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::codec::FramedRead;
 use tokio_util::io::StreamReader;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::dispatch::{Item, Setback};
 use super::process::{Blame, Process};
@@ -47,9 +48,11 @@ pub fn printed_items(
     was_signalled: impl Fn() -> bool,
 ) -> impl futures::Stream<Item = Result<Bytes, CommandFailure>> {
     let stdout = process.stdout.take();
+    // Awaited beside the output: a failure kills what the command has left running, which may hold the pipe open.
+    let exit = AbortOnDropHandle::new(tokio::spawn(process.wait()));
     let exit = stream::once(async move {
-        let result =
-            process.wait().await.and_then(|()| if was_signalled() { Err(Failure::new("stopped")) } else { Ok(()) });
+        let result = exit.await.unwrap_or_else(|error| Err(Failure::new(error.to_string())));
+        let result = result.and_then(|()| if was_signalled() { Err(Failure::new("stopped")) } else { Ok(()) });
         result.map(|()| Bytes::new()).map_err(std::io::Error::other)
     });
     let output =

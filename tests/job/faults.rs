@@ -39,8 +39,7 @@ async fn the_barrier_stays_shut_for_a_pod_that_died_at_it() {
 
 #[tokio::test]
 async fn a_frozen_sidecars_command_is_stopped_before_another_pod_takes_its_item() {
-    let script =
-        "flock -n lock -c \"echo $PRODCON_INDEX >>began; until [ -e go ]; do sleep 0.02; done\" || touch overlap";
+    let script = "timeout 1000 flock -n lock -c \"echo $PRODCON_INDEX >>began; until [ -e go ]; do sleep 0.02; done\" || touch overlap";
     let (rig, _server) =
         rig(&[BRIEF, &seq(1), &format!("consumers: {{command: [sh, -c, '{script}']}}"), "semaphore: {permits: 1}"])
             .await;

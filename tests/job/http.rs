@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
+use nix::sys::signal::Signal;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::support::eventually;
 use crate::support::http::Reply;
-use crate::support::rig::Pod;
+use crate::support::rig::{Part, Pod};
 use crate::{BY_HAND, STEADY, assert_succeeded, rig};
 
 const PRODUCER_BY_HAND: &str =
@@ -103,7 +105,7 @@ async fn every_call_does_what_the_description_says() {
     ])
     .await;
     let (producer, consumer) = (rig.producer(0), rig.consumer(0));
-    crate::support::eventually("the producer to start", async || rig.path("began").exists()).await;
+    eventually("the producer to start", async || rig.path("began").exists()).await;
     let api = Described::by(&producer).await;
     let at = |number| [("prodcon-sequence", number)];
 
@@ -226,4 +228,30 @@ async fn a_claim_past_the_timeout_stops_the_command_and_fails_only_that_item() {
     let job = rig.until("the item to die", |job| job.counts.dead == 1).await;
     assert_eq!((job.counts.buffered, pod.answer(&claim, "ack").await.status), (1, 409));
     assert!(job.notices.last().unwrap().message.contains("timed out after 1s"));
+}
+
+#[tokio::test]
+async fn a_consumer_that_is_asked_to_leave_before_its_first_claim_has_not_failed() {
+    let script = "touch began; until [ -e go ]; do sleep 0.02; done; curl -s -X POST $PRODCON_URL/v1/claims";
+    let (rig, _server) =
+        rig(&[STEADY, &format!("consumers: {{io: Http, command: [sh, -c, '{script}']}}"), "retry: {maxAttempts: 1}"])
+            .await;
+    let pod = rig.consumer(0);
+    eventually("the command to start", async || rig.path("began").exists()).await;
+    pod.signal(Part::Worker, Signal::SIGTERM);
+    rig.touch("go");
+    pod.delete().await;
+    assert_eq!(rig.look().await.outcome, None);
+}
+
+#[tokio::test]
+async fn a_consumer_that_fails_to_start_waits_out_the_backoff_and_leaves_nothing_running() {
+    let consumer = "consumers: {io: Http, command: [sh, -c, 'echo up >>starts; sleep 1000 >/dev/null 2>&1 &']}";
+    let (rig, _server) = rig(&[STEADY, consumer, "retry: {backoff: 5m}"]).await;
+    let pod = rig.consumer(0);
+    rig.until("the failure", |job| job.notices.iter().any(|notice| notice.message.contains("attempt 1 of 3"))).await;
+    eventually("its child to be killed", async || pod.pids(Part::Commands).is_empty()).await;
+    // Time for a restart that comes too soon to show.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    assert_eq!(rig.lines("starts").len(), 1);
 }

@@ -29,6 +29,11 @@ async fn the_same_lines_again_are_neither_lost_nor_repeated_and_a_cut_off_line_i
 }
 
 #[tokio::test]
+async fn a_failure_is_seen_though_a_child_holds_the_output_open() {
+    assert_eq!(after_a_restart("seq 2; (sleep 1000 &)", "seq 3").await, ("1 2 3".into(), false));
+}
+
+#[tokio::test]
 async fn other_lines_are_all_kept_and_a_notice_says_so() {
     assert_eq!(after_a_restart("seq 3", "seq 7 9").await, ("1 2 3 7 8 9".into(), true));
     assert_eq!(after_a_restart("seq 6", "seq 5; echo x; echo y").await, ("1 2 3 4 5 6 5 x y".into(), true));

@@ -71,7 +71,7 @@ pub struct Progress {
     pub permits: usize,
     /// Seconds from asking for the mutex to holding it.
     pub lock_wait: Histogram,
-    pub session: Option<Session>,
+    session: Option<Session>,
 }
 
 impl Default for Progress {
@@ -129,6 +129,10 @@ impl Member {
 
     pub fn progress(&self) -> Progress {
         self.shared.progress.lock().clone()
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.shared.progress.lock().session.as_ref().is_some_and(Session::is_connected)
     }
 
     /// The job, for reading.
