@@ -20,6 +20,7 @@ mod wait;
 mod worker;
 
 use std::fs::File;
+use std::io::{ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::ExitCode;
@@ -85,7 +86,10 @@ impl Command {
             Self::Crd(args) => args.run(),
             Self::Recipe(command) => command.run().await,
             Self::Completions { shell } => {
-                clap_complete::generate(shell, &mut Cli::command(), "prodcon", &mut std::io::stdout());
+                // Given standard output itself, this panics when the reader has gone.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "prodcon", &mut script);
+                std::io::stdout().write_all(&script)?;
                 Ok(ExitCode::SUCCESS)
             }
         }
@@ -98,7 +102,9 @@ pub fn main() -> ExitCode {
     // kube and zookeeper-client each bring a provider, and rustls refuses to choose. Only a second call can fail.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     run(cli).unwrap_or_else(|error| {
-        if logging::is_labelled() {
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            // As after `| head`, which needs no message.
+        } else if logging::is_labelled() {
             tracing::error!("{error:#}");
         } else {
             eprintln!("error: {error:#}");
