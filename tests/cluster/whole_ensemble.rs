@@ -22,6 +22,17 @@ fn leader() -> String {
     eventually("a leader", || pods(SYSTEM, ZOOKEEPER).iter().map(name).find(leads).map(str::to_owned).ok_or(()))
 }
 
+/// kubectl's own wait can miss a deletion and hang, when a new pod has taken the name by the time it looks.
+fn delete_servers(servers: &[&str]) {
+    let uids = || -> Vec<_> {
+        let named = pods(SYSTEM, ZOOKEEPER).into_iter().filter(|pod| servers.contains(&name(pod)));
+        named.map(|pod| pod["metadata"]["uid"].clone()).collect()
+    };
+    let old = uids();
+    kubectl(SYSTEM, &format!("delete pod --wait=false {}", servers.join(" "))).ok();
+    until("the old servers to go", uids, |now| now.iter().all(|uid| !old.contains(uid)));
+}
+
 fn scale_servers(replicas: usize) {
     kubectl(SYSTEM, &format!("scale statefulset prodcon-zookeeper --replicas {replicas}")).ok();
     until("the servers", || pods(SYSTEM, ZOOKEEPER).len(), |count| *count == replicas);
@@ -36,7 +47,7 @@ fn jobs_outlast_the_loss_of_all_servers_and_a_rolling_restart() {
     let clients = || restarts(&[job.pods(""), pods(SYSTEM, OPERATOR)].concat());
     let before = clients();
     for _ in 0..5 {
-        kubectl(SYSTEM, &format!("delete pods --selector {ZOOKEEPER}")).ok();
+        delete_servers(&pods(SYSTEM, ZOOKEEPER).iter().map(name).collect::<Vec<_>>());
         assert!(restarts(&ready_pods(SYSTEM, ZOOKEEPER, 3)).iter().all(|(_, restarts)| *restarts == 0));
     }
     job.progresses();
@@ -76,7 +87,7 @@ fn a_gang_with_a_pending_pod_stays_shut_and_names_it() {
             .kubectl("delete pod --selector prodcon.dev/role=consumer,prodcon.dev/index=1 --grace-period 0 --force")
             .ok();
         if round == 1 {
-            kubectl(SYSTEM, &format!("delete pod {}", leader())).ok();
+            delete_servers(&[&leader()]);
         }
         job.ready_pods("consumer", 2);
     }
