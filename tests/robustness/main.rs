@@ -69,7 +69,7 @@ async fn a_short_slice() {
 }
 
 #[tokio::test]
-#[ignore = "takes about ten minutes; `make soak` runs it"]
+#[ignore = "takes a quarter of an hour; `make soak` runs it"]
 async fn soak() {
     run(rand::random::<u32>().into(), 1000, 1_000_000).await;
 }
