@@ -10,7 +10,7 @@ use crate::sandbox::Sandbox;
 fn scaling_and_deleting_pods_leave_the_counts_exact() {
     let sandbox = Sandbox::new("scale");
     let recorder = Recorder::start(&sandbox);
-    let job = recorder.gated_job("job", 200, "replicas: 2", "buffer: {capacity: 20}");
+    let job = recorder.gated_job("job", 300, "replicas: 2", "buffer: {capacity: 20}");
     job.progresses();
     for replicas in [8, 1] {
         sandbox.kubectl(&format!("scale prodcon job --replicas {replicas}")).ok();
@@ -21,7 +21,7 @@ fn scaling_and_deleting_pods_leave_the_counts_exact() {
         sandbox.kubectl(&format!("delete pod {}", name(&old))).ok();
         assert_ne!(name(&job.ready_pods(role, 1)[0]), name(&old));
     }
-    recorder.finish(&job, 200);
+    recorder.finish(&job, 300);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_deleted_pod_is_replaced_while_it_still_terminates() {
 fn suspending_and_changing_the_command_keep_the_progress() {
     let sandbox = Sandbox::new("suspend");
     let recorder = Recorder::start(&sandbox);
-    let job = recorder.gated_job("job", 100, "workers: 2", "suspend: false");
+    let job = recorder.gated_job("job", 300, "workers: 2", "suspend: false");
     job.progresses();
     job.patch("{semaphore: {permits: 0}}");
     until("a backlog", || job.count("buffered"), |buffered| *buffered > 0);
@@ -57,8 +57,8 @@ fn suspending_and_changing_the_command_keep_the_progress() {
     job.patch(&format!("{{consumers: {{{}}}}}", recorder.bash("record done $1; record changed $1")));
     until("a new consumer", || restarts(&job.ready_pods("consumer", 1)), |now| *now != consumer);
     assert_eq!(restarts(&job.pods("producer")), producer);
-    recorder.finish(&job, 100);
-    assert!(recorder.numbers("changed").contains(&100));
+    recorder.finish(&job, 300);
+    assert!(recorder.numbers("changed").contains(&300));
 }
 
 #[test]

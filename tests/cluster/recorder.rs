@@ -48,9 +48,9 @@ impl<'a> Recorder<'a> {
         )
     }
 
-    /// A job of the items 1 to `items`, which trickle until the gate is opened, so that it outlasts any test.
+    /// A job of the items 1 to `items`, which trickle ever more slowly until the gate is opened.
     pub fn gated_job(&self, name: &str, items: u64, consumers: &str, rest: &str) -> Job<'a> {
-        let producer = self.bash(&format!("for i in $(seq {}); do echo $i; record gate || sleep 0.5; done; until record gate; do sleep 0.2; done; echo {items}", items - 1));
+        let producer = self.bash(&format!("for i in $(seq {}); do echo $i; record gate || sleep $((i / 50)).3; done; until record gate; do sleep 0.2; done; echo {items}", items - 1));
         let consumer = self.bash("record done $1");
         self.sandbox
             .start(name, &format!("{{producers: {{{producer}}}, consumers: {{{consumer}, {consumers}}}, {rest}}}"))
