@@ -58,7 +58,7 @@ pub fn draw(view: &JobView, history: &History, now: u64) -> Markup {
 }
 
 fn unknown() -> Markup {
-    html! { p.quiet { "No pod is running that could tell." } }
+    html! { p.quiet { "Not known: no pod runs, or ZooKeeper is away." } }
 }
 
 /// A pod's name without that of its job.
@@ -93,7 +93,7 @@ fn tone(state: PodState) -> &'static str {
         PodState::Working => "busy",
         PodState::Finished => "good",
         PodState::Lost => "bad",
-        PodState::Missing | PodState::Leaving => "absent",
+        PodState::Missing | PodState::Up | PodState::Leaving => "absent",
         PodState::AtBarrier | PodState::WaitingForPermit | PodState::WaitingForItems | PodState::WaitingForRoom => {
             "wait"
         }

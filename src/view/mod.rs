@@ -24,7 +24,7 @@ pub struct JobView {
     /// For the items produced so far.
     pub seconds_left: Option<u64>,
     pub pods: Vec<PodRow>,
-    /// `None` when no pod runs that could tell.
+    /// `None` when no pod can tell: none runs, or ZooKeeper is away.
     pub live: Option<Snapshot>,
 }
 
@@ -46,6 +46,8 @@ pub struct PodRow {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PodState {
     Missing,
+    /// It runs, and nothing more can be learned of it just now.
+    Up,
     AtBarrier,
     Working,
     WaitingForPermit,
@@ -148,6 +150,7 @@ fn pod_rows(live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<PodRow> {
             let state = match pod {
                 KnownPod { terminating: true, .. } => PodState::Leaving,
                 KnownPod { completed: true, .. } => PodState::Finished,
+                KnownPod { reason: None, .. } if live.is_none() => PodState::Up,
                 _ => PodState::Missing,
             };
             rows.push(row(&pod.name, pod.seat, state));

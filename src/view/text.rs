@@ -147,6 +147,7 @@ impl fmt::Display for PodState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Missing => "not up",
+            Self::Up => "up",
             Self::AtBarrier => "at the barrier",
             Self::Working => "working",
             Self::WaitingForPermit => "waits for a permit",
