@@ -194,18 +194,8 @@ mod tests {
         let text = "{apiVersion: prodcon.dev/v1alpha1, kind: ProducerConsumer, metadata: {name: a},
                      spec: {consumers: {demo: {}}, buffer: {capacity: 5}, semaphore: {permits: 2}}}";
         let mut job = Snapshot {
-            settings: crate::crd::load(text).unwrap().spec.settings(),
             counts: Counts { produced: 6, consumed: 2, buffered: 2, in_flight: 2, ..Counts::default() },
-            bytes: 0,
-            barrier_open: true,
-            arrived: BTreeSet::new(),
-            finished: BTreeSet::new(),
-            closed: false,
-            outcome: None,
-            members: Vec::new(),
-            mutex: Vec::new(),
-            permits: None,
-            notices: Vec::new(),
+            ..Snapshot::running(crate::crd::load(text).unwrap().spec.settings())
         };
         change(&mut job);
         job

@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Outcome, Role, Seat, Snapshot};
+use crate::job::{Counts, Outcome, Role, Seat, Snapshot};
 
 /// How the job is doing. `produced = consumed + buffered + inFlight + dead + dropped`, always.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,20 +15,8 @@ use crate::job::{Outcome, Role, Seat, Snapshot};
 pub struct Status {
     /// Where the job is in its life.
     pub phase: Phase,
-    /// Items accepted.
-    pub produced: u64,
-    /// Items acknowledged.
-    pub consumed: u64,
-    /// Items that wait for a consumer or for their next attempt.
-    pub buffered: u64,
-    /// Items in work.
-    pub in_flight: u64,
-    /// Items that have used up their retries. `prodcon dead NAME list` shows them.
-    pub dead: u64,
-    /// Dead items that were given up with `prodcon dead NAME drop`.
-    pub dropped: u64,
-    /// Times that an item was handed out again.
-    pub redelivered: u64,
+    #[serde(flatten)]
+    pub counts: Counts,
     /// `Ready`, `Complete` and `Failed`. Their messages say what the job waits for, or why it failed.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -118,18 +106,7 @@ impl fmt::Display for Phase {
 
 impl Status {
     pub fn from_snapshot(snapshot: &Snapshot) -> Self {
-        let counts = snapshot.counts;
-        let mut status = Self {
-            phase: Phase::of(snapshot),
-            produced: counts.produced,
-            consumed: counts.consumed,
-            buffered: counts.buffered,
-            in_flight: counts.in_flight,
-            dead: counts.dead,
-            dropped: counts.dropped,
-            redelivered: counts.redelivered,
-            ..Self::default()
-        };
+        let mut status = Self { phase: Phase::of(snapshot), counts: snapshot.counts, ..Self::default() };
         let (reason, message) = match &snapshot.outcome {
             Some(Outcome::Failed { reason, message }) => (format!("{reason:?}"), message.clone()),
             _ => (status.phase.to_string(), describe(status.phase, snapshot)),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Seat, Settings};
@@ -30,15 +31,43 @@ pub struct Snapshot {
     pub notices: Vec<Notice>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg(test)]
+impl Snapshot {
+    /// A job that runs, with nothing done yet.
+    pub fn running(settings: Settings) -> Self {
+        Self {
+            settings,
+            counts: Counts::default(),
+            bytes: 0,
+            barrier_open: true,
+            arrived: BTreeSet::new(),
+            finished: BTreeSet::new(),
+            closed: false,
+            outcome: None,
+            members: Vec::new(),
+            mutex: Vec::new(),
+            permits: None,
+            notices: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Counts {
+    /// Items accepted.
     pub produced: u64,
+    /// Items acknowledged.
     pub consumed: u64,
+    /// Items that wait for a consumer or for their next attempt.
     pub buffered: u64,
+    /// Items in work.
     pub in_flight: u64,
+    /// Items that have used up their retries. `prodcon dead NAME list` shows them.
     pub dead: u64,
+    /// Dead items that were given up with `prodcon dead NAME drop`.
     pub dropped: u64,
+    /// Times that an item was handed out again.
     pub redelivered: u64,
 }
 

@@ -19,22 +19,8 @@ pub fn runtime() -> Runtime {
     Runtime { image: "prodcon".into(), run_as_user: Some(65532), ..Runtime::default() }
 }
 
-/// The job, running, with nothing done yet.
 pub fn snapshot(job: &ProducerConsumer) -> Snapshot {
-    Snapshot {
-        settings: job.spec.settings(),
-        counts: Default::default(),
-        bytes: 0,
-        barrier_open: true,
-        arrived: Default::default(),
-        finished: Default::default(),
-        closed: false,
-        outcome: None,
-        members: Vec::new(),
-        mutex: Vec::new(),
-        permits: None,
-        notices: Vec::new(),
-    }
+    Snapshot::running(job.spec.settings())
 }
 
 /// An hour-old pod of the current spec.

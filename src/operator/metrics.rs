@@ -48,9 +48,9 @@ type JobGauge = (&'static str, &'static str, fn(&Status) -> u64);
 
 const GAUGES: [JobGauge; 3] = [
     ("job_backlog_items", "Items buffered or in work, also while the job has no pods.", |it| {
-        it.buffered + it.in_flight
+        it.counts.buffered + it.counts.in_flight
     }),
-    ("job_dead_items", "Items that have used up their retries.", |it| it.dead),
+    ("job_dead_items", "Items that have used up their retries.", |it| it.counts.dead),
     ("job_reserved_bytes", "The job's share of its namespace's quota.", |it| it.reserved_bytes.unwrap_or(0)),
 ];
 

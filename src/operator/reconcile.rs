@@ -173,7 +173,7 @@ impl Pass<'_> {
             return Ok(Some(wait));
         }
         if status.phase != old.phase {
-            info!(phase = %status.phase, produced = status.produced, consumed = status.consumed, dead = status.dead, "phase changed");
+            info!(phase = %status.phase, produced = status.counts.produced, consumed = status.counts.consumed, dead = status.counts.dead, "phase changed");
         }
         let notices = if let Sight::Seen(snapshot) = sight { snapshot.notices.as_slice() } else { &[] };
         let events = events::between(self.job, old, &status, notices, &self.scope.operator.pod);

@@ -143,10 +143,11 @@ mod tests {
 
     #[test]
     fn a_wiped_store_fails_a_running_job_and_leaves_a_finished_one() {
-        let running = Status { phase: Phase::Running, produced: 7, ..Status::default() };
+        let mut running = Status { phase: Phase::Running, ..Status::default() };
+        running.counts.produced = 7;
         let failed = status(&running, &Sight::Wiped, &[]);
         assert_eq!(
-            (failed.phase, failed.produced, failed.summary().unwrap().reason.as_str()),
+            (failed.phase, failed.counts.produced, failed.summary().unwrap().reason.as_str()),
             (Phase::Failed, 7, WIPED)
         );
         let succeeded = Status { phase: Phase::Succeeded, ..Status::default() };

@@ -87,14 +87,13 @@ impl JobView {
         // In the same phase the resource says more, since the operator also sees the pods.
         let told = status.as_ref().filter(|status| fresh.as_ref().is_none_or(|fresh| fresh.phase == status.phase));
         let message = told.or(fresh.as_ref()).and_then(Status::summary).map(|summary| summary.message.clone());
-        let Status { phase, produced, consumed, buffered, in_flight, dead, dropped, redelivered, .. } =
-            fresh.or(status).unwrap_or_default();
+        let Status { phase, counts, .. } = fresh.or(status).unwrap_or_default();
         Self {
             name: name.to_owned(),
             owner,
             phase,
             message: message.unwrap_or_default(),
-            counts: Counts { produced, consumed, buffered, in_flight, dead, dropped, redelivered },
+            counts,
             rate: None,
             seconds_left: None,
             pods: pod_rows(live.as_ref(), pods),

@@ -6,8 +6,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
+use crate::support::http::call;
 use crate::support::rig::{PRODCON, processes_in, resource};
 use crate::support::zookeeper::Ensemble;
 use crate::support::{eventually, soon};
@@ -42,6 +43,12 @@ impl Run {
         Ran::of(&mut self.command()).await
     }
 
+    /// Starts it with its log in the file `log`.
+    fn logged(&self, command: &mut Command) -> Child {
+        let log = std::fs::File::create(self.folder.path().join("log")).unwrap();
+        command.stdout(Stdio::null()).stderr(log).spawn().unwrap()
+    }
+
     fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.folder.path().join(name)).unwrap_or_default()
     }
@@ -50,6 +57,10 @@ impl Run {
     fn processes(&self) -> Vec<(Pid, String)> {
         processes_in(self.folder.path())
     }
+}
+
+fn interrupt(child: &Child) {
+    kill(Pid::from_raw(child.id().unwrap() as i32), Signal::SIGINT).unwrap();
 }
 
 /// What the commands printed, and the final status.
@@ -292,16 +303,43 @@ async fn an_interrupted_run_finishes_its_items_and_can_be_resumed() {
         buffer: {capacity: 5}"#,
     )
     .await;
-    let log = std::fs::File::create(run.folder.path().join("log")).unwrap();
-    let mut child = run.command().stdout(Stdio::null()).stderr(log).spawn().unwrap();
+    let mut child = run.logged(&mut run.command());
     eventually("an item to begin", async || !run.read("began").is_empty()).await;
-    kill(Pid::from_raw(child.id().unwrap() as i32), Signal::SIGINT).unwrap();
+    interrupt(&child);
     eventually("the producer to leave", async || run.processes().iter().all(|(_, words)| !words.contains("seq"))).await;
     std::fs::write(run.folder.path().join("go"), "").unwrap();
     assert_eq!(soon("the run's end", child.wait()).await.unwrap().code(), Some(130));
     let log = run.read("log");
     Ran::of(run.command().args(["--resume", log.rsplit("--resume ").next().unwrap().trim()])).await.ok();
     assert_eq!(sorted(run.read("done").lines()), sorted(1..=30));
+}
+
+#[tokio::test]
+async fn a_second_interrupt_stops_the_items_in_work() {
+    let run = Run::of("producers: {command: [seq, '3']}\nconsumers: {command: [sh, -c, 'echo >began; sleep 1000']}").await;
+    let mut child = run.logged(&mut run.on_its_own_zookeeper());
+    eventually("an item to begin", async || !run.read("began").is_empty()).await;
+    interrupt(&child);
+    eventually("the offer to stop at once", async || run.read("log").contains("interrupt again")).await;
+    interrupt(&child);
+    assert_eq!(soon("the run's end", child.wait()).await.unwrap().code(), Some(130));
+    eventually("its processes to end", async || run.processes().is_empty()).await;
+}
+
+#[tokio::test]
+async fn the_dashboard_of_a_run_shows_its_job() {
+    let run = Run::of("producers: {demo: {items: 0}}\nconsumers: {demo: {}}").await;
+    let mut child = run.logged(run.on_its_own_zookeeper().arg("--dashboard"));
+    eventually("the page to show the job at work", async || {
+        let log = run.read("log");
+        let url = log.split_once("the dashboard is at http://").and_then(|(_, rest)| rest.split_once('\n'));
+        let Some((address, path)) = url.and_then(|(url, _)| url.split_once('/')) else { return false };
+        let page = call(address, &format!("GET /{path}"), &[], "").await.unwrap();
+        page.status == 200 && page.text().contains("producers and consumers are at work")
+    })
+    .await;
+    interrupt(&child);
+    assert_eq!(soon("the run's end", child.wait()).await.unwrap().code(), Some(130));
 }
 
 #[tokio::test]
