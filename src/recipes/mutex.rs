@@ -61,7 +61,7 @@ impl Mutex {
         if view.ahead > 0 {
             return ticket.node.delete().await.map(|()| None);
         }
-        MutexGuard::new(ticket).await.map(Some)
+        MutexGuard::new(ticket, view.last).await.map(Some)
     }
 
     /// Waits for the lock, and gives `None` once the time is up. With no time at all, it tries once.
@@ -93,8 +93,8 @@ impl Waiter {
 
     async fn acquire_with(self, also: &[Read<'_>]) -> Result<(MutexGuard, Vec<MultiReadResult>)> {
         let (ticket, view) = Ticket::resume(&self.mutex.session, &self.mutex.path, self.place, also).await?;
-        let reads = ticket.wait(view, also).await?;
-        Ok((MutexGuard::new(ticket).await?, reads))
+        let view = ticket.wait(view, also).await?;
+        Ok((MutexGuard::new(ticket, view.last).await?, view.reads))
     }
 }
 
@@ -107,12 +107,13 @@ pub struct MutexGuard {
     /// Of the lock node. Each commit raises it, which is how a lost reply is told from a lost request.
     /// Unknown after a commit that was cancelled or failed.
     version: Option<i32>,
+    last_in_line: Option<String>,
 }
 
 impl MutexGuard {
-    async fn new(ticket: Ticket) -> Result<Self> {
+    async fn new(ticket: Ticket, last_in_line: Option<String>) -> Result<Self> {
         ticket.node.session.refresh_trust().await?;
-        Ok(Self { hold: Hold::new(ticket.node), token: ticket.zxid, version: Some(0) })
+        Ok(Self { hold: Hold::new(ticket.node), token: ticket.zxid, version: Some(0), last_in_line })
     }
 
     /// A fencing token. Send it with each request to a resource that refuses tokens below the highest it has seen.
@@ -156,6 +157,7 @@ impl MutexGuard {
         let path = path::parent(&self.hold.node.path).unwrap_or_default().into();
         let mutex = Mutex { session: self.hold.node.session.clone(), path };
         let mut place = Place::new(&mutex.session, &mutex.path);
+        place.behind = self.last_in_line.take();
         place.record(self.hold.commit_and_end(place.creation(), writes).await?);
         Ok(Waiter { mutex, place: Some(place) })
     }

@@ -11,6 +11,8 @@ use crate::recipes::{Result, Session, Transaction, path};
 pub(in crate::recipes) struct Place {
     session: Session,
     pub(super) prefix: String,
+    /// The path of the node that was last in line shortly before.
+    pub behind: Option<String>,
     state: State,
 }
 
@@ -25,7 +27,7 @@ enum State {
 impl Place {
     pub fn new(session: &Session, dir: &str) -> Self {
         let prefix = format!("{dir}/{}", super::prefix(session.new_id()));
-        Self { session: session.clone(), prefix, state: State::Unknown }
+        Self { session: session.clone(), prefix, behind: None, state: State::Unknown }
     }
 
     pub fn creation(&self) -> Transaction {

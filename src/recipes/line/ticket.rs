@@ -1,10 +1,15 @@
+use std::time::Duration;
+
 use tokio::time::Instant;
 use zookeeper_client::{self as zk, CreateMode, MultiReadResult};
 
-use super::{Place, rank, renew, worn_out};
+use super::{Place, rank, renew, sort, worn_out};
 use crate::recipes::node::OwnedNode;
 use crate::recipes::read::{self, Read};
 use crate::recipes::{Error, Result, Session, path, watch};
+
+/// A look that showed one node ahead is as good as a new one for this long, which a reply may well spend on its way.
+const FRESH: Duration = Duration::from_millis(5);
 
 /// A place in a line, given up on drop.
 #[derive(Debug)]
@@ -21,6 +26,11 @@ pub(in crate::recipes) struct View {
     pub predecessor: Option<String>,
     /// The path of the first node, unless that is the ticket's own.
     pub first: Option<String>,
+    /// The path of the node just ahead of the predecessor.
+    second_ahead: Option<String>,
+    /// The path of the last node, unless that is the ticket's own.
+    pub last: Option<String>,
+    seen: Instant,
     pub reads: Vec<MultiReadResult>,
 }
 
@@ -44,13 +54,17 @@ impl Ticket {
 
     /// Takes up a place that a transaction has created, and looks at the line. Without a usable one, it joins afresh.
     pub async fn resume(session: &Session, dir: &str, place: Option<Place>, also: &[Read<'_>]) -> Result<(Self, View)> {
-        let found = match place {
-            Some(place) => place.find().await?,
-            None => None,
+        let (behind, found) = match place {
+            Some(mut place) => (place.behind.take(), place.find().await?),
+            None => (None, None),
         };
         let Some(node) = found.filter(|node| !worn_out(&node.path)) else {
             return Self::join(session, dir, also).await;
         };
+        // While a node that is known to be ahead is there, a look would tell nothing of use.
+        if let Some(ahead) = behind.filter(|other| rank(path::name(other)) < rank(path::name(&node.path))) {
+            watch::until_changed(session, &ahead).await?;
+        }
         let mut ticket = Self { node, zxid: 0 };
         // Servers before 3.8.2 give no stat for a create within a transaction.
         let mut view = ticket.look(&[also, &[Read::Data(&ticket.node.path)]].concat()).await?;
@@ -58,15 +72,19 @@ impl Ticket {
         Ok((ticket, view))
     }
 
-    /// Waits to be first, and gives what was read at that moment.
-    pub async fn wait(&self, mut view: View, also: &[Read<'_>]) -> Result<Vec<MultiReadResult>> {
+    /// Waits to be first, and gives the last look at the line, whose reads are of that moment.
+    pub async fn wait(&self, mut view: View, also: &[Read<'_>]) -> Result<View> {
+        // With nothing else to read, it looks one turn early, and the hand-over itself then takes no round trip.
+        let early = also.is_empty();
         while let Some(predecessor) = &view.predecessor {
-            if let Some(change) = watch::existing(&self.node.session, predecessor).await? {
-                change.await;
+            let watched = view.second_ahead.as_ref().filter(|_| early).unwrap_or(predecessor);
+            let gone = watch::until_changed(&self.node.session, watched).await?;
+            if gone && early && view.ahead == 1 && view.seen.elapsed() < FRESH {
+                break;
             }
             view = self.look(also).await?;
         }
-        Ok(view.reads)
+        Ok(view)
     }
 
     pub async fn look(&self, also: &[Read<'_>]) -> Result<View> {
@@ -80,16 +98,21 @@ impl Ticket {
 
     fn view(&self, reads: Vec<MultiReadResult>) -> Result<View> {
         let mut reads = reads.into_iter();
-        let names = read::children(reads.next())?;
+        let mut names = read::children(reads.next())?;
+        sort(&mut names);
         let own = path::name(&self.node.path);
-        if !names.iter().any(|name| name == own) {
-            return Err(self.node.not_held());
-        }
-        let ahead: Vec<_> = names.iter().filter(|name| rank(name) < rank(own)).collect();
+        let place = names.iter().position(|name| name == own).ok_or_else(|| self.node.not_held())?;
+        let (ahead, behind) = (&names[..place], &names[place + 1..]);
         let path = |name| format!("{}/{name}", self.dir());
-        let predecessor = ahead.iter().max_by_key(|name| rank(name)).map(path);
-        let first = ahead.iter().min_by_key(|name| rank(name)).map(path);
-        Ok(View { ahead: ahead.len(), predecessor, first, reads: reads.collect() })
+        Ok(View {
+            ahead: place,
+            predecessor: ahead.last().map(path),
+            first: ahead.first().map(path),
+            second_ahead: ahead.iter().nth_back(1).map(path),
+            last: behind.last().map(path),
+            seen: Instant::now(),
+            reads: reads.collect(),
+        })
     }
 
     /// Gives the reads too, if they are known to have followed the create.

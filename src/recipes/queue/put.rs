@@ -12,15 +12,14 @@ use crate::recipes::line::{self, Ticket, View};
 use crate::recipes::read::{self, Read};
 use crate::recipes::{Error, Result, Transaction, watch, within};
 
-/// How long a stalled producer can keep those behind it from room that has come free.
+/// How long room can go unnoticed: behind a stalled producer, or when an entry was removed without a claim.
 const RECHECK: Duration = Duration::from_secs(1);
 
 enum Room {
     Free,
     /// The next slot is for the producer that has this node, or for one before it.
     Promised(String),
-    /// The queue has this many entries.
-    Full(usize),
+    Full,
     WornOut,
 }
 
@@ -51,7 +50,7 @@ impl Queue {
     }
 
     async fn reserve(&self) -> Result<Ticket> {
-        let (ticket, mut view) = self.join().await?;
+        let ((ticket, mut view), depth) = (self.join().await?, [Read::Data(&self.path)]);
         loop {
             match self.room(view)? {
                 Room::Free => return Ok(ticket),
@@ -60,15 +59,18 @@ impl Queue {
                         let _ = tokio::time::timeout(RECHECK, change).await;
                     }
                 }
-                Room::Full(depth) => {
-                    let (entries, change) = watch::children(&self.session, &self.path).await?;
-                    if entries.len() >= depth {
-                        change.await;
+                Room::Full => {
+                    // An acknowledgement removes a claim, and the claims are far fewer to list than the entries.
+                    let ((_, change), now) =
+                        tokio::try_join!(biased; watch::children(&self.session, &self.lock_path), ticket.look(&depth))?;
+                    if matches!(self.room(now)?, Room::Free) {
+                        return Ok(ticket);
                     }
+                    let _ = tokio::time::timeout(RECHECK, change).await;
                 }
                 Room::WornOut => line::renew(&self.session, &self.path).await?,
             }
-            view = ticket.look(&[Read::Data(&self.path)]).await?;
+            view = ticket.look(&depth).await?;
         }
     }
 
@@ -94,7 +96,7 @@ impl Queue {
             _ if line::dir_worn_out(&stat) => Room::WornOut,
             _ if depth + view.ahead < self.bound => Room::Free,
             Some(predecessor) => Room::Promised(predecessor),
-            None => Room::Full(depth),
+            None => Room::Full,
         })
     }
 

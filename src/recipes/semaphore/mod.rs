@@ -125,16 +125,12 @@ impl Semaphore {
             return Ok(Vec::new());
         }
         loop {
-            match self.queue_for(most).await {
+            match self.acquire_from(None, most).await {
                 // Somebody took us for stalled.
                 Err(Error::NotHeld { .. }) => {}
                 result => return result,
             }
         }
-    }
-
-    async fn queue_for(&self, most: usize) -> Result<Vec<Permit>> {
-        self.acquire_from(None, most).await
     }
 
     /// Releases a permit and goes to the back of the line in one write, then waits for another.
@@ -157,7 +153,7 @@ impl Semaphore {
         let (mut ticket, view) = Ticket::resume(&self.session, &self.locks, place, &reads).await?;
         let mut supply = match self.patience {
             Some(patience) => self.wait_impatiently(&ticket, view, patience).await?,
-            None => self.supply(ticket.wait(view, &reads).await?)?,
+            None => self.supply(ticket.wait(view, &reads).await?.reads)?,
         };
         loop {
             if let Some(permits) = self.grant(&mut ticket, supply, most).await? {
