@@ -50,7 +50,7 @@ struct Row {
     ours: Side,
     beside: &'static str,
     theirs: Side,
-    /// The least ratio of our rate to theirs that is good enough.
+    /// The least ratio of our rate to theirs that is good enough, or 0 for a row that only informs.
     target: f64,
 }
 
@@ -95,6 +95,7 @@ async fn main() {
         let ensemble = Ensemble::for_benchmark(servers).await;
         let duration = Duration::from_secs_f64(options.seconds);
         let run = Run { hosts: ensemble.hosts(), path: "/bench".into(), warm_up: duration / 3, duration };
+        warm_servers(&run, &mut curator).await;
         let mut medians = Vec::new();
         for row in &rows {
             let (mut ours, mut theirs) = (Vec::new(), Vec::new());
@@ -117,6 +118,15 @@ async fn main() {
         }
     }
     println!("\n{}\n{}", report::FIGURES_HEADER, figure_lines.join("\n"));
+}
+
+/// The servers' JIT compilers take many seconds over both sides' requests, and share the cores with them meanwhile.
+async fn warm_servers(run: &Run, curator: &mut Curator) {
+    let run = Run { duration: Duration::from_secs(2), ..run.clone() };
+    for row in recipes::rows() {
+        measure(&row.ours, &run, curator).await;
+        measure(&row.theirs, &run, curator).await;
+    }
 }
 
 async fn measure(side: &Side, run: &Run, curator: &mut Curator) -> f64 {

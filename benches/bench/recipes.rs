@@ -37,6 +37,13 @@ pub fn rows() -> Vec<Row> {
             theirs: Side::Curator(Work::Mutex { sessions: 8 }),
             target: 1.7,
         },
+        Row {
+            work: "No lock: one session's bare writes, one after another".into(),
+            ours: Side::new(bare_writes),
+            beside: "the same",
+            theirs: Side::Curator(Work::Mutex { sessions: 8 }),
+            target: 0.0,
+        },
         counter_row("1 session", 1),
         counter_row("8 sessions", 8),
         Row {
@@ -73,6 +80,18 @@ async fn mutex_by_itself(run: Run, sessions: usize) -> f64 {
         let mutex = Mutex::new(session, format!("{}/lock", run.path))?;
         loop {
             drop(mutex.acquire().await?);
+            count();
+        }
+    })
+    .await
+}
+
+/// No hand-over can take less than one durable write.
+async fn bare_writes(run: Run) -> f64 {
+    rate(&run, 1, async |session, _, count| {
+        AtomicLong::new(session, &run.path)?.add(0).await?;
+        loop {
+            session.client().set_data(&run.path, &[], None).await?;
             count();
         }
     })

@@ -11,8 +11,12 @@ pub fn line(row: &Row, servers: usize, ours: &[f64], theirs: &[f64]) -> String {
     let Row { work, beside, target, .. } = row;
     let (ours, theirs) = (Spread::of(ours), Spread::of(theirs));
     let ratio = ours.median / theirs.median;
-    let verdict = if ratio >= *target { "" } else { ", missed" };
-    format!("| {work} | {servers} | {ours} | {beside} | {theirs} | {ratio:.2}x | {target}x{verdict} |")
+    let target = match *target {
+        0.0 => String::new(),
+        least if ratio >= least => format!("{least}x"),
+        least => format!("{least}x, missed"),
+    };
+    format!("| {work} | {servers} | {ours} | {beside} | {theirs} | {ratio:.2}x | {target} |")
 }
 
 pub const FIGURES_HEADER: &str = "\

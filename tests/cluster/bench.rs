@@ -1,5 +1,7 @@
-//! `make bench-cluster`: the job's rates across pods, how soon work starts, and many small jobs at once.
+//! `make bench-cluster`: the job's rates across pods, how soon work starts and shows, and many small jobs at once.
 
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
@@ -111,4 +113,45 @@ fn first_items() {
         starts.len(),
         (starts[starts.len() - 1] - starts[0]) * 1000.0
     );
+}
+
+/// Fetches the page as its script does, with half a second between a reply and the next request.
+#[test]
+#[ignore = "a benchmark"]
+fn dashboard_delay() {
+    let sandbox = Sandbox::alone("page");
+    let job = sandbox.start("job", "{producers: {demo: {items: 0}}, consumers: {demo: {}, replicas: 2}}");
+    job.progresses();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_prodcon"));
+    command.args(["dashboard", "--port", "0", "-n", &sandbox.name]).env("KUBECONFIG", KUBECONFIG);
+    let mut dashboard = command.stdout(Stdio::piped()).spawn().unwrap();
+    let told = BufReader::new(dashboard.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let url = format!("{}jobs/job", told.rsplit(' ').next().unwrap());
+
+    let delay = |kubectl: &str, shown: &dyn Fn(&str) -> bool| {
+        let page = || run("curl", ["--silent", "--fail", &url], "").ok();
+        assert!(!shown(&page()));
+        let began = Instant::now();
+        sandbox.kubectl(kubectl).ok();
+        loop {
+            std::thread::sleep(Duration::from_millis(500));
+            if shown(&page()) {
+                return began.elapsed();
+            }
+            assert!(began.elapsed() < PATIENCE, "the page does not show {kubectl}");
+        }
+    };
+    let (mut scaling, mut deleting) = (Duration::ZERO, Duration::ZERO);
+    for index in 2..7 {
+        let (scale, seat) = (format!("scale prodcon/job --replicas {}", index + 1), format!("consumer-{index}"));
+        scaling = scaling.max(delay(&scale, &|page| page.contains(&seat)));
+        let pod = name(&job.ready_pods("consumer", index + 1)[0]).to_owned();
+        let stays = |row: &str| row.contains(&format!("title=\"{pod}\"")) && !row.contains("leaving");
+        let delete = format!("delete pod {pod} --wait=false");
+        deleting = deleting.max(delay(&delete, &|page| !page.split("</li>").any(stays)));
+        job.ready_pods("consumer", index + 1);
+    }
+    dashboard.kill().unwrap();
+    dashboard.wait().unwrap();
+    println!("\nuntil the page shows it, worst of 5: kubectl scale {scaling:.1?}, kubectl delete pod {deleting:.1?}");
 }
