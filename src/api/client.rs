@@ -19,7 +19,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::link::{self, Beat, Channel, Hello, Report};
-use super::{Answers, Batch, CommandFailure, DeadEntry, DeadSelection, Fault, Problem};
+use super::{Answers, CommandFailure, DeadEntry, DeadSelection, Fault, Problem, RawBatch};
 use crate::job::Snapshot;
 use crate::job::ledger::{Cursor, CursorAction, DeadAction};
 
@@ -103,15 +103,20 @@ impl Client {
         Ok((response, connection))
     }
 
-    async fn call<T: DeserializeOwned>(&self, request: Builder, body: Bytes) -> Result<T, Error> {
+    async fn fetch(&self, request: Builder, body: Bytes) -> Result<Bytes, Error> {
         let (response, connection) = self.send(request, body).await?;
         let body = response.collect().await.map_err(Error::unreachable)?.to_bytes();
         self.idle.lock().push(connection);
+        Ok(body)
+    }
+
+    async fn call<T: DeserializeOwned>(&self, request: Builder, body: Bytes) -> Result<T, Error> {
+        let body = self.fetch(request, body).await?;
         serde_json::from_slice(if body.is_empty() { b"null" } else { &body }).map_err(Error::unreachable)
     }
 
     async fn post<T: DeserializeOwned>(&self, request: Builder, body: &impl Serialize) -> Result<T, Error> {
-        self.call(request.method(Method::POST), serde_json::to_vec(body).map_err(Error::unreachable)?.into()).await
+        self.call(request.method(Method::POST), json(body)?).await
     }
 
     pub async fn attach(&self, hello: Hello) -> Result<Channel<Beat, Report>, Error> {
@@ -129,8 +134,9 @@ impl Client {
     }
 
     /// Answers claims and asks for up to `next` more, in one commit.
-    pub async fn exchange(&self, answers: &Answers, next: usize) -> Result<Batch, Error> {
-        self.post(Request::post(format!("/v1/answers?next={next}")), answers).await
+    pub async fn exchange(&self, answers: &Answers, next: usize) -> Result<RawBatch, Error> {
+        let batch = self.fetch(Request::post(format!("/v1/worker/answers?next={next}")), json(answers)?).await?;
+        postcard::from_bytes(&batch).map_err(Error::unreachable)
     }
 
     /// Stores items that were joined by [`super::items::put_prefixed`]. `source` is `None` for the pod's own producer.
@@ -193,6 +199,10 @@ pub async fn insist<T, F: Future<Output = Result<T, Error>>>(
         }
         tokio::time::sleep(RETRY_PAUSE).await;
     }
+}
+
+fn json(body: &impl Serialize) -> Result<Bytes, Error> {
+    serde_json::to_vec(body).map(Bytes::from).map_err(Error::unreachable)
 }
 
 fn as_writer(request: Builder, source: Option<&str>, epoch: u64) -> Builder {

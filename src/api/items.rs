@@ -46,7 +46,7 @@ impl Splitter {
     }
 
     /// The items of input that is complete.
-    pub fn split(delimiter: Delimiter, input: &[u8]) -> impl Iterator<Item = Result<Bytes, Error>> + use<> {
+    pub fn split(delimiter: Delimiter, input: Bytes) -> impl Iterator<Item = Result<Bytes, Error>> {
         let (mut splitter, mut input) = (Self::new(delimiter), BytesMut::from(input));
         std::iter::from_fn(move || splitter.decode_eof(&mut input).transpose())
     }
@@ -149,7 +149,7 @@ mod tests {
     use super::*;
 
     fn split(delimiter: Delimiter, input: &[u8]) -> Result<Vec<Bytes>, Error> {
-        Splitter::split(delimiter, input).collect()
+        Splitter::split(delimiter, Bytes::copy_from_slice(input)).collect()
     }
 
     #[test]

@@ -7,12 +7,11 @@ pub mod link;
 use std::net::IpAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 pub use client::{Client, Error, Stream, insist};
 
-use crate::job::ledger::Failure;
+use crate::job::ledger::{Claimed, Failure};
 
 /// Where the sidecar serves this API in a pod.
 pub const PORT: u16 = 7470;
@@ -39,16 +38,7 @@ impl From<&[u8]> for Payload {
     }
 }
 
-impl Payload {
-    pub fn into_bytes(self) -> Result<Bytes, base64::DecodeError> {
-        match self {
-            Self::Text(text) => Ok(text.into()),
-            Self::Base64(text) => BASE64_STANDARD.decode(text).map(Bytes::from),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize)]
 pub struct ClaimedItem {
     pub claim: String,
     pub id: u64,
@@ -83,13 +73,26 @@ pub struct Nack {
     pub fatal: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Batch {
-    pub claims: Vec<ClaimedItem>,
+/// What a workload gets, as JSON.
+pub type JsonBatch = Batch<ClaimedItem>;
+/// What the worker gets, in postcard's encoding, which copies an item where JSON would have to escape it.
+pub type RawBatch = Batch<(String, Claimed)>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Batch<Item> {
+    pub claims: Vec<Item>,
     /// The answered claims that had been lost.
     pub lost: Vec<String>,
     /// The job is over or the pod is leaving.
     pub stop: bool,
+}
+
+impl From<RawBatch> for JsonBatch {
+    fn from(Batch { claims, lost, stop }: RawBatch) -> Self {
+        let item =
+            |(claim, Claimed { id, attempt, data, .. })| ClaimedItem { claim, id, attempt, payload: data[..].into() };
+        Self { claims: claims.into_iter().map(item).collect(), lost, stop }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

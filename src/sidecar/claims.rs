@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::extract::{self, Json, Query, Wait};
 use super::{Attachment, Problem, Sidecar, State};
-use crate::api::{self, Answers, Batch, ClaimedItem};
+use crate::api::{self, Answers, JsonBatch, RawBatch};
 use crate::job::ledger::{Claimed, Failure, MemberId, Refusal, Verdict};
 use crate::job::{Claims, MAX_CLAIMS, Role};
 
@@ -45,7 +45,7 @@ pub async fn claim(sidecar: State, Query(query): Query<ClaimQuery>) -> Result<Re
     let claims = sidecar.ask_for(query.max.map_or(1, usize::from), query.wait)?.receive().await;
     match claims {
         Some(claims) if query.max.is_some() && !claims.is_empty() => {
-            Ok(axum::Json(sidecar.batch(Some(claims), Vec::new())).into_response())
+            Ok(axum::Json(JsonBatch::from(sidecar.batch(Some(claims), Vec::new()))).into_response())
         }
         claims => sidecar.single(claims),
     }
@@ -80,7 +80,21 @@ pub async fn answer_many(
     sidecar: State,
     Query(query): Query<AnswerQuery<usize>>,
     Json(answers): Json<Answers>,
-) -> Result<axum::Json<Batch>, Problem> {
+) -> Result<axum::Json<JsonBatch>, Problem> {
+    Ok(axum::Json(exchange(&sidecar, query, answers).await?.into()))
+}
+
+pub async fn answer_many_raw(
+    sidecar: State,
+    Query(query): Query<AnswerQuery<usize>>,
+    Json(answers): Json<Answers>,
+) -> Result<Vec<u8>, Problem> {
+    let batch = exchange(&sidecar, query, answers).await?;
+    let room = Vec::with_capacity(batch.claims.iter().map(|(token, claim)| token.len() + claim.data.len() + 32).sum());
+    postcard::to_io(&batch, room).map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))
+}
+
+async fn exchange(sidecar: &Sidecar, query: AnswerQuery<usize>, answers: Answers) -> Result<RawBatch, Problem> {
     let nacks = answers.nack.into_iter().map(|mut nack| {
         if nack.failure.reason.is_empty() {
             nack.failure.reason = "nacked".into();
@@ -107,7 +121,7 @@ pub async fn answer_many(
         Some(next) => next.receive().await,
         None => Some(Vec::new()),
     };
-    Ok(axum::Json(sidecar.batch(claims, lost)))
+    Ok(sidecar.batch(claims, lost))
 }
 
 /// A claim that is queued for the attached worker. It is empty if there is none, or if that is leaving.
@@ -165,13 +179,8 @@ impl Sidecar {
         Ok((headers, claim.data).into_response())
     }
 
-    fn batch(&self, claims: Option<Vec<Claimed>>, lost: Vec<String>) -> Batch {
-        let item = |claim: &Claimed| ClaimedItem {
-            claim: self.token(claim),
-            id: claim.id,
-            attempt: claim.attempt,
-            payload: claim.data[..].into(),
-        };
-        Batch { claims: claims.iter().flatten().map(item).collect(), lost, stop: claims.is_none() }
+    fn batch(&self, claims: Option<Vec<Claimed>>, lost: Vec<String>) -> RawBatch {
+        let stop = claims.is_none();
+        RawBatch { claims: claims.into_iter().flatten().map(|claim| (self.token(&claim), claim)).collect(), lost, stop }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
@@ -43,7 +43,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
 }
 
 pub async fn read(body: Body) -> Result<Vec<u8>, Problem> {
-    let (mut frames, mut data, mut seen) = (body.into_data_stream(), Vec::new(), 0);
+    let mut data = Vec::with_capacity(body.size_hint().lower().min(MAX_REQUEST_BYTES as u64) as usize);
+    let (mut frames, mut seen) = (body.into_data_stream(), 0);
     while seen <= MAX_DISCARDED_BYTES
         && let Some(frame) = frames.next().await
     {

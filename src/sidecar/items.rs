@@ -76,8 +76,9 @@ fn split(query: &PutQuery, body: Vec<u8>) -> Result<Box<dyn Iterator<Item = Byte
         (false, false) if body.len() > MAX_ITEM_BYTES => return Err(items::Error::TooLong("the body".into()).into()),
         (false, false) => return Ok(Box::new(std::iter::once(body.into()))),
     };
-    Splitter::split(delimiter, &body).try_for_each(|item| item.map(drop))?;
-    Ok(Box::new(Splitter::split(delimiter, &body).map_while(Result::ok)))
+    let body = Bytes::from(body);
+    Splitter::split(delimiter, body.clone()).try_for_each(|item| item.map(drop))?;
+    Ok(Box::new(Splitter::split(delimiter, body).map_while(Result::ok)))
 }
 
 pub async fn next_number(sidecar: State, headers: HeaderMap) -> Result<axum::Json<u64>, Problem> {

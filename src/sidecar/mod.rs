@@ -126,6 +126,7 @@ fn routes(sidecar: &Arc<Sidecar>, recipes: Router) -> Router {
         .route("/v1/dead/{action}", post(manage::settle_dead))
         .route("/v1/faults", post(manage::inject))
         .route("/v1/worker", get(attachment::attach))
+        .route("/v1/worker/answers", post(claims::answer_many_raw))
         .route("/v1/worker/failure", post(attachment::command_failed))
         .route("/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"))))
         .with_state(Arc::clone(sidecar))

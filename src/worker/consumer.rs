@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::dispatch::{Item, Setback, dispatch};
+use super::dispatch::{Setback, dispatch};
 use super::link::Link;
 use super::process::Blame;
 use super::{Io, Worker};
 use crate::api::CommandFailure;
 use crate::api::link::Hello;
-use crate::job::ledger::Failure;
+use crate::job::ledger::{Claimed, Failure};
 
 /// Between shifts. It doubles while they end soon and badly.
 const SHORTEST_BREAK: Duration = Duration::from_millis(20);
@@ -81,7 +81,7 @@ impl Worker {
             return self.run_long_lived().await;
         }
         let log = RefCell::default();
-        let attempt = async |item: Item| {
+        let attempt = async |item: Claimed| {
             if options.command.is_empty() {
                 options.consumer_demo.work_on(item, &log).await
             } else {

@@ -7,9 +7,9 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use tokio::time::sleep;
 
-use super::dispatch::{Item, Setback};
+use super::dispatch::Setback;
 use crate::job::Throttle;
-use crate::job::ledger::{Cursor, Failure};
+use crate::job::ledger::{Claimed, Cursor, Failure};
 
 #[derive(Clone, Copy, Debug)]
 pub struct ProducerDemo {
@@ -41,7 +41,7 @@ impl ProducerDemo {
 }
 
 impl ConsumerDemo {
-    pub async fn work_on(self, item: Item, log: &RefCell<Throttle>) -> Result<(), Setback> {
+    pub async fn work_on(self, item: Claimed, log: &RefCell<Throttle>) -> Result<(), Setback> {
         pause(self.duration).await;
         if item.attempt == 1 && item.id.checked_rem(self.fail_every) == Some(0) {
             return Err(Setback::Failed(Failure::new("failed on purpose (consumers.demo.failEvery)")));

@@ -1,17 +1,10 @@
 //! Keeps a pod's workers supplied. Answers that are ready together go in one call, which also asks for their next items.
 
-use bytes::Bytes;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
-use crate::api::{self, Answers, Batch, ClaimedItem, Client, CommandFailure, Nack};
-use crate::job::ledger::Failure;
-
-pub struct Item {
-    pub id: u64,
-    pub attempt: u32,
-    pub data: Bytes,
-}
+use crate::api::{self, Answers, Client, CommandFailure, Nack, RawBatch};
+use crate::job::ledger::{Claimed, Failure};
 
 pub enum Setback {
     /// The attempt failed.
@@ -26,19 +19,16 @@ pub enum Setback {
 pub async fn dispatch(
     client: &Client,
     workers: usize,
-    work: impl AsyncFn(Item) -> Result<(), Setback>,
+    work: impl AsyncFn(Claimed) -> Result<(), Setback>,
 ) -> Result<(), api::Error> {
     let exchange = async |answers: Answers, wanted: usize| (wanted, client.exchange(&answers, wanted).await);
-    let attempt = async |claimed: ClaimedItem| {
-        let result = match claimed.payload.into_bytes() {
-            Ok(data) => work(Item { id: claimed.id, attempt: claimed.attempt, data }).await,
-            Err(error) => Err(Setback::Failed(Failure::new(error.to_string()))),
-        };
+    let attempt = async |(claim, item): (String, Claimed)| {
+        let result = work(item).await;
         if let Err(Setback::BadCommand(failure)) = &result {
             // This fails the job, so the reply is a refusal, and the next claim is told to stop.
             let _ = client.report_failure(&CommandFailure { failure: failure.clone(), fatal: true }).await;
         }
-        (claimed.claim, result)
+        (claim, result)
     };
 
     let (mut running, mut calls) = (FuturesUnordered::new(), FuturesUnordered::new());
@@ -80,6 +70,6 @@ pub async fn dispatch(
 }
 
 enum Event {
-    Replied(usize, Result<Batch, api::Error>),
+    Replied(usize, Result<RawBatch, api::Error>),
     Done(String, Result<(), Setback>),
 }

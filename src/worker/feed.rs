@@ -16,7 +16,8 @@ use crate::api::{self, Client};
 use crate::job::ledger::{Cursor, CursorAction, Mark};
 
 const BATCH_ITEMS: u64 = 1024;
-const BATCH_BYTES: usize = 256 * 1024;
+/// A batch stops growing here, which is with its third item of the largest size: as many as a commit carries.
+const BATCH_BYTES: usize = 528 * 1024;
 
 pub struct Feed<'a> {
     pub client: &'a Client,

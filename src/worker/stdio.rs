@@ -7,16 +7,16 @@ use tokio_util::codec::FramedRead;
 use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::dispatch::{Item, Setback};
+use super::dispatch::Setback;
 use super::process::{Blame, Process};
 use super::{Worker, arguments};
 use crate::api::CommandFailure;
 use crate::api::items::{self, Delimiter, Splitter};
-use crate::job::ledger::Failure;
+use crate::job::ledger::{Claimed, Failure};
 
 impl Worker {
     /// Runs the consumer's command for one item.
-    pub(super) async fn run_command_on(&self, item: Item) -> Result<(), Setback> {
+    pub(super) async fn run_command_on(&self, item: Claimed) -> Result<(), Setback> {
         let (words, in_arguments) = arguments::fill(&self.options.command, &item.data);
         let env = [("PRODCON_ITEM_ID", item.id.to_string()), ("PRODCON_ATTEMPT", item.attempt.to_string())];
         let mut process = self.processes.spawn(&words, &env, !in_arguments).map_err(|error| match error.blame {

@@ -23,7 +23,7 @@ pub enum FormatError {
 }
 
 pub fn encode(record: &impl Serialize) -> Result<Vec<u8>, FormatError> {
-    postcard::to_extend(record, vec![FORMAT]).map_err(|_| FormatError::Damaged)
+    postcard::to_io(record, vec![FORMAT]).map_err(|_| FormatError::Damaged)
 }
 
 pub fn decode<T: DeserializeOwned>(data: &[u8]) -> Result<T, FormatError> {

@@ -154,7 +154,7 @@ pub enum Refusal {
     NotDead,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claimed {
     /// Names this claim among all that the member ever made.
     pub serial: u64,
