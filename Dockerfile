@@ -5,7 +5,7 @@ COPY . .
 # Naming the target keeps the static flag off build scripts and macros, which cannot be static.
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
     target=$(rustc --print host-tuple) && \
-    RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target "$target" && \
+    cargo build --locked --release --target "$target" --config 'build.rustflags = ["-C", "target-feature=+crt-static"]' && \
     cp "target/$target/release/prodcon" /prodcon
 
 FROM scratch
