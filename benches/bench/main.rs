@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use clap::Parser;
 use futures::FutureExt;
-use futures::future::{LocalBoxFuture, try_join_all};
-use prodcon::recipes::zookeeper_client::{self as zk, Client};
+use futures::future::LocalBoxFuture;
+use prodcon::recipes::zookeeper_client::Client;
 
 use self::curator::Curator;
 use self::support::zookeeper::Ensemble;
@@ -143,14 +143,8 @@ async fn clean_up(run: &Run) {
     // A write that was in flight when its run ended can still add a node.
     support::eventually("the run's nodes to be deleted", async || {
         client.sync("/").await.unwrap();
-        matches!(delete_tree(&client, run.path.clone()).await, Ok(()) | Err(zk::Error::NoNode))
+        prodcon::job::delete_tree(&client, &run.path).await.is_ok()
             && client.check_stat(&run.path).await.unwrap().is_none()
     })
     .await;
-}
-
-async fn delete_tree(client: &Client, path: String) -> Result<(), zk::Error> {
-    let children = client.list_children(&path).await?;
-    try_join_all(children.iter().map(|child| delete_tree(client, format!("{path}/{child}")).boxed_local())).await?;
-    client.delete(&path, None).await
 }

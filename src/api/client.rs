@@ -1,7 +1,7 @@
 //! Calls a sidecar, over TCP or over any other stream such as a Kubernetes port forward.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -17,6 +17,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::time::Instant;
 
 use super::link::{self, Beat, Channel, Hello, Report};
 use super::{Answers, CommandFailure, DeadEntry, DeadSelection, Fault, Problem, RawBatch};
@@ -24,6 +25,8 @@ use crate::job::Snapshot;
 use crate::job::ledger::{Cursor, CursorAction, DeadAction};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
+/// A connection that has lasted this long did lead to a sidecar.
+const SOUND_CONNECTION: Duration = Duration::from_secs(5);
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
@@ -35,13 +38,16 @@ type Dial = dyn Fn() -> BoxFuture<'static, Result<Box<dyn Stream>, Cause>> + Sen
 pub enum Error {
     #[error("no answer from the sidecar: {0}")]
     Unreachable(Cause),
+    /// The connection was made, and did not last.
+    #[error("no answer from the sidecar: {0}")]
+    Broken(Cause),
     #[error("{message}")]
     Refused { status: StatusCode, message: String },
 }
 
 impl Error {
-    fn unreachable(cause: impl Into<Cause>) -> Self {
-        Self::Unreachable(cause.into())
+    fn broken(cause: impl Into<Cause>) -> Self {
+        Self::Broken(cause.into())
     }
 }
 
@@ -79,7 +85,7 @@ impl Client {
             }
         }
         let stream = (self.dial)().await.map_err(Error::Unreachable)?;
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(Error::unreachable)?;
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(Error::broken)?;
         tokio::spawn(connection.with_upgrades());
         Ok(sender)
     }
@@ -90,12 +96,12 @@ impl Client {
         request: Builder,
         body: Bytes,
     ) -> Result<(Response<Incoming>, SendRequest<Full<Bytes>>), Error> {
-        let request = request.header(header::HOST, "localhost").body(Full::new(body)).map_err(Error::unreachable)?;
+        let request = request.header(header::HOST, "localhost").body(Full::new(body)).map_err(Error::broken)?;
         let mut connection = self.connection().await?;
-        let response = connection.send_request(request).await.map_err(Error::unreachable)?;
+        let response = connection.send_request(request).await.map_err(Error::broken)?;
         let status = response.status();
         if status.is_client_error() || status.is_server_error() {
-            let body = response.collect().await.map_err(Error::unreachable)?.to_bytes();
+            let body = response.collect().await.map_err(Error::broken)?.to_bytes();
             let message =
                 serde_json::from_slice(&body).map_or_else(|_| status.to_string(), |problem: Problem| problem.error);
             return Err(Error::Refused { status, message });
@@ -105,14 +111,14 @@ impl Client {
 
     async fn fetch(&self, request: Builder, body: Bytes) -> Result<Bytes, Error> {
         let (response, connection) = self.send(request, body).await?;
-        let body = response.collect().await.map_err(Error::unreachable)?.to_bytes();
+        let body = response.collect().await.map_err(Error::broken)?.to_bytes();
         self.idle.lock().push(connection);
         Ok(body)
     }
 
     async fn call<T: DeserializeOwned>(&self, request: Builder, body: Bytes) -> Result<T, Error> {
         let body = self.fetch(request, body).await?;
-        serde_json::from_slice(if body.is_empty() { b"null" } else { &body }).map_err(Error::unreachable)
+        serde_json::from_slice(if body.is_empty() { b"null" } else { &body }).map_err(Error::broken)
     }
 
     async fn post<T: DeserializeOwned>(&self, request: Builder, body: &impl Serialize) -> Result<T, Error> {
@@ -125,7 +131,7 @@ impl Client {
             .header(header::CONNECTION, "upgrade")
             .header(header::UPGRADE, link::PROTOCOL);
         let (response, _) = self.send(request, Bytes::new()).await?;
-        Ok(Channel::new(hyper::upgrade::on(response).await.map_err(Error::unreachable)?))
+        Ok(Channel::new(hyper::upgrade::on(response).await.map_err(Error::broken)?))
     }
 
     /// Returns how long to wait before running the command again.
@@ -136,7 +142,7 @@ impl Client {
     /// Answers claims and asks for up to `next` more, in one commit.
     pub async fn exchange(&self, answers: &Answers, next: usize) -> Result<RawBatch, Error> {
         let batch = self.fetch(Request::post(format!("/v1/worker/answers?next={next}")), json(answers)?).await?;
-        postcard::from_bytes(&batch).map_err(Error::unreachable)
+        postcard::from_bytes(&batch).map_err(Error::broken)
     }
 
     /// Stores items that were joined by [`super::items::put_prefixed`]. `source` is `None` for the pod's own producer.
@@ -188,23 +194,52 @@ pub async fn insist<T, F: Future<Output = Result<T, Error>>>(
 ) -> Result<T, Error> {
     let mut failing_since = None;
     loop {
-        match call().await {
-            Err(error @ (Error::Unreachable(_) | Error::Refused { status: StatusCode::SERVICE_UNAVAILABLE, .. })) => {
-                let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
-                if patience.is_some_and(|patience| failing_for >= patience) {
-                    return Err(error);
-                }
+        let began = Instant::now();
+        let error = match call().await {
+            Err(Error::Refused { status, message }) if status != StatusCode::SERVICE_UNAVAILABLE => {
+                return Err(Error::Refused { status, message });
             }
-            result => return result,
+            Err(error) => error,
+            answer => return answer,
+        };
+        // A call may wait for hours, as for room in the buffer. Its end is then a new trouble.
+        if matches!(error, Error::Broken(_)) && began.elapsed() >= SOUND_CONNECTION {
+            failing_since = None;
+        }
+        let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
+        if patience.is_some_and(|patience| failing_for >= patience) {
+            return Err(error);
         }
         tokio::time::sleep(RETRY_PAUSE).await;
     }
 }
 
 fn json(body: &impl Serialize) -> Result<Bytes, Error> {
-    serde_json::to_vec(body).map(Bytes::from).map_err(Error::unreachable)
+    serde_json::to_vec(body).map(Bytes::from).map_err(Error::broken)
 }
 
 fn as_writer(request: Builder, source: Option<&str>, epoch: u64) -> Builder {
     source.into_iter().fold(request.header(super::EPOCH, epoch), |request, name| request.header(super::SOURCE, name))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    async fn after_three_failures(each_lasting: u64, error: fn(Cause) -> Error) -> Result<(), Error> {
+        let calls = Cell::new(0);
+        let call = async || {
+            tokio::time::sleep(Duration::from_secs(each_lasting)).await;
+            if calls.replace(calls.get() + 1) < 3 { Err(error("reset".into())) } else { Ok(()) }
+        };
+        insist(Some(Duration::from_secs(60)), call).await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_time_that_a_call_was_held_uses_up_no_patience() {
+        assert!(after_three_failures(100, Error::Broken).await.is_ok());
+        assert!(after_three_failures(100, Error::Unreachable).await.is_err());
+    }
 }

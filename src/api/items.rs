@@ -8,9 +8,8 @@ use crate::job::MAX_ITEM_BYTES;
 const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";
 const UTF16_BOMS: [&[u8]; 2] = [b"\xFF\xFE", b"\xFE\xFF"];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Delimiter {
-    #[default]
     Line,
     Nul,
     /// Each item follows its length, as four bytes with the highest first.
@@ -102,7 +101,7 @@ impl Decoder for Splitter {
             Delimiter::Length => return self.decode_prefixed(buffer),
         };
         if self.seen == 0 {
-            refuse_utf16(buffer)?;
+            refuse_utf16(buffer, self.delimiter)?;
         }
         while let Some(at) = buffer[self.searched..].iter().position(|byte| *byte == end) {
             let piece = buffer.split_to(self.searched + at);
@@ -133,9 +132,11 @@ fn ends_lines_with_cr(input: &[u8]) -> bool {
     input.iter().filter(|byte| **byte == b'\r').count() > 1
 }
 
-/// Fails if input that begins with these bytes is marked as UTF-16.
-pub fn refuse_utf16(start: &[u8]) -> Result<(), Error> {
-    if UTF16_BOMS.iter().any(|bom| start.starts_with(bom)) { Err(Error::Utf16) } else { Ok(()) }
+/// Fails if input that begins with these bytes is marked as UTF-16, or is lines that begin as such text does.
+pub fn refuse_utf16(start: &[u8], delimiter: Delimiter) -> Result<(), Error> {
+    let unmarked =
+        delimiter == Delimiter::Line && matches!(start, [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..]);
+    if unmarked || UTF16_BOMS.iter().any(|bom| start.starts_with(bom)) { Err(Error::Utf16) } else { Ok(()) }
 }
 
 /// Appends an item as [`Delimiter::Length`] reads it.
@@ -183,7 +184,10 @@ mod tests {
 
     #[test]
     fn utf16_is_named() {
-        assert!(matches!(split(Delimiter::Line, b"\xFF\xFEa\0\n\0"), Err(Error::Utf16)));
+        for input in [&b"\xFF\xFEa\0\n\0"[..], b"a\0\n\0", b"\0a\0b\0\n"] {
+            assert!(matches!(split(Delimiter::Line, input), Err(Error::Utf16)), "{input:?}");
+        }
+        assert_eq!(split(Delimiter::Nul, b"a\0b\0").unwrap(), ["a", "b"]);
     }
 
     #[test]

@@ -6,7 +6,9 @@ pub mod link;
 
 use std::net::IpAddr;
 
+use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
 
 pub use client::{Client, Error, Stream, insist};
@@ -15,6 +17,8 @@ use crate::job::ledger::{Claimed, Failure};
 
 /// Where the sidecar serves this API in a pod.
 pub const PORT: u16 = 7470;
+/// Where the sidecar and the operator serve probes and metrics.
+pub const HEALTH_PORT: u16 = 7471;
 
 pub const SEQUENCE: &str = "prodcon-sequence";
 pub const SOURCE: &str = "prodcon-source";
@@ -22,6 +26,19 @@ pub const EPOCH: &str = "prodcon-epoch";
 pub const CLAIM: &str = "prodcon-claim";
 pub const ITEM_ID: &str = "prodcon-item-id";
 pub const ATTEMPT: &str = "prodcon-attempt";
+
+/// `PRODCON_URL` in a pod.
+pub fn url() -> String {
+    format!("http://127.0.0.1:{PORT}")
+}
+
+/// The reply to `GET /metrics`.
+pub fn metrics_page(registry: &Registry) -> impl IntoResponse + use<> {
+    let mut page = String::new();
+    // Writing to a string cannot fail.
+    let _ = prometheus_client::encoding::text::encode(&mut page, registry);
+    ([(hyper::header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page)
+}
 
 /// An item's bytes in JSON: as text if they are UTF-8, and otherwise in base 64.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -68,7 +68,7 @@ impl<Tell: Fn(&str)> Chaos<Tell> {
     pub async fn run(&mut self, kinds: &[Kind], duration: Duration, seed: u64) -> Result<(), Error> {
         let waits = |view: &JobView| matches!(view.phase, crd::Phase::Pending | crd::Phase::WaitingAtBarrier);
         self.watch_until(RECOVERY_LIMIT, |view| !waits(view)).await?;
-        if !matches!(self.view.phase, crd::Phase::Running | crd::Phase::Draining) {
+        if !self.view.phase.is_at_work() {
             return Err(Error::NotRunning(self.view.phase));
         }
         let (began, mut rng, mut deck) = (Instant::now(), StdRng::seed_from_u64(seed), Vec::new());
@@ -157,7 +157,7 @@ impl<Tell: Fn(&str)> Chaos<Tell> {
         let sidecar = self.cluster.client_of(pod.clone());
         match sidecar.inject(fault).await {
             // A crash can outrun its own reply.
-            Ok(()) | Err(api::Error::Unreachable(_)) if kind == Kind::Crash => {}
+            Ok(()) | Err(api::Error::Unreachable(_) | api::Error::Broken(_)) if kind == Kind::Crash => {}
             Ok(()) => {}
             Err(error) => {
                 (self.tell)(&format!("could not {words}: {error}"));

@@ -85,10 +85,9 @@ impl Evidence {
             self.breach(2, format!("they did not add up: {counts:?}"));
         }
         // A lowered limit is met only as items end, so an excess counts when it has grown.
-        let depth = |counts: Counts| counts.buffered + counts.in_flight;
         let capacity = settings.capacity.max(last.settings.capacity);
-        if depth(counts) > capacity && depth(counts) > depth(last.counts) && counts.dead >= last.counts.dead {
-            self.breach(2, format!("{} items were in a buffer of {capacity}", depth(counts)));
+        if counts.depth() > capacity && counts.depth() > last.counts.depth() && counts.dead >= last.counts.dead {
+            self.breach(2, format!("{} items were in a buffer of {capacity}", counts.depth()));
         }
         if let Some(permits) = settings.permits.zip(last.settings.permits).map(|(now, before)| now.max(before))
             && counts.in_flight > u64::from(permits).max(last.counts.in_flight)

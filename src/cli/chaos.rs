@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
-    kubernetes: site::Kubernetes,
+    pub(super) kubernetes: site::Kubernetes,
 }
 
 impl Args {

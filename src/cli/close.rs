@@ -9,7 +9,7 @@ pub struct Args {
     /// The standing queue's name
     name: String,
     #[command(flatten)]
-    site: site::Args,
+    pub(super) site: site::Args,
 }
 
 impl Args {

@@ -41,17 +41,16 @@ pub struct Args {
 
 impl Args {
     pub fn config(&self) -> anyhow::Result<Config> {
-        let hosts = self.zookeeper.as_deref().filter(|hosts| !hosts.is_empty());
-        let hosts = hosts.context("no ZooKeeper to connect to: give --zookeeper HOSTS or set PRODCON_ZOOKEEPER")?;
+        let hosts = given(&self.zookeeper)
+            .context("no ZooKeeper to connect to: give --zookeeper HOSTS or set PRODCON_ZOOKEEPER")?;
         let host = nix::unistd::gethostname().unwrap_or_default();
         let owner = format!("{} pid {}", host.to_string_lossy(), std::process::id());
         let mut config = Config::new(hosts).session_timeout(self.session_timeout).owner(owner);
-        // A Secret's key that is present but empty means no credentials.
-        if let Some(auth) = self.auth.as_deref().filter(|auth| !auth.is_empty()) {
+        if let Some(auth) = given(&self.auth) {
             anyhow::ensure!(auth.contains(':'), "--auth must be USER:PASSWORD");
             config = Identity::new(auth).assume(config);
         }
-        if let Some(sasl) = self.sasl.as_deref().filter(|sasl| !sasl.is_empty()) {
+        if let Some(sasl) = given(&self.sasl) {
             let (user, password) = sasl.split_once(':').context("--sasl must be USER:PASSWORD")?;
             config = config.sasl(user, password);
         }
@@ -67,6 +66,11 @@ impl Args {
         let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(tls) };
         tls.with_pem_identity(&read_pem(certificate)?, &read_pem(key)?).context("--tls-cert or --tls-key is unusable")
     }
+}
+
+/// A variable that is set but empty, as from a Secret's blank key, gives nothing.
+pub fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().filter(|value| !value.is_empty())
 }
 
 fn read_pem(file: &Path) -> anyhow::Result<String> {

@@ -17,7 +17,7 @@ pub struct Args {
     #[arg(short, long)]
     port: Option<u16>,
     #[command(flatten)]
-    site: site::Args,
+    pub(super) site: site::Args,
 }
 
 impl Args {

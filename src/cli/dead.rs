@@ -6,6 +6,7 @@ use super::output::{self, Format};
 use super::site;
 use crate::api::{Client, DeadEntry, DeadSelection, Payload};
 use crate::job::ledger::DeadAction;
+use crate::remote::Site;
 use crate::view::text::inert;
 
 const ITEM_WIDTH: usize = 200;
@@ -21,7 +22,7 @@ pub struct Args {
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
     #[command(flatten)]
-    site: site::Args,
+    pub(super) site: site::Args,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -41,7 +42,14 @@ impl Args {
             Action::Retry => self.settle(client, DeadAction::Retry, "retried").await,
             Action::Drop => self.settle(client, DeadAction::Drop, "dropped").await,
         };
+        let reopening = match (self.action, self.site.site().await?) {
+            (Action::Retry | Action::Drop, Site::Cluster(cluster)) => Some((cluster.job(&self.name).await?, cluster)),
+            _ => None,
+        };
         self.site.with_client(&self.name, act).await?;
+        if let Some((job, cluster)) = reopening {
+            cluster.until_reported(&job).await;
+        }
         Ok(ExitCode::SUCCESS)
     }
 

@@ -34,6 +34,8 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
+    kubernetes: site::Kubernetes,
+    #[command(flatten)]
     logging: logging::Args,
 }
 
@@ -70,6 +72,18 @@ enum Command {
 }
 
 impl Command {
+    fn kubernetes(&mut self) -> Option<&mut site::Kubernetes> {
+        match self {
+            Self::Status(status::Args { site, .. })
+            | Self::Dashboard(dashboard::Args { site, .. })
+            | Self::Put(put::Args { site, .. })
+            | Self::Close(close::Args { site, .. })
+            | Self::Dead(dead::Args { site, .. }) => Some(&mut site.kubernetes),
+            Self::Wait(wait::Args { kubernetes, .. }) | Self::Chaos(chaos::Args { kubernetes, .. }) => Some(kubernetes),
+            _ => None,
+        }
+    }
+
     async fn run(self, logs: &logging::Args) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => args.run(logs).await,
@@ -97,11 +111,19 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    cli.logging.install();
+    let Cli { mut command, kubernetes, logging: logs } = Cli::parse();
+    match command.kubernetes() {
+        Some(later) => later.fall_back_on(kubernetes),
+        None if kubernetes.is_chosen() => {
+            let misplaced = "this command takes none of --namespace, --context and --kubeconfig";
+            Cli::command().error(clap::error::ErrorKind::ArgumentConflict, misplaced).exit()
+        }
+        None => {}
+    }
+    logs.install();
     // kube and zookeeper-client each bring a provider, and rustls refuses to choose. Only a second call can fail.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    run(cli).unwrap_or_else(|error| {
+    run(command, &logs).unwrap_or_else(|error| {
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
             // As after `| head`, which needs no message.
         } else if logging::is_labelled() {
@@ -113,10 +135,10 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+fn run(command: Command, logs: &logging::Args) -> anyhow::Result<ExitCode> {
     // Every role waits on sockets, so one thread is both the fastest and the smallest.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(cli.command.run(&cli.logging));
+    let result = runtime.block_on(command.run(logs));
     // A read of standard input cannot be cancelled, and must not hold up the exit.
     runtime.shutdown_background();
     result

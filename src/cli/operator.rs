@@ -1,6 +1,6 @@
 //! `prodcon operator`
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 
 use super::{connect, replica};
@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long, default_value = "512Mi", value_name = "BYTES")]
     namespace_quota: Bytes,
     /// Where to serve /metrics and /healthz
-    #[arg(long, default_value = "0.0.0.0:7471", value_name = "ADDRESS")]
+    #[arg(long, default_value_t = (Ipv4Addr::UNSPECIFIED, crate::api::HEALTH_PORT).into(), value_name = "ADDRESS")]
     listen: SocketAddr,
     /// The node that holds all data
     #[arg(long, default_value = "/prodcon", value_name = "PATH")]
@@ -64,8 +64,8 @@ impl Args {
             hosts: zookeeper.zookeeper.unwrap_or_default(),
             root: self.root,
             bundled: self.bundled,
-            admin: zookeeper.auth.filter(|login| !login.is_empty()).map(Identity::new),
-            sasl: zookeeper.sasl,
+            admin: connect::given(&zookeeper.auth).map(Identity::new),
+            sasl: connect::given(&zookeeper.sasl).map(Into::into),
             tls_ca: zookeeper.tls_ca,
             tls_cert: zookeeper.tls_cert,
             tls_key: zookeeper.tls_key,

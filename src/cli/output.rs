@@ -2,9 +2,8 @@
 
 use std::io::Write;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    #[default]
     Text,
     /// One JSON object per line
     Json,

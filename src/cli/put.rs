@@ -39,7 +39,7 @@ pub struct Args {
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
     #[command(flatten)]
-    site: site::Args,
+    pub(super) site: site::Args,
 }
 
 impl Args {
@@ -92,7 +92,20 @@ impl Args {
             eprintln!("resuming: an earlier run stored {count} items");
         }
         let splitter = Splitter::new(if self.null { Delimiter::Nul } else { Delimiter::Line });
-        feed.resume(cursor, FramedRead::with_capacity(input, splitter, READ_BYTES), |count| stored.set(count)).await?;
+        let items = FramedRead::with_capacity(input, splitter, READ_BYTES);
+        // A batch is confirmed only as a whole, and goes into a full buffer item by item.
+        let follow_cursor = async {
+            loop {
+                tokio::time::sleep(PROGRESS_INTERVAL / 2).await;
+                if let Ok(cursor) = feed.cursor().await {
+                    stored.set(cursor.last().count);
+                }
+            }
+        };
+        tokio::select! {
+            result = feed.resume(cursor, items, |count| stored.set(count)) => result?,
+            never = follow_cursor => return never,
+        }
         Ok(feed.finish().await?)
     }
 }

@@ -15,8 +15,9 @@ use tracing::{info, warn};
 
 use super::output::{self, Format};
 use super::{connect, logging, replica};
+use crate::api::items;
 use crate::crd::{self, Phase, ProducerConsumer, Status};
-use crate::job::{Snapshot, local};
+use crate::job::{Snapshot, local, now_ms};
 use crate::local::{PrivateZooKeeper, Runner};
 use crate::recipes::Connection;
 use crate::remote::{Direct, Site};
@@ -25,6 +26,9 @@ use crate::view::{JobView, Meter, text};
 /// Kubernetes refuses a larger resource too.
 const MAX_FILE_BYTES: u64 = 3 * 1024 * 1024;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+const ONLOOKER_LIMIT: Duration = Duration::from_secs(4);
+/// Time for an open page to fetch the end.
+const LAST_PAGE: Duration = Duration::from_millis(1200);
 const TIDY_LIMIT: Duration = Duration::from_secs(60);
 const HURRIED_TIDY_LIMIT: Duration = Duration::from_secs(3);
 const INTERRUPTED: u8 = 130;
@@ -88,7 +92,7 @@ impl Args {
         let mut bytes = Vec::new();
         super::open_input(Some(&self.file))?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
         anyhow::ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of 3 MiB");
-        crate::api::items::refuse_utf16(&bytes)?;
+        items::refuse_utf16(&bytes, items::Delimiter::Line)?;
         Ok(crd::load(&String::from_utf8(bytes).context("it is not UTF-8 text")?)?)
     }
 
@@ -113,10 +117,11 @@ impl Args {
         let tell_progress = |snapshot: &Snapshot| {
             seen = Some(snapshot.clone());
             let mut view = JobView::new(name, None, None, Some(snapshot.clone()), &[]);
-            meter.measure(&mut view, Instant::now());
-            if told.0.elapsed() >= PROGRESS_INTERVAL && told.1 != Some(view.counts) {
-                told = (Instant::now(), Some(view.counts));
-                info!("{} {}", view.phase, text::progress(&view));
+            meter.measure(&mut view, now_ms());
+            let news = Some((view.counts, view.message.clone()));
+            if told.0.elapsed() >= PROGRESS_INTERVAL && told.1 != news {
+                told = (Instant::now(), news);
+                tell(&view);
             }
         };
         let signals = async {
@@ -135,12 +140,23 @@ impl Args {
         let last = last.or(seen).context("interrupted")?;
 
         let view = JobView::new(name, None, None, Some(last.clone()), &[]);
-        info!("{} {}: {}", view.phase, text::progress(&view), text::inert(&view.message));
+        tell(&view);
+        if last.outcome.is_some() {
+            let _ = tokio::time::timeout(ONLOOKER_LIMIT, self.let_onlookers_see(runner)).await;
+        }
         let tidy = tokio::time::timeout(tidy_limit, tidy_up(runner, view.phase, private)).await;
         if let Err(error) = tidy.map_err(anyhow::Error::from).flatten() {
             warn!("cannot tidy up after {}: {error:#}", runner.uid);
         }
         Ok(last)
+    }
+
+    /// The job's data is about to go, and perhaps its ZooKeeper too.
+    async fn let_onlookers_see(&self, runner: &Runner) -> anyhow::Result<()> {
+        if self.dashboard {
+            tokio::time::sleep(LAST_PAGE).await;
+        }
+        Ok(runner.job().await?.until_unwatched().await?)
     }
 
     async fn serve_dashboard(&self, uid: &str) -> anyhow::Result<AbortOnDropHandle<std::io::Result<()>>> {
@@ -167,6 +183,10 @@ impl Args {
         let words = words.into_iter().filter_map(|(name, word)| Some((name, word?.into())));
         words.chain(files.into_iter().filter_map(|(name, file)| Some((name, file?.into())))).collect()
     }
+}
+
+fn tell(view: &JobView) {
+    info!("{} {}: {}", view.phase, text::progress(view), text::inert(&view.message));
 }
 
 async fn tidy_up(runner: &Runner, phase: Phase, private: bool) -> anyhow::Result<()> {

@@ -1,6 +1,6 @@
 //! `prodcon sidecar`
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use super::{connect, replica};
 use crate::job::Seat;
 use crate::recipes::Connection;
-use crate::sidecar;
+use crate::{api, sidecar};
 
 const GATEWAY_IDLE_LIMIT: Duration = Duration::from_secs(60);
 
@@ -27,10 +27,10 @@ pub struct Args {
     #[arg(long)]
     gateway: bool,
     /// The loopback address of the workload's API
-    #[arg(long, default_value = "127.0.0.1:7470", value_name = "ADDRESS")]
+    #[arg(long, default_value_t = (Ipv4Addr::LOCALHOST, api::PORT).into(), value_name = "ADDRESS")]
     listen: SocketAddr,
     /// The address of probes and metrics
-    #[arg(long, default_value = "0.0.0.0:7471", value_name = "ADDRESS")]
+    #[arg(long, default_value_t = (Ipv4Addr::UNSPECIFIED, api::HEALTH_PORT).into(), value_name = "ADDRESS")]
     health_listen: SocketAddr,
     /// Serve everything on the listening socket that is standard input
     #[arg(long, conflicts_with_all = ["listen", "health_listen"])]

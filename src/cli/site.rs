@@ -50,7 +50,14 @@ impl Kubernetes {
         Ok(Cluster::new(config.try_into().context("cannot use the kubeconfig")?, &namespace))
     }
 
-    fn is_chosen(&self) -> bool {
+    /// Takes in the options that stood before the subcommand.
+    pub fn fall_back_on(&mut self, earlier: Self) {
+        self.namespace = self.namespace.take().or(earlier.namespace);
+        self.context = self.context.take().or(earlier.context);
+        self.kubeconfig = self.kubeconfig.take().or(earlier.kubeconfig);
+    }
+
+    pub fn is_chosen(&self) -> bool {
         self.namespace.is_some() || self.context.is_some() || self.kubeconfig.is_some()
     }
 }
@@ -59,7 +66,7 @@ impl Kubernetes {
 #[group(id = "site")]
 pub struct Args {
     #[command(flatten)]
-    kubernetes: Kubernetes,
+    pub kubernetes: Kubernetes,
     #[command(flatten)]
     connect: connect::Args,
 }

@@ -2,12 +2,12 @@
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::output::{self, Format};
 use super::site;
 use crate::crd::Phase;
-use crate::remote::{self, Observer};
+use crate::remote::{self, Site};
 use crate::view::JobView;
 use crate::view::text::Report;
 
@@ -26,22 +26,22 @@ pub struct Args {
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
     #[command(flatten)]
-    site: site::Args,
+    pub(super) site: site::Args,
 }
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let site = self.site.site().await?;
-        let mut observer = site.observe(&self.name);
-        let result = if self.watch { self.watch(&mut observer).await } else { self.once(&mut observer).await };
+        let result = if self.watch { self.watch(&site).await } else { self.once(&site).await };
         site.close().await;
         result
     }
 
-    async fn once(&self, observer: &mut Observer) -> anyhow::Result<ExitCode> {
+    async fn once(&self, site: &Site) -> anyhow::Result<ExitCode> {
+        let mut observer = site.observe(&self.name);
         let mut view = observer.look().await?;
         // A rate takes two looks.
-        if view.live.is_some() && matches!(view.phase, Phase::Running | Phase::Draining) {
+        if view.live.is_some() && view.phase.is_at_work() {
             tokio::time::sleep(INTERVAL / 2).await;
             view = observer.look().await.unwrap_or(view);
         }
@@ -49,19 +49,24 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    async fn watch(&self, observer: &mut Observer) -> anyhow::Result<ExitCode> {
-        let terminal = std::io::stdout().is_terminal();
+    async fn watch(&self, site: &Site) -> anyhow::Result<ExitCode> {
+        let (mut observer, terminal) = (site.follow(&self.name).await?, std::io::stdout().is_terminal());
         let mut view = observer.look().await?;
         loop {
             self.show(&view, if terminal { CLEAR_SCREEN } else { "" })?;
             if view.phase.is_finished() {
                 return Ok(if view.phase == Phase::Failed { ExitCode::FAILURE } else { ExitCode::SUCCESS });
             }
+            let seen = Instant::now();
             view = loop {
                 tokio::time::sleep(INTERVAL).await;
                 match observer.look().await {
                     Ok(view) => break view,
                     Err(remote::Error::NotFound { .. }) => anyhow::bail!("the job is gone"),
+                    // A run's private ZooKeeper ends with it, and never comes back.
+                    Err(error) if matches!(site, Site::Direct(_)) && Some(seen.elapsed()) > site::PATIENCE => {
+                        return Err(anyhow::Error::from(error).context("the run seems to have been stopped"));
+                    }
                     Err(error) => eprintln!("cannot see the job, and will keep trying: {error}"),
                 }
             };

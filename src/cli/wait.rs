@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::site;
 use crate::crd::Phase;
+use crate::remote;
 use crate::view::text::inert;
 
 #[derive(clap::Args)]
@@ -12,15 +13,15 @@ pub struct Args {
     /// The job
     name: String,
     #[command(flatten)]
-    kubernetes: site::Kubernetes,
+    pub(super) kubernetes: site::Kubernetes,
 }
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let cluster = self.kubernetes.cluster().await?;
-        let mut told = String::new();
+        let (mut job, mut told) = (cluster.job(&self.name).await?, String::new());
         loop {
-            let status = cluster.job(&self.name).await?.status.unwrap_or_default();
+            let status = job.status.clone().unwrap_or_default();
             let message = status.summary().map_or("the operator has not seen the job yet", |summary| &summary.message);
             let news = format!("{}: {message}", status.phase);
             if news != told {
@@ -31,6 +32,14 @@ impl Args {
                 return Ok(if status.phase == Phase::Succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE });
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
+            match cluster.job(&self.name).await {
+                // The job may well outlast a restart of the API server.
+                Err(remote::Error::Kubernetes(error)) if !matches!(&error, kube::Error::Api(it) if matches!(it.code, 401 | 403)) =>
+                {
+                    eprintln!("cannot see the job, and will keep trying: {error}");
+                }
+                seen => job = seen?,
+            }
         }
     }
 }

@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::connect::duration;
 use super::replica;
-use crate::api::Client;
 use crate::api::items::Delimiter;
+use crate::api::{self, Client};
 use crate::worker::{self, ConsumerDemo, Io, ProducerDemo};
 
 #[derive(clap::Args)]
@@ -21,8 +21,8 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     install: Option<PathBuf>,
     /// The sidecar's address
-    #[arg(long, env = "PRODCON_URL", default_value = "http://127.0.0.1:7470")]
-    url: hyper::Uri,
+    #[arg(long, env = "PRODCON_URL", default_value_t = api::url())]
+    url: String,
     /// How the command meets items
     #[arg(long, default_value = "stdio")]
     io: Io,
@@ -38,6 +38,9 @@ pub struct Args {
     /// The pod's termination grace period
     #[arg(long, default_value = "30s", value_parser = duration)]
     grace: Duration,
+    /// When asked to leave, finish the items in work however long they take
+    #[arg(long)]
+    finish_items: bool,
     /// Where a restarted producer keeps lines while it compares them with the earlier run's [default: TMPDIR]
     #[arg(long, env = "PRODCON_SPOOL", value_name = "FOLDER")]
     spool: Option<PathBuf>,
@@ -88,7 +91,14 @@ impl Args {
         }
         let demo = self.demo;
         let options = worker::Options {
-            client: Client::tcp(self.url.authority().context("--url has no host")?.to_string()),
+            client: Client::tcp(
+                self.url
+                    .parse::<hyper::Uri>()
+                    .context("--url is no URL")?
+                    .authority()
+                    .context("--url has no host")?
+                    .to_string(),
+            ),
             role: self.replica.role.context("give --role or set PRODCON_ROLE")?,
             io: self.io,
             command: self.command,
@@ -96,6 +106,7 @@ impl Args {
             workers: self.workers.get(),
             timeout: self.timeout,
             grace: self.grace,
+            finish_items: self.finish_items,
             producer_demo: ProducerDemo {
                 index: self.replica.index,
                 items: demo.demo_items,

@@ -11,6 +11,8 @@
 - spec: {consumers: {image: i, command: [wc, -c, "{}"]}}
 - spec: {consumers: {image: i, command: [sh, count.sh, -c, "{}"]}}
 - spec: {consumers: {image: i, command: [python3, -c, "print(1)", "{}"]}}
+- spec: {consumers: {image: i, command: [python3, -m, convert, -c, "{}"]}}
+- spec: {consumers: {image: i, command: [perl, -pe, s/a/b/, "{}"]}}
 - spec:
     consumers:
       demo: {}
@@ -59,3 +61,9 @@
 - {refused: [shell's -c], spec: {consumers: {image: i, command: [timeout, "5", dash, -c, "./{}"]}}}
 - {refused: [interpreter], spec: {consumers: {image: i, command: [python3, -u, -c, "{}"]}}}
 - {refused: [interpreter], spec: {consumers: {image: i, command: [perl, -ne, "{}"]}}}
+- {refused: [interpreter], spec: {consumers: {image: i, command: [python3, -uc, "{}"]}}}
+- {refused: [interpreter], spec: {consumers: {image: i, command: [python, -W, ignore, "-c{}"]}}}
+- {refused: [interpreter], spec: {consumers: {image: i, command: [perl, -E, "{}"]}}}
+- {refused: [interpreter], spec: {consumers: {image: i, command: [ruby, "-e{}"]}}}
+- {refused: [interpreter], spec: {consumers: {image: i, command: [node, -p, "{}"]}}}
+- {refused: [interpreter], spec: {consumers: {image: i, command: [node, "--eval={}"]}}}

@@ -37,3 +37,15 @@ pub fn seat_of(pod: &Pod) -> Option<Seat> {
     let role = [Role::Producer, Role::Consumer].into_iter().find(|role| role.to_string() == *named)?;
     Some(Seat { role, index: pod.labels().get(INDEX_LABEL)?.parse().ok()? })
 }
+
+impl ProducerConsumer {
+    /// Selects the pods that wear the job's name.
+    pub fn pod_selector(&self) -> String {
+        format!("{JOB_LABEL}={}", self.name_any())
+    }
+
+    /// A label is not enough: an earlier job may have had the same name.
+    pub fn owns(&self, pod: &Pod) -> bool {
+        pod.owner_references().iter().any(|owner| Some(&owner.uid) == self.metadata.uid.as_ref())
+    }
+}

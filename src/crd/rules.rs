@@ -47,7 +47,8 @@ pub fn consumers() -> Vec<Rule> {
     const ADVICE: &str = r#"Pass it as an argument: [sh, -c, 'convert "$1"', _, "{}"]. Write {{}} for a literal {}"#;
     // In these patterns `~` stands for the boundary between two arguments.
     const SHELL: &str = "(^|[/~])([bd]?a|[zkc]|fi)?sh~([-+][^~]*~([a-z]+~)?)*-[a-z]*c[a-z]*~([-+][^~]*~)*[^~]*[{][}]";
-    const INTERPRETER: &str = "(^|[/~])(python[0-9.]*~(-[^~]*~)*-c|(perl|ruby|node)~(-[^~]*~)*-[a-z]*e)~[^~]*[{][}]";
+    const PYTHON: &str = "(^|[/~])python[0-9.]*~(-[WX]~[^~]*~|-[^~]*~)*-[A-Za-z]*c~?[^~]*[{][}]";
+    const OTHERS: &str = "(^|[/~])(perl|ruby|node)~(-[^~]*~)*(-[a-z]*[eEp]|--eval|--print)~?[^~]*[{][}]";
 
     let command = |holds: &str, fault: &str| {
         rule(
@@ -70,7 +71,8 @@ pub fn consumers() -> Vec<Rule> {
             "in script text (an argument with white space, quotes or brackets)",
         ),
         command(&never(SHELL), "in a shell's -c"),
-        command(&never(INTERPRETER), "in an interpreter's program text"),
+        command(&never(PYTHON), "in an interpreter's -c"),
+        command(&never(OTHERS), "in an interpreter's program text"),
     ]);
     rules
 }

@@ -93,6 +93,10 @@ impl Phase {
         }
     }
 
+    pub fn is_at_work(self) -> bool {
+        matches!(self, Self::Running | Self::Draining)
+    }
+
     pub fn is_finished(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed)
     }
@@ -111,7 +115,7 @@ impl Status {
             Some(Outcome::Failed { reason, message }) => (format!("{reason:?}"), message.clone()),
             _ => (status.phase.to_string(), describe(status.phase, snapshot)),
         };
-        status.explain(matches!(status.phase, Phase::Running | Phase::Draining), &reason, &message);
+        status.explain(status.phase.is_at_work(), &reason, &message);
         status
     }
 

@@ -75,7 +75,7 @@ impl What {
     /// The style sheet's class.
     pub fn tone(&self) -> &'static str {
         match self {
-            Self::Notice { kind: NoticeKind::BarrierOpened | NoticeKind::Reopened, .. } => "good",
+            Self::Notice { kind, .. } if kind.is_good_news() => "good",
             Self::Notice {
                 kind:
                     NoticeKind::SessionLost | NoticeKind::WorkerCrashed | NoticeKind::ItemDead | NoticeKind::CommandFailed,

@@ -36,17 +36,17 @@ pub fn draw(view: &JobView, history: &History, now: u64) -> Markup {
         (page::progress(view))
         p.quiet { (text::progress_in_words(view)) }
         dl.figures {
-            @for (name, count) in figures { .card { dt { (name) } dd id=(name.replace(' ', "-")) .bad[name == "dead" && count > 0] { (count) } } }
+            @for (name, count) in figures { .card { dt { (name) } dd.bad[name == "dead" && count > 0] { (count) } } }
         }
         .flow {
             (pods(view, Role::Producer, "Producers"))
-            section.card #buffer { h2 { "Buffer" } (view.live.as_ref().map_or_else(unknown, buffer)) }
+            section.card { h2 { "Buffer" } (view.live.as_ref().map_or_else(|| unknown(view), buffer)) }
             (pods(view, Role::Consumer, "Consumers"))
         }
         @if let Some(job) = &view.live {
             .thirds {
                 section.card #barrier { h2 { "Barrier" } (barrier(view, job)) }
-                section.card #mutex { h2 { "Mutex" } (mutex(view, job)) }
+                section.card { h2 { "Mutex" } (mutex(view, job)) }
                 section.card #permits { h2 { "Permits" } (permits(view, job.permits.as_ref())) }
             }
         }
@@ -57,8 +57,8 @@ pub fn draw(view: &JobView, history: &History, now: u64) -> Markup {
     }
 }
 
-fn unknown() -> Markup {
-    html! { p.quiet { "Not known: no pod runs, or ZooKeeper is away." } }
+fn unknown(view: &JobView) -> Markup {
+    html! { p.quiet { "Not known: " (inert(view.live_error.as_deref().unwrap_or("no pod runs"))) "." } }
 }
 
 /// A pod's name without that of its job.
@@ -78,8 +78,8 @@ fn pods(view: &JobView, role: Role, title: &str) -> Markup {
                     li.pod.(tone(pod.state)) title=(inert(&pod.name)) {
                         strong { (short(view, &pod.name)) }
                         span { (pod.state) @if let Some(reason) = &pod.reason { ": " (inert(reason)) } }
-                        @if pod.items + pod.in_flight > 0 {
-                            span.quiet { (pod.items) " done" @if pod.in_flight > 0 { ", " (pod.in_flight) " in work" } }
+                        @if let Some(items) = pod.items.filter(|items| items + pod.in_flight > 0) {
+                            span.quiet { (items) " done" @if pod.in_flight > 0 { ", " (pod.in_flight) " in work" } }
                         }
                     }
                 }
@@ -101,7 +101,7 @@ fn tone(state: PodState) -> &'static str {
 }
 
 fn buffer(job: &Snapshot) -> Markup {
-    let (capacity, depth) = (job.settings.capacity.max(1), job.counts.buffered + job.counts.in_flight);
+    let (capacity, depth) = (job.settings.capacity.max(1), job.counts.depth());
     let cells = capacity.min(MAX_CELLS);
     let cells_for = |items: u64| (items * cells).div_ceil(capacity);
     html! {
@@ -109,6 +109,7 @@ fn buffer(job: &Snapshot) -> Markup {
             @for cell in 0..cells { i.busy[cell < cells_for(job.counts.in_flight)].full[cell < cells_for(depth)] {} }
         }
         p { strong { (depth) } " of " (capacity) " slots" }
+        p.quiet { (job.bytes) " of " (job.settings.max_bytes) " bytes" }
         p.quiet { span.key.buffered { "buffered" } span.key.working { "in flight" } }
     }
 }
@@ -122,14 +123,13 @@ fn chips<'a>(view: &JobView, tone: &str, pods: impl IntoIterator<Item = &'a Stri
 }
 
 fn barrier(view: &JobView, job: &Snapshot) -> Markup {
-    let missing = view.pods.iter().filter(|pod| !job.arrived.contains(&pod.seat)).map(|pod| &pod.name);
     let needed = job.settings.gang.producers + job.settings.gang.consumers;
     html! {
         @if job.barrier_open {
             p { span.pill.good { "open" } " Later pods join at once." }
         } @else {
             p { span.pill.wait { "shut" } " " (job.arrived.len()) " of " (needed) " have arrived." }
-            p { "Missing: " (chips(view, "absent", missing)) }
+            p { "Missing: " (chips(view, "absent", view.missing_at_barrier(job))) }
         }
     }
 }

@@ -133,6 +133,23 @@ impl Job {
         Ok(String::from_utf8(owner).ok().filter(|owner| !owner.is_empty()))
     }
 
+    /// Says, for as long as the session lasts, that somebody waits to see the job's end.
+    pub async fn announce_watcher(&self) -> Result<()> {
+        let options = CreateMode::EphemeralSequential.with_acls(self.store.session.acls());
+        self.store.client().create(&self.store.layout.child(layout::WATCHER), &[], &options).await?;
+        Ok(())
+    }
+
+    pub async fn until_unwatched(&self) -> Result<()> {
+        loop {
+            let (names, watcher) = self.store.client().list_and_watch_children(&self.store.layout.job).await?;
+            if !names.iter().any(|name| name.starts_with(layout::WATCHER)) {
+                return Ok(());
+            }
+            watcher.changed().await;
+        }
+    }
+
     /// Resolves when the ledger next changes.
     pub async fn changed(&self) -> Result<()> {
         self.store.read_and_watch().await?.1.changed().await;

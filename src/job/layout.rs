@@ -17,6 +17,7 @@ pub const DEAD: &str = "dead";
 pub const MEMBERS: &str = "members";
 pub const ALIVE: &str = "alive";
 pub const MUTEX: &str = "mutex";
+pub const WATCHER: &str = "watcher-";
 const LOST: &str = "lost";
 const CURSORS: &str = "cursors";
 pub const FOLDERS: [&str; 8] = [ITEMS, RETRY, DEAD, MEMBERS, ALIVE, MUTEX, LOST, CURSORS];
@@ -57,7 +58,7 @@ impl Layout {
     /// The semaphore that the job's consumers use, if any.
     pub fn semaphore(&self, settings: &Settings) -> Option<SemaphorePath> {
         match (&settings.semaphore, settings.permits) {
-            (Some(name), _) => Some(SemaphorePath(format!("{}/semaphores/{name}", self.root))),
+            (Some(name), _) => Some(SemaphorePath::named(&self.root, name)),
             (None, Some(_)) => Some(SemaphorePath(self.child("semaphore"))),
             (None, None) => None,
         }
@@ -68,6 +69,11 @@ impl Layout {
 pub struct SemaphorePath(pub String);
 
 impl SemaphorePath {
+    /// One that the jobs and workloads of a namespace share.
+    pub fn named(root: &str, name: &str) -> Self {
+        Self(format!("{root}/semaphores/{name}"))
+    }
+
     /// The SharedCount that holds the limit in force.
     pub fn limit(&self) -> String {
         format!("{}/limit", self.0)

@@ -8,6 +8,7 @@ use super::Result;
 pub use super::layout::SemaphorePath;
 use super::store::{Store, optional};
 use super::turn::STALLED;
+use crate::recipes::error::found;
 use crate::recipes::{self, Limit, Semaphore, Session, SharedCount};
 
 /// The limit of a named semaphore whose jobs give none.
@@ -68,10 +69,7 @@ async fn wishes(session: &Session, path: &SemaphorePath) -> Result<Vec<String>> 
 }
 
 async fn stored(count: &SharedCount) -> Result<Option<i32>> {
-    match count.get().await {
-        Err(recipes::Error::ZooKeeper(zookeeper_client::Error::NoNode)) => Ok(None),
-        stored => Ok(Some(stored?.value)),
-    }
+    Ok(found(count.get().await)?.map(|stored| stored.value))
 }
 
 fn parse(name: &str) -> Option<(&str, i32)> {

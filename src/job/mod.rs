@@ -17,11 +17,12 @@ mod store;
 mod throttle;
 mod turn;
 
-pub use admin::{DeadItem, Job, delete_tree};
+pub use admin::{Job, delete_tree};
 pub use error::{Error, Result};
-pub use member::{Claims, Member, MemberState, Progress, PutOutcome};
+pub use member::{Claims, Member};
 pub use settings::*;
 pub use snapshot::*;
+pub use store::optional;
 pub use throttle::Throttle;
 
 /// Milliseconds since the Unix epoch.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Seat, Settings};
+use super::{Role, Seat, Settings};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,9 +31,20 @@ pub struct Snapshot {
     pub notices: Vec<Notice>,
 }
 
-#[cfg(test)]
 impl Snapshot {
+    /// Whether this seat needs no pod any more.
+    pub fn is_done(&self, seat: Seat) -> bool {
+        self.outcome.is_some() || (seat.role == Role::Producer && self.finished.contains(&seat.index))
+    }
+
+    /// Whether the buffer lacks a slot, or the bytes, for one more item like those that it has.
+    pub fn is_full(&self) -> bool {
+        let usual_item = self.bytes.checked_div(self.counts.depth() + self.counts.dead).unwrap_or(0);
+        self.counts.depth() >= self.settings.capacity || self.bytes + usual_item > self.settings.max_bytes
+    }
+
     /// A job that runs, with nothing done yet.
+    #[cfg(test)]
     pub fn running(settings: Settings) -> Self {
         Self {
             settings,
@@ -69,6 +80,13 @@ pub struct Counts {
     pub dropped: u64,
     /// Times that an item was handed out again.
     pub redelivered: u64,
+}
+
+impl Counts {
+    /// Items that hold a slot of the buffer.
+    pub fn depth(self) -> u64 {
+        self.buffered + self.in_flight
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,4 +155,10 @@ pub enum NoticeKind {
     ProducerOutputChanged,
     ProducerRemoved,
     Reopened,
+}
+
+impl NoticeKind {
+    pub fn is_good_news(self) -> bool {
+        matches!(self, Self::BarrierOpened | Self::Reopened)
+    }
 }

@@ -7,6 +7,8 @@ use super::layout::{self, Layout};
 use super::ledger::{self, Context, FormatError, Gap, Key, Ledger, MemberId, Node, Plan, Request, View, Write};
 use super::{Error, Result};
 use crate::recipes::Session;
+use crate::recipes::error::found;
+use crate::recipes::read::data;
 
 #[derive(Clone)]
 pub struct Store {
@@ -47,19 +49,7 @@ impl Versioned {
 
 /// Turns ZooKeeper's "no such node" into `None`.
 pub fn optional<T>(result: Result<T, zk::Error>) -> Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(zk::Error::NoNode) => Ok(None),
-        Err(error) => Err(error.into()),
-    }
-}
-
-fn data(result: Option<MultiReadResult>) -> Result<Option<(Vec<u8>, zk::Stat)>> {
-    match result {
-        Some(MultiReadResult::Data { data, stat }) => Ok(Some((data, stat))),
-        Some(MultiReadResult::Error { err }) => optional(Err(err)),
-        _ => Err(zk::Error::RuntimeInconsistent.into()),
-    }
+    Ok(found(result.map_err(Into::into))?)
 }
 
 impl Store {

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Error, Looks, Runner};
 use crate::api::Client;
-use crate::job::{Role, Seat, Snapshot, local};
+use crate::job::{Role, Seat, local};
 use crate::worker::output::{self, Sink};
 
 const RESTART_PAUSE: Duration = Duration::from_millis(100);
@@ -78,10 +78,10 @@ impl Replica<'_> {
 
     async fn keep_worker(&self, address: SocketAddr) -> std::io::Result<()> {
         let (stop, mut latest) = (&self.runner.stop, self.looks.latest.subscribe());
-        while !stop.is_cancelled() && !self.is_done(&latest.borrow()) {
+        while !stop.is_cancelled() && !latest.borrow().is_done(self.seat) {
             let mut command = self.command("worker")?;
-            // It may be waiting for room that the consumers, who leave with it, will never make.
-            command.args((self.seat.role == Role::Producer).then_some("--grace=3s"));
+            // A producer may be waiting for room that the consumers, who leave with it, will never make.
+            command.arg(if self.seat.role == Role::Producer { "--grace=3s" } else { "--finish-items" });
             command.args(self.runner.spec.worker_args(self.seat.role)).env("PRODCON_URL", format!("http://{address}"));
             for (name, _) in &self.runner.sidecar_env {
                 command.env_remove(name);
@@ -100,10 +100,6 @@ impl Replica<'_> {
             }
         }
         Ok(())
-    }
-
-    fn is_done(&self, job: &Snapshot) -> bool {
-        job.outcome.is_some() || (self.seat.role == Role::Producer && job.finished.contains(&self.seat.index))
     }
 
     async fn watch_worker(&self, mut child: Child, address: SocketAddr) -> std::io::Result<ExitStatus> {

@@ -169,11 +169,10 @@ fn backoff(failures: u32) -> Duration {
     Duration::from_millis(250).saturating_mul(2u32.saturating_pow(failures)).min(MAX_BACKOFF)
 }
 
-/// Those of `pods` that the job owns. A label is not enough: an earlier job may have had the same name.
+/// Those of `pods` that the job owns.
 pub fn replicas<'a>(job: &ProducerConsumer, pods: impl IntoIterator<Item = &'a Pod>) -> Vec<Replica> {
     let now = Timestamp::now();
-    let is_own = |pod: &&Pod| pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref());
-    pods.into_iter().filter(is_own).filter_map(|pod| Replica::of(pod, now)).collect()
+    pods.into_iter().filter(|pod| job.owns(pod)).filter_map(|pod| Replica::of(pod, now)).collect()
 }
 
 impl Scope {

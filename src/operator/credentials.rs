@@ -13,7 +13,8 @@ pub const SECRET: &str = "prodcon-zookeeper";
 /// Keys of the Secret, each with the sidecar's variable that holds its value.
 pub const VARIABLES: [(&str, &str); 3] =
     [("hosts", "PRODCON_ZOOKEEPER"), ("auth", "PRODCON_AUTH"), ("root", "PRODCON_ROOT")];
-pub const OPTIONAL_VARIABLES: [(&str, &str); 1] = [("sasl", "PRODCON_SASL")];
+pub const SASL: &str = "sasl";
+pub const OPTIONAL_VARIABLES: [(&str, &str); 1] = [(SASL, "PRODCON_SASL")];
 /// Keys of the Secret, each with the sidecar's variable that holds its path.
 pub const OPTIONAL_FILES: [(&str, &str); 3] =
     [("ca.crt", "PRODCON_TLS_CA"), ("tls.crt", "PRODCON_TLS_CERT"), ("tls.key", "PRODCON_TLS_KEY")];

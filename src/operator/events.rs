@@ -10,7 +10,7 @@ use kube::{Resource, ResourceExt};
 
 use super::report::{STARTING, printable};
 use crate::crd::{Phase, ProducerConsumer, Status};
-use crate::job::{Notice, NoticeKind};
+use crate::job::Notice;
 
 /// The API server's limit.
 const MAX_NOTE_BYTES: usize = 1024;
@@ -39,7 +39,7 @@ pub fn between(job: &ProducerConsumer, old: &Status, new: &Status, notices: &[No
         .map(|notice| {
             // With a fixed name, a notice that is sent again after a crash is refused.
             let id = format!("{}.{}", job.uid().unwrap_or_default(), notice.number);
-            let warns = !matches!(notice.kind, NoticeKind::BarrierOpened | NoticeKind::Reopened);
+            let warns = !notice.kind.is_good_news();
             let named = notice.pod.is_empty() || notice.message.contains(&notice.pod);
             let note = if named { notice.message.clone() } else { format!("{}: {}", notice.pod, notice.message) };
             let at = Timestamp::from_millisecond(notice.at as i64).unwrap_or(now);
@@ -81,6 +81,7 @@ impl Allowance {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::job::NoticeKind;
     use crate::operator::fixtures::{job, snapshot};
 
     #[test]

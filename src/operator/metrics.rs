@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use kube::core::ObjectMeta;
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
@@ -47,9 +46,7 @@ struct JobSample {
 type JobGauge = (&'static str, &'static str, fn(&Status) -> u64);
 
 const GAUGES: [JobGauge; 3] = [
-    ("job_backlog_items", "Items buffered or in work, also while the job has no pods.", |it| {
-        it.counts.buffered + it.counts.in_flight
-    }),
+    ("job_backlog_items", "Items buffered or in work, also while the job has no pods.", |it| it.counts.depth()),
     ("job_dead_items", "Items that have used up their retries.", |it| it.counts.dead),
     ("job_reserved_bytes", "The job's share of its namespace's quota.", |it| it.reserved_bytes.unwrap_or(0)),
 ];
@@ -142,11 +139,6 @@ impl Collector for ResidentMemory {
 }
 
 pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> std::io::Result<()> {
-    let page = async move || {
-        let mut page = String::new();
-        // Writing to a string cannot fail.
-        let _ = text::encode(&mut page, &metrics.registry);
-        ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page)
-    };
+    let page = async move || crate::api::metrics_page(&metrics.registry);
     axum::serve(listener, Router::new().route("/healthz", get("ok\n")).route("/metrics", get(page))).await
 }

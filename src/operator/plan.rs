@@ -7,7 +7,7 @@ use super::ledger::Sight;
 use super::pod::fingerprint;
 use super::replica::{Life, Replica};
 use crate::crd::Spec;
-use crate::job::{Role, Seat};
+use crate::job::{Role, Seat, Snapshot};
 
 /// An ended pod is replaced no younger than this, so that a node which refuses every pod cannot drive a loop.
 const MIN_LIFETIME: Duration = Duration::from_secs(5);
@@ -41,9 +41,7 @@ pub fn plan(spec: &Spec, sight: &Sight, pods: &[Replica], ended_for: Duration) -
         None => pod.life == Life::Ended,
     };
     match sight {
-        Sight::Seen(snapshot) if snapshot.outcome.is_none() => {
-            keep_seats_filled(spec, &seats, &snapshot.finished, pods)
-        }
+        Sight::Seen(snapshot) if snapshot.outcome.is_none() => keep_seats_filled(spec, &seats, snapshot, pods),
         Sight::Seen(_) | Sight::Succeeded => doomed(&after_the_end),
         Sight::Wiped => doomed(&|pod| pod.life != Life::Ended),
         // Which seats have work left is not known, but which are unwanted is.
@@ -51,10 +49,9 @@ pub fn plan(spec: &Spec, sight: &Sight, pods: &[Replica], ended_for: Duration) -
     }
 }
 
-fn keep_seats_filled(spec: &Spec, seats: &BTreeSet<Seat>, finished: &BTreeSet<u32>, pods: &[Replica]) -> Plan {
-    let is_finished = |seat: &Seat| seat.role == Role::Producer && finished.contains(&seat.index);
+fn keep_seats_filled(spec: &Spec, seats: &BTreeSet<Seat>, job: &Snapshot, pods: &[Replica]) -> Plan {
     let (producers, consumers) = (fingerprint(spec, Role::Producer), fingerprint(spec, Role::Consumer));
-    let mut vacant: BTreeSet<Seat> = seats.iter().filter(|seat| !is_finished(seat)).copied().collect();
+    let mut vacant: BTreeSet<Seat> = seats.iter().filter(|seat| !job.is_done(**seat)).copied().collect();
 
     let mut best_first: Vec<&Replica> = pods.iter().collect();
     best_first.sort_by_key(|pod| (pod.life, std::cmp::Reverse(pod.age)));
@@ -62,7 +59,7 @@ fn keep_seats_filled(spec: &Spec, seats: &BTreeSet<Seat>, finished: &BTreeSet<u3
     for pod in best_first {
         let keep = match pod.seat {
             None => pod.life != Life::Ended,
-            Some(seat) if is_finished(&seat) => true,
+            Some(seat) if job.is_done(seat) => true,
             Some(seat) => {
                 let current = if seat.role == Role::Producer { &producers } else { &consumers };
                 let usable = pod.life != Life::Ended || pod.age < MIN_LIFETIME;

@@ -7,14 +7,13 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::credentials;
+use crate::api::{self, HEALTH_PORT};
 use crate::crd::{INDEX_LABEL, JOB_LABEL, ProducerConsumer, ROLE_LABEL, Runtime, Spec};
 use crate::job::{Role, Seat};
 
 pub const MAIN: &str = "main";
 pub const FINGERPRINT: &str = "prodcon.dev/fingerprint";
 
-const API_URL: &str = "http://127.0.0.1:7470";
-const HEALTH_PORT: u16 = 7471;
 const BIN_DIR: &str = "/.prodcon";
 const SPOOL_DIR: &str = "/.prodcon-spool";
 const TLS_DIR: &str = "/tls";
@@ -127,7 +126,7 @@ fn yield_defaults(spec: &mut PodSpec, overlay: &PodSpec) {
 
 fn replica_spec(job: &ProducerConsumer, seat: Seat, runtime: &Runtime, image: Option<&str>) -> Value {
     let mut env = identity(job, runtime, Some(seat));
-    env.push(variable("PRODCON_URL", API_URL));
+    env.push(variable("PRODCON_URL", &api::url()));
     let mut main = json!({
         "name": MAIN,
         "env": env,

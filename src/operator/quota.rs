@@ -22,9 +22,7 @@ pub fn left_behind(snapshot: &Snapshot) -> Option<u64> {
     let counts = snapshot.counts;
     match snapshot.outcome.as_ref()? {
         Outcome::Succeeded => Some(0),
-        Outcome::Failed { .. } => {
-            Some(snapshot.bytes + (counts.buffered + counts.in_flight + counts.dead) * BYTES_PER_ITEM)
-        }
+        Outcome::Failed { .. } => Some(snapshot.bytes + (counts.depth() + counts.dead) * BYTES_PER_ITEM),
     }
 }
 

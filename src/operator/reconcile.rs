@@ -21,7 +21,7 @@ use super::replica::{Replica, Trouble};
 use super::report::{Facts, report};
 use super::tenancy::Tenant;
 use super::{Error, credentials, events, in_words, pod};
-use crate::crd::{JOB_LABEL, ProducerConsumer, Status};
+use crate::crd::{ProducerConsumer, Status};
 use crate::job::Seat;
 
 /// Counts reach the status at most this often. A new phase or generation does at once.
@@ -95,7 +95,7 @@ impl Pass<'_> {
     }
 
     async fn live_pods(&self) -> Result<Vec<Replica>, Error> {
-        let own = ListParams::default().labels(&format!("{JOB_LABEL}={}", self.job.name_any()));
+        let own = ListParams::default().labels(&self.job.pod_selector());
         Ok(replicas(self.job, &self.api::<Pod>().list(&own).await?))
     }
 

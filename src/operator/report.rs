@@ -1,11 +1,10 @@
 //! Works out a job's status from what is known of its ledger and its pods.
 
-use kube::ResourceExt;
-
 use super::ledger::Sight;
 use super::replica::{Life, Replica, Trouble};
-use crate::crd::{JOB_LABEL, Phase, ProducerConsumer, ROLE_LABEL, Runtime, Status, now};
+use crate::crd::{Phase, ProducerConsumer, ROLE_LABEL, Runtime, Status, now};
 use crate::job::{Role, Snapshot};
+use crate::view::text::steers_terminal;
 
 /// The reason of a job whose ledger has vanished.
 pub const WIPED: &str = "StoreWiped";
@@ -42,7 +41,7 @@ pub fn report(facts: &Facts) -> Status {
     status.observed_generation = job.metadata.generation;
     let is_consumer = |pod: &&Replica| pod.life != Life::Ended && pod.seat.is_some_and(|it| it.role == Role::Consumer);
     status.replicas = Some(facts.pods.iter().filter(is_consumer).count() as u32);
-    status.selector = Some(format!("{JOB_LABEL}={},{ROLE_LABEL}={}", job.name_any(), Role::Consumer));
+    status.selector = Some(format!("{},{ROLE_LABEL}={}", job.pod_selector(), Role::Consumer));
     status.completion_time = status.phase.is_finished().then(|| previous.completion_time.clone().unwrap_or_else(now));
     status.reserved_bytes = Some(facts.reserved);
     status.gateway = status.start_time.is_some().then(|| facts.runtime.clone());
@@ -99,7 +98,7 @@ fn pod_trouble(pods: &[Replica], snapshot: &Snapshot) -> Option<Trouble> {
 
 /// Messages quote what commands print, and end up on terminals.
 pub fn printable(text: &str, max_bytes: usize) -> String {
-    let mut text: String = text.chars().map(|c| if c.is_control() && c != '\n' { ' ' } else { c }).collect();
+    let mut text: String = text.chars().map(|c| if steers_terminal(c) && c != '\n' { ' ' } else { c }).collect();
     if text.len() > max_bytes {
         // The middle goes: a message starts with what failed, and ends with the last thing that it said.
         let half = (max_bytes - 5) / 2;

@@ -13,7 +13,7 @@ use zookeeper_client::{self as zk, Acl, Acls, CreateMode, Permission};
 
 use super::keys::{Identity, Keys};
 use super::{Error, credentials};
-use crate::job::{Job, delete_tree};
+use crate::job::{Job, delete_tree, optional};
 use crate::recipes::{self, Connection};
 
 /// How to reach ZooKeeper.
@@ -35,7 +35,7 @@ pub struct Ensemble {
 impl Ensemble {
     /// The keys of a namespace's Secret that not every installation has.
     pub fn extra_keys(&self) -> Vec<String> {
-        let sasl = self.sasl.as_ref().map(|_| "sasl");
+        let sasl = self.sasl.as_ref().map(|_| credentials::SASL);
         sasl.into_iter().chain(self.files().map(|(key, _)| key)).map(Into::into).collect()
     }
 
@@ -91,12 +91,9 @@ impl Tenancy {
     /// The contents of a tenant's Secret. Files are read anew, so that renewed certificates are passed on.
     pub fn credentials(&self, tenant: &Tenant) -> Result<credentials::Data, Error> {
         let ensemble = &self.ensemble;
-        let mut data = credentials::Data::from([
-            ("hosts", ensemble.hosts.clone().into()),
-            ("auth", tenant.identity.login().into()),
-            ("root", tenant.root.clone().into()),
-        ]);
-        data.extend(ensemble.sasl.clone().map(|login| ("sasl", login.into())));
+        let values = [ensemble.hosts.clone().into(), tenant.identity.login().into(), tenant.root.clone().into()];
+        let mut data: credentials::Data = credentials::VARIABLES.into_iter().map(|(key, _)| key).zip(values).collect();
+        data.extend(ensemble.sasl.clone().map(|login| (credentials::SASL, login.into())));
         for (key, path) in ensemble.files() {
             data.insert(key, std::fs::read(path).map_err(|error| Error::File(path.clone(), error))?);
         }
@@ -127,11 +124,8 @@ impl Tenancy {
 
     /// The UID of the namespace whose subtree has this name.
     pub async fn occupant(&self, namespace: &str) -> Result<Option<String>, Error> {
-        match self.connection.session().await?.client().get_data(&self.root_of(namespace)).await {
-            Ok((uid, _)) => Ok(Some(String::from_utf8_lossy(&uid).into_owned())),
-            Err(zk::Error::NoNode) => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+        let node = optional(self.connection.session().await?.client().get_data(&self.root_of(namespace)).await)?;
+        Ok(node.map(|(uid, _)| String::from_utf8_lossy(&uid).into_owned()))
     }
 
     /// Deletes the subtree of a namespace that is gone. It can be cut short and run again.
@@ -145,10 +139,7 @@ impl Tenancy {
             delete_tree(session.client(), &format!("{}/{child}", tenant.root)).await?;
         }
         // Not as a tree: by now the node may be that of a new namespace of the same name.
-        match self.connection.session().await?.client().delete(&tenant.root, None).await {
-            Ok(()) | Err(zk::Error::NoNode) => {}
-            Err(error) => return Err(error.into()),
-        }
+        optional(self.connection.session().await?.client().delete(&tenant.root, None).await)?;
         info!(namespace, "removed the data of a deleted namespace");
         Ok(())
     }

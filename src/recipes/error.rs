@@ -99,7 +99,7 @@ impl From<MultiWriteError> for Error {
 }
 
 /// Turns the answer "no such node" into `None`.
-pub(super) fn found<T>(result: Result<T>) -> Result<Option<T>> {
+pub(crate) fn found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(Error::ZooKeeper(zk::Error::NoNode)) => Ok(None),
         other => other.map(Some),

@@ -40,7 +40,7 @@ pub(super) fn exists(result: MultiReadResult) -> Result<bool> {
     }
 }
 
-pub(super) fn data(result: Option<MultiReadResult>) -> Result<Option<(Vec<u8>, Stat)>> {
+pub(crate) fn data(result: Option<MultiReadResult>) -> Result<Option<(Vec<u8>, Stat)>> {
     match result {
         Some(MultiReadResult::Data { data, stat }) => Ok(Some((data, stat))),
         other => missing(other).map(|()| None),

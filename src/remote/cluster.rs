@@ -13,12 +13,13 @@ use tokio::time::timeout;
 
 use super::{Error, Result};
 use crate::api::{self, Client};
-use crate::crd::{self, JOB_LABEL, ProducerConsumer};
+use crate::crd::{self, ProducerConsumer};
 use crate::operator::gateway_pod;
 use crate::view::{JobView, KnownPod};
 
 /// The sidecar that was picked may be frozen.
 const SNAPSHOT_LIMIT: Duration = Duration::from_secs(3);
+const REPORT_LIMIT: Duration = Duration::from_secs(5);
 const GATEWAY_START_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
@@ -44,15 +45,26 @@ impl Cluster {
         // Only such a name is safe in the request's path.
         let is_name =
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
-        let found = if is_name { self.jobs.get_opt(name).await? } else { None };
-        found.ok_or_else(|| Error::NotFound { name: name.into(), place: place() })
+        match if is_name { self.jobs.get_opt(name).await? } else { None } {
+            Some(job) => Ok(job),
+            None if matches!(self.list().await, Err(Error::NotInstalled)) => Err(Error::NotInstalled),
+            None => Err(Error::NotFound { name: name.into(), place: place() }),
+        }
+    }
+
+    /// Gives the operator a moment to report a change to a job that had failed, so that the next command does not take
+    /// the old failure for a new one.
+    pub async fn until_reported(&self, before: &ProducerConsumer) {
+        let is_news = |job: Option<&ProducerConsumer>| job.is_none_or(|job| job.status != before.status);
+        if before.status.as_ref().is_some_and(|status| status.phase == crd::Phase::Failed) {
+            let _ = timeout(REPORT_LIMIT, await_condition(self.jobs.clone(), &before.name_any(), is_news)).await;
+        }
     }
 
     /// The pods that this very job owns, whatever labels others wear.
     pub async fn pods_of(&self, job: &ProducerConsumer) -> Result<Vec<Pod>> {
-        let mut pods =
-            self.pods.list(&ListParams::default().labels(&format!("{JOB_LABEL}={}", job.name_any()))).await?.items;
-        pods.retain(|pod| pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref()));
+        let mut pods = self.pods.list(&ListParams::default().labels(&job.pod_selector())).await?.items;
+        pods.retain(|pod| job.owns(pod));
         Ok(pods)
     }
 
@@ -68,16 +80,20 @@ impl Cluster {
         let job = self.job(name).await?;
         let (pods, uid) = (self.pods_of(&job).await?, job.uid().unwrap_or_default());
         kept.take_if(|(kept_uid, _)| *kept_uid != uid);
-        let mut live = None;
+        let (mut live, mut live_error) = (None, None);
         if pods.iter().any(is_serving) {
             let (_, client) = kept.get_or_insert_with(|| (uid, self.client(&job, None)));
             // The kept connection may lead to a pod that has just gone.
             let snapshot =
                 timeout(SNAPSHOT_LIMIT, api::insist(Some(Duration::from_millis(1)), || client.snapshot())).await;
-            live = snapshot.ok().and_then(std::result::Result::ok);
+            match snapshot {
+                Ok(Ok(snapshot)) => live = Some(snapshot),
+                Ok(Err(error)) => live_error = Some(error.to_string()),
+                Err(_) => live_error = Some("the sidecar is slow to answer, as when ZooKeeper is away".into()),
+            }
         }
         let known: Vec<KnownPod> = pods.iter().filter_map(known).collect();
-        Ok(JobView::new(name, job.spec.owner(), job.status, live, &known))
+        Ok(JobView { live_error, ..JobView::new(name, job.spec.owner(), job.status, live, &known) })
     }
 
     pub(super) async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {

@@ -38,6 +38,14 @@ impl Direct {
         runs.max().ok_or_else(|| not_found(name))
     }
 
+    /// The UID of the run, which now waits at its end until this process has seen that.
+    pub(super) async fn attend(&self, name: &str) -> Result<String> {
+        let uid = self.find(name).await?;
+        // One who may only read can still watch.
+        let _ = Job::new(self.connection.session().await?, local::ROOT, &uid).announce_watcher().await;
+        Ok(uid)
+    }
+
     pub(super) async fn list(&self) -> Result<Vec<JobView>> {
         let mut views = Vec::new();
         for name in self.uids().await?.iter().map(|uid| local::name_of(uid)).collect::<BTreeSet<_>>() {

@@ -5,8 +5,6 @@
 mod cluster;
 mod direct;
 
-use std::time::Instant;
-
 use crate::api::Client;
 use crate::view::{JobView, Meter};
 use crate::{job, recipes};
@@ -65,6 +63,14 @@ impl Site {
         Observer { site: self.clone(), name: name.to_owned(), sidecar: None, meter: Meter::default() }
     }
 
+    /// Observes one job to its end, whatever other runs have its name.
+    pub async fn follow(&self, name: &str) -> Result<Observer> {
+        Ok(match self {
+            Self::Cluster(_) => self.observe(name),
+            Self::Direct(direct) => self.observe(&direct.attend(name).await?),
+        })
+    }
+
     pub async fn close(&self) {
         if let Self::Direct(direct) = self {
             direct.close().await;
@@ -89,7 +95,7 @@ impl Observer {
         };
         // The resource's counts lag, and a rate across the two sources would be wrong.
         if view.live.is_some() {
-            self.meter.measure(&mut view, Instant::now());
+            self.meter.measure(&mut view, job::now_ms());
         }
         Ok(view)
     }

@@ -88,10 +88,10 @@ impl Sidecar {
         match parting {
             Parting::Vanished => {
                 sleep(COMMANDS_DIE_WITHIN).await;
-                self.member.take_back(true, limit);
+                self.member.take_back(true, None, limit);
             }
             Parting::Stopped { exit } => {
-                self.member.take_back(exit.is_some(), limit);
+                self.member.take_back(exit.is_some(), exit.as_ref(), limit);
                 // A command that ends without ever asking for an item is broken, unless an outage explains it.
                 let is_to_blame =
                     !was_told_to_stop && !attachment.has_asked.load(Ordering::Relaxed) && self.member.is_connected();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use axum::Router;
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use prometheus_client::metrics::counter::ConstCounter;
@@ -26,7 +26,7 @@ async fn worker(sidecar: State) -> impl IntoResponse {
     }
 }
 
-async fn metrics(sidecar: State) -> Result<impl IntoResponse, StatusCode> {
+async fn metrics(sidecar: State) -> impl IntoResponse {
     let progress = sidecar.member.progress();
     let connected = sidecar.member.is_connected();
     let mut registry = Registry::with_prefix("prodcon");
@@ -46,7 +46,5 @@ async fn metrics(sidecar: State) -> Result<impl IntoResponse, StatusCode> {
         registry.register(name, help, ConstCounter::new(value));
     }
     registry.register("lock_wait_seconds", "Time from asking for the job's mutex to holding it", progress.lock_wait);
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+    crate::api::metrics_page(&registry)
 }

@@ -110,8 +110,8 @@ async fn hold_permit(Query(query): Query<Permits>, named: Named) -> Result<impl 
     let permits = query.permits.map(|permits| i32::try_from(permits).ok().filter(|&permits| permits > 0));
     let permits =
         permits.map(|valid| valid.ok_or_else(|| Problem::bad_request("permits must be from 1 to 2147483647")));
-    let (permits, (session, path)) = (permits.transpose()?, named.locate("semaphores").await?);
-    let path = SemaphorePath(path);
+    let (permits, session) = (permits.transpose()?, named.namespace.connection.session().await?);
+    let path = SemaphorePath::named(&named.namespace.root, &named.name);
     let semaphore = job::limit::semaphore(&session, &path)?;
     if !job::limit::propose(&session, &path, permits).await? {
         return Err(Problem::bad_request("this semaphore has no limit yet: give ?permits=N"));

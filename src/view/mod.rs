@@ -26,6 +26,9 @@ pub struct JobView {
     pub pods: Vec<PodRow>,
     /// `None` when no pod can tell: none runs, or ZooKeeper is away.
     pub live: Option<Snapshot>,
+    /// Why the pods that run have not told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live_error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -38,8 +41,8 @@ pub struct PodRow {
     pub reason: Option<String>,
     pub permits: usize,
     pub in_flight: u64,
-    /// Items that its present sidecar has produced or consumed.
-    pub items: u64,
+    /// Items that its present sidecar has produced or consumed. `None` if it has no sidecar that could tell.
+    pub items: Option<u64>,
 }
 
 /// In JSON it is the words that the terminal shows.
@@ -98,7 +101,12 @@ impl JobView {
             seconds_left: None,
             pods: pod_rows(live.as_ref(), pods),
             live,
+            live_error: None,
         }
+    }
+
+    pub fn missing_at_barrier(&self, job: &Snapshot) -> impl Iterator<Item = &String> {
+        self.pods.iter().filter(|pod| !job.arrived.contains(&pod.seat)).map(|pod| &pod.name)
     }
 
     /// Items that need no more work.
@@ -116,13 +124,9 @@ fn pod_rows(live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<PodRow> {
         reason: None,
         permits: 0,
         in_flight: 0,
-        items: 0,
+        items: None,
     };
-    let is_done = |seat: Seat| {
-        live.is_some_and(|job| {
-            job.outcome.is_some() || (seat.role == Role::Producer && job.finished.contains(&seat.index))
-        })
-    };
+    let is_done = |seat| live.is_some_and(|job| job.is_done(seat));
     let mut rows: Vec<PodRow> = Vec::new();
     for (job, member) in live.into_iter().flat_map(|job| job.members.iter().map(move |member| (job, member))) {
         let count = |names: &[String]| names.iter().filter(|name| **name == member.pod).count();
@@ -134,14 +138,12 @@ fn pod_rows(live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<PodRow> {
             _ if is_done(member.seat) => PodState::Finished,
             _ if !job.barrier_open && job.arrived.contains(&member.seat) => PodState::AtBarrier,
             _ if !job.barrier_open => PodState::Missing,
-            Role::Producer if job.counts.buffered + job.counts.in_flight >= job.settings.capacity => {
-                PodState::WaitingForRoom
-            }
+            Role::Producer if job.is_full() => PodState::WaitingForRoom,
             Role::Consumer if member.in_flight == 0 && awaited > 0 => PodState::WaitingForPermit,
             Role::Consumer if member.in_flight == 0 => PodState::WaitingForItems,
             _ => PodState::Working,
         };
-        let items = if member.seat.role == Role::Producer { member.produced } else { member.consumed };
+        let items = Some(if member.seat.role == Role::Producer { member.produced } else { member.consumed });
         rows.push(PodRow { permits: held, in_flight: member.in_flight, items, ..row(&member.pod, member.seat, state) });
     }
     for pod in pods {

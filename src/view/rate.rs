@@ -1,30 +1,51 @@
-//! A job's rate, from successive looks at it.
+//! A job's rate, from successive looks at it. Times are milliseconds since the Unix epoch.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
 
 use super::JobView;
+use crate::job::NoticeKind;
 
-const WINDOW: Duration = Duration::from_secs(10);
-/// Looks that are closer than this add nothing, and leaving them out bounds the samples.
-const SPACING: Duration = Duration::from_millis(400);
+const WINDOW: u64 = 10_000;
+/// Looks that are closer than this add nothing.
+const SPACING: u64 = 400;
+/// With fewer items in the window, the rate is taken over a longer time.
+const ENOUGH_ITEMS: u64 = 5;
 
 #[derive(Default)]
 pub struct Meter {
-    samples: VecDeque<(Instant, u64)>,
+    /// Times and the items consumed by then, oldest first.
+    samples: VecDeque<(u64, u64)>,
 }
 
 impl Meter {
     /// Takes in a look, and fills in its rate and time left.
-    pub fn measure(&mut self, view: &mut JobView, now: Instant) {
+    pub fn measure(&mut self, view: &mut JobView, now: u64) {
         let consumed = view.counts.consumed;
         // A job of the same name may have replaced the one that was measured.
-        self.samples.retain(|(at, count)| now - *at <= WINDOW && *count <= consumed);
-        let oldest = self.samples.front().filter(|(at, _)| now - *at >= SPACING && !view.phase.is_finished());
-        view.rate = oldest.map(|(at, count)| (consumed - count) as f64 / (now - *at).as_secs_f64());
-        let left = (view.counts.buffered + view.counts.in_flight) as f64;
+        self.samples.retain(|&(at, count)| at <= now && count <= consumed);
+        if self.samples.is_empty() {
+            let mut notices = view.live.iter().flat_map(|job| &job.notices);
+            let opened = notices.find(|notice| notice.kind == NoticeKind::BarrierOpened && notice.at <= now);
+            self.samples.extend(opened.map(|notice| (notice.at, 0)));
+        }
+        let suffices = |&(at, count): &(u64, u64)| now - at >= SPACING && consumed - count >= ENOUGH_ITEMS;
+        while self.samples.get(1).is_some_and(suffices) && now - self.samples[0].0 > WINDOW {
+            self.samples.pop_front();
+        }
+
+        let stands_still = view.counts.in_flight == 0
+            && self.samples.iter().any(|&(at, count)| count == consumed && now - at >= WINDOW);
+        let oldest = self.samples.front().filter(|(at, _)| now - at >= SPACING && !view.phase.is_finished());
+        view.rate = oldest
+            .map(|(at, count)| if stands_still { 0.0 } else { (consumed - count) as f64 * 1000.0 / (now - at) as f64 });
+        let left = view.counts.depth() as f64;
         view.seconds_left = view.rate.filter(|rate| *rate > 0.0 && left > 0.0).map(|rate| (left / rate).ceil() as u64);
-        if self.samples.back().is_none_or(|(at, _)| now - *at >= SPACING) {
+
+        // Of the looks that see one count, the first and the last tell all.
+        if self.samples.iter().nth_back(1).is_some_and(|(_, count)| *count == consumed) {
+            self.samples.pop_back();
+        }
+        if self.samples.back().is_none_or(|(at, _)| now - at >= SPACING) {
             self.samples.push_back((now, consumed));
         }
     }
@@ -34,19 +55,30 @@ impl Meter {
 mod tests {
     use super::*;
 
+    fn look(meter: &mut Meter, second: u64, consumed: u64, in_flight: u64) -> (Option<f64>, Option<u64>) {
+        let mut view = JobView::new("job", None, None, None, &[]);
+        (view.counts.consumed, view.counts.buffered, view.counts.in_flight) = (consumed, 100 - in_flight, in_flight);
+        meter.measure(&mut view, second * 1000);
+        (view.rate, view.seconds_left)
+    }
+
     #[test]
     fn the_rate_is_over_the_last_ten_seconds() {
-        let (mut meter, start) = (Meter::default(), Instant::now());
-        let mut look = |second, consumed| {
-            let mut view = JobView::new("job", None, None, None, &[]);
-            (view.counts.consumed, view.counts.buffered) = (consumed, 100);
-            meter.measure(&mut view, start + Duration::from_secs(second));
-            (view.rate, view.seconds_left)
-        };
-        assert_eq!(look(0, 0), (None, None));
-        assert_eq!(look(10, 1000), (Some(100.0), Some(1)));
-        assert_eq!(look(20, 1050), (Some(5.0), Some(20)));
-        assert_eq!(look(30, 1050), (Some(0.0), None));
-        assert_eq!(look(31, 3), (None, None));
+        let meter = &mut Meter::default();
+        assert_eq!(look(meter, 0, 0, 1), (None, None));
+        assert_eq!(look(meter, 10, 1000, 1), (Some(100.0), Some(1)));
+        assert_eq!(look(meter, 20, 1050, 1), (Some(5.0), Some(20)));
+        assert_eq!(look(meter, 30, 1050, 0), (Some(0.0), None));
+        assert_eq!(look(meter, 31, 3, 1), (None, None));
+    }
+
+    #[test]
+    fn slow_items_are_measured_over_several_in_bounded_memory() {
+        let meter = &mut Meter::default();
+        for second in 0..3600 {
+            let (_, left) = look(meter, second, second / 60, 1);
+            assert!(second < 600 || left.is_some_and(|left| (4800..=7200).contains(&left)), "{second}: {left:?}");
+            assert!(meter.samples.len() < 20);
+        }
     }
 }

@@ -11,11 +11,14 @@ const NAMES_SHOWN: usize = 8;
 const NOTICES_SHOWN: usize = 6;
 const NOTICE_WIDTH: usize = 200;
 
+pub fn steers_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Users' text with its control characters spelled out, so that it cannot steer a terminal or break a line.
 pub fn inert(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().fold(String::new(), |mut shown, c| {
-        if steers(c) {
+        if steers_terminal(c) {
             shown.extend(c.escape_default())
         } else {
             shown.push(c)
@@ -72,13 +75,16 @@ impl fmt::Display for Report<'_> {
         if let Some(job) = &view.live {
             coordination(f, view, job)?;
         }
+        if let Some(error) = &view.live_error {
+            writeln!(f, "Buffer    not known: {}", inert(error))?;
+        }
         pods(f, view)?;
         view.live.as_ref().map_or(Ok(()), |job| troubles(f, &job.notices))
     }
 }
 
 fn coordination(f: &mut fmt::Formatter<'_>, view: &JobView, job: &Snapshot) -> fmt::Result {
-    let (depth, capacity) = (job.counts.buffered + job.counts.in_flight, job.settings.capacity);
+    let (depth, capacity) = (job.counts.depth(), job.settings.capacity);
     writeln!(
         f,
         "Buffer    {} {depth} of {capacity} items, {} of {} bytes",
@@ -89,8 +95,7 @@ fn coordination(f: &mut fmt::Formatter<'_>, view: &JobView, job: &Snapshot) -> f
     if job.barrier_open {
         writeln!(f, "Barrier   open")?;
     } else {
-        let missing: Vec<String> =
-            view.pods.iter().filter(|pod| !job.arrived.contains(&pod.seat)).map(|pod| pod.name.clone()).collect();
+        let missing: Vec<String> = view.missing_at_barrier(job).cloned().collect();
         writeln!(f, "Barrier   shut, {} arrived; missing: {}", job.arrived.len(), names(&missing))?;
     }
     match job.mutex.split_first() {
@@ -126,7 +131,8 @@ fn pods(f: &mut fmt::Formatter<'_>, view: &JobView) -> fmt::Result {
     writeln!(f, "\n{:width$}  {:>9}  IN FLIGHT  STATE", "POD", "ITEMS")?;
     for pod in &view.pods {
         let reason = pod.reason.as_ref().map(|reason| format!(" ({})", inert(reason))).unwrap_or_default();
-        writeln!(f, "{:width$}  {:>9}  {:>9}  {}{reason}", inert(&pod.name), pod.items, pod.in_flight, pod.state)?;
+        let items = pod.items.map_or("-".into(), |items| items.to_string());
+        writeln!(f, "{:width$}  {items:>9}  {:>9}  {}{reason}", inert(&pod.name), pod.in_flight, pod.state)?;
     }
     Ok(())
 }

@@ -59,8 +59,15 @@ impl Worker {
             return ShiftEnd::Stopped;
         }
         let out_of_time = async {
+            let asked_to_leave = async {
+                self.leaving.cancelled().await;
+                link.say_leaving();
+                if self.options.finish_items {
+                    std::future::pending().await
+                }
+            };
             tokio::select! {
-                () = self.leaving.cancelled() => link.say_leaving(),
+                () = asked_to_leave => {}
                 Some(_) = link.hear(|beat| beat.over) => {}
             }
             sleep(self.wind_down()).await;
@@ -82,19 +89,14 @@ impl Worker {
         }
         let log = RefCell::default();
         let attempt = async |item: Claimed| {
-            if options.command.is_empty() {
-                options.consumer_demo.work_on(item, &log).await
-            } else {
-                self.run_command_on(item).await
+            if !options.command.is_empty() {
+                return self.run_command_on(item).await;
             }
+            let limit = options.timeout.unwrap_or(Duration::MAX);
+            let demo = timeout(limit, options.consumer_demo.work_on(item, &log)).await;
+            demo.unwrap_or_else(|_| Err(Setback::Failed(Failure::timed_out(limit))))
         };
-        let timed = async |item| match options.timeout {
-            Some(limit) => {
-                timeout(limit, attempt(item)).await.unwrap_or_else(|_| Err(Setback::Failed(Failure::timed_out(limit))))
-            }
-            None => attempt(item).await,
-        };
-        if let Err(error) = dispatch(&options.client, options.workers, timed).await {
+        if let Err(error) = dispatch(&options.client, options.workers, attempt).await {
             tracing::warn!("stopping any work in hand: {error}");
         }
         ShiftEnd::Stopped

@@ -39,13 +39,14 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// The pod's termination grace period.
     pub grace: Duration,
+    /// Nothing will kill this consumer once it is asked to leave, so its items may take their time.
+    pub finish_items: bool,
     pub producer_demo: ProducerDemo,
     pub consumer_demo: ConsumerDemo,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Io {
-    #[default]
     Stdio,
     Http,
 }

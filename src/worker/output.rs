@@ -37,7 +37,7 @@ pub async fn forward(source: Option<impl AsyncRead + Unpin>, sink: Sink) -> Stri
             None => {}
         }
     }
-    if !buffer.is_empty() {
+    if tail.last().is_some_and(|last| *last != b'\n') {
         buffer.extend_from_slice(b"\n");
         write(sink, buffer.freeze()).await;
     }

@@ -1,9 +1,10 @@
 //! Starts commands, each in a process group of its own, and reaps every child: as PID 1, orphans too.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -67,6 +68,15 @@ fn children(parent: Pid) -> Vec<Pid> {
     lists.split_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw).collect()
 }
 
+fn exists(program: &OsStr) -> bool {
+    let in_path = |folders: OsString| std::env::split_paths(&folders).any(|folder| folder.join(program).is_file());
+    if program.as_encoded_bytes().contains(&b'/') {
+        Path::new(program).is_file()
+    } else {
+        std::env::var_os("PATH").is_some_and(in_path)
+    }
+}
+
 #[derive(Debug)]
 pub struct SpawnError {
     pub failure: Failure,
@@ -111,6 +121,10 @@ impl Processes {
             let (blame, reason) = match error.raw_os_error().map(Errno::from_raw) {
                 None => (Blame::Arguments, "the item holds a NUL byte, which an argument cannot".into()),
                 Some(Errno::E2BIG) => (Blame::Arguments, "the item is too long to be an argument".into()),
+                Some(Errno::ENOENT) if exists(&program) => (
+                    Blame::Command,
+                    format!("the interpreter or loader of {program:?} was not found; check its #! line, which must not end with CRLF"),
+                ),
                 Some(Errno::ENOENT) => (Blame::Command, format!("the program {program:?} was not found")),
                 Some(errno) => {
                     let lasting = matches!(errno, Errno::EACCES | Errno::ENOEXEC | Errno::ENOTDIR | Errno::EISDIR);
@@ -151,16 +165,18 @@ impl Process {
     /// Like [`Self::wait`], and kills what the command leaves running even if it succeeds.
     pub async fn wait_and_clear(self) -> Result<(), Failure> {
         let _leftovers = Group(self.group.0);
-        self.wait().await
+        self.wait(None).await
     }
 
-    /// Waits for the exit, and for the output to reach the log.
-    pub async fn wait(mut self) -> Result<(), Failure> {
+    /// Waits for the exit, or kills it after `limit`, and then for the output to reach the log.
+    pub async fn wait(mut self, limit: Option<Duration>) -> Result<(), Failure> {
         let stdout = tokio::spawn(output::forward(self.stdout.take(), Sink::Stdout));
-        let (reason, exit_code) = match self.exit.await {
-            Ok(WaitStatus::Exited(_, code)) => (format!("exit code {code}"), Some(code)),
-            Ok(WaitStatus::Signaled(_, signal, _)) => (format!("killed by {signal}"), Some(128 + signal as i32)),
-            _ => ("ended in an unknown way".into(), None),
+        let limit = limit.unwrap_or(Duration::MAX);
+        let (reason, exit_code) = match tokio::time::timeout(limit, self.exit).await {
+            Ok(Ok(WaitStatus::Exited(_, code))) => (format!("exit code {code}"), Some(code)),
+            Ok(Ok(WaitStatus::Signaled(_, signal, _))) => (format!("killed by {signal}"), Some(128 + signal as i32)),
+            Ok(_) => ("ended in an unknown way".into(), None),
+            Err(_) => (Failure::timed_out(limit).reason, None),
         };
         // What a failed command left running would overlap with the retry.
         let mut group = (exit_code == Some(0)).then_some(self.group);

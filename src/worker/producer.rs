@@ -121,7 +121,7 @@ impl Worker {
     async fn supervise(&self, process: Process, feed: &Feed<'_>, cursor: Cursor) -> Run {
         match self.options.io {
             Io::Http => {
-                process.wait().await.map_err(|failure| feed::Error::Input(CommandFailure { failure, fatal: false }))
+                process.wait(None).await.map_err(|failure| feed::Error::Input(CommandFailure { failure, fatal: false }))
             }
             Io::Stdio => {
                 let items = stdio::printed_items(process, self.options.delimiter, || self.leaving.is_cancelled());

@@ -35,7 +35,7 @@ impl Worker {
         tokio::select! {
             biased;
             never = give_item => never,
-            result = process.wait() => result.map_err(Setback::Failed),
+            result = process.wait(self.options.timeout) => result.map_err(Setback::Failed),
         }
     }
 }
@@ -49,7 +49,7 @@ pub fn printed_items(
 ) -> impl futures::Stream<Item = Result<Bytes, CommandFailure>> {
     let stdout = process.stdout.take();
     // Awaited beside the output: a failure kills what the command has left running, which may hold the pipe open.
-    let exit = AbortOnDropHandle::new(tokio::spawn(process.wait()));
+    let exit = AbortOnDropHandle::new(tokio::spawn(process.wait(None)));
     let exit = stream::once(async move {
         let result = exit.await.unwrap_or_else(|error| Err(Failure::new(error.to_string())));
         let result = result.and_then(|()| if was_signalled() { Err(Failure::new("stopped")) } else { Ok(()) });

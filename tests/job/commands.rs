@@ -5,7 +5,8 @@ use std::process::Stdio;
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
-use crate::support::rig::Rig;
+use crate::support::eventually;
+use crate::support::rig::{PRODCON, Rig};
 use crate::{BY_HAND, Ran, STEADY, assert_succeeded, rig, sorted};
 
 pub const HOSTILE: &str = "<img src=x onerror=alert(1)>\x1b[2J";
@@ -60,6 +61,23 @@ async fn an_interrupted_put_is_resumed_without_repeats() {
 }
 
 #[tokio::test]
+async fn a_put_that_waits_for_room_counts_what_it_has_stored() {
+    let (rig, _server) = rig(&[STEADY, RECORD, "buffer: {maxBytes: 10}"]).await;
+    std::fs::write(rig.path("items"), "one\ntwo\nsix\nten\n").unwrap();
+    let _put =
+        rig.prodcon("put").arg("items").stderr(std::fs::File::create(rig.path("told")).unwrap()).spawn().unwrap();
+    eventually("the count", async || rig.lines("told").contains(&"3 items stored".into())).await;
+    assert!(rig.look().await.is_full());
+}
+
+#[tokio::test]
+async fn kubernetes_options_may_stand_before_the_command() {
+    let prodcon = async |args: &str| Ran::of(tokio::process::Command::new(PRODCON).args(args.split(' '))).await;
+    prodcon("--kubeconfig /no/such/file -n team status job").await.fails_saying("/no/such/file");
+    assert_eq!(prodcon("-n team crd").await.code, Some(2));
+}
+
+#[tokio::test]
 async fn a_job_with_producers_is_neither_fed_nor_closed_and_an_unknown_one_is_named() {
     let (mut rig, _server) = rig(&[STEADY, "producers: {demo: {}}", BY_HAND]).await;
     put(&rig, "x", &[]).await.fails_saying("only a standing queue");
@@ -111,7 +129,11 @@ async fn status_says_who_is_missing_who_holds_and_who_waits() {
     let status = async || Ran::of(&mut rig.prodcon("status")).await.ok().stdout;
     let holder = rig.consumer(0);
     rig.until("one pod at the barrier", |job| job.arrived.len() == 1).await;
-    assert!(status().await.contains("Barrier   shut, 1 arrived; missing: consumer-1\n"));
+    let text = status().await;
+    assert!(
+        text.contains("Barrier   shut, 1 arrived; missing: consumer-1\n") && text.contains(" -          0  not up"),
+        "{text}"
+    );
 
     let waiter = rig.consumer(1);
     holder.call("POST /v1/items?lines=true", "a\nb").await;

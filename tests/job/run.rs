@@ -226,12 +226,15 @@ async fn long_lines_of_many_commands_stay_whole() {
 #[tokio::test]
 async fn items_that_fail_or_cannot_be_arguments_end_dead_and_are_logged() {
     let run = Run::of(r#"producers: {command: [sh, -c, 'printf "ok\nbad\nslow\na\0b\n"; head -c 200000 /dev/zero | tr "\0" x']}
-        consumers: {command: [sh, -c, 'case $1 in bad) echo no good >&2; exit 7;; slow) sleep 1000;; esac', _, '{}'], timeout: 3s, workers: 5}
+        consumers: {command: [sh, -c, 'case $1 in bad) echo no good >&2; exit 7;; slow) echo stuck >&2; sleep 1000;; esac', _, '{}'], timeout: 3s, workers: 5}
         retry: {maxAttempts: 2, backoff: 10ms}"#).await;
     let mut ran = Ran::of(&mut run.on_its_own_zookeeper()).await;
-    for words in
-        [r#""bad": exit code 7: no good"#, r#""slow": timed out after 3s"#, "NUL byte", "too long to be an argument"]
-    {
+    for words in [
+        r#""bad": exit code 7: no good"#,
+        r#""slow": timed out after 3s: stuck"#,
+        "NUL byte",
+        "too long to be an argument",
+    ] {
         ran = ran.fails_saying(words);
     }
     let status = split(&ran).1;
@@ -316,7 +319,8 @@ async fn an_interrupted_run_finishes_its_items_and_can_be_resumed() {
 
 #[tokio::test]
 async fn a_second_interrupt_stops_the_items_in_work() {
-    let run = Run::of("producers: {command: [seq, '3']}\nconsumers: {command: [sh, -c, 'echo >began; sleep 1000']}").await;
+    let run =
+        Run::of("producers: {command: [seq, '3']}\nconsumers: {command: [sh, -c, 'echo >began; sleep 1000']}").await;
     let mut child = run.logged(&mut run.on_its_own_zookeeper());
     eventually("an item to begin", async || !run.read("began").is_empty()).await;
     interrupt(&child);
@@ -340,6 +344,60 @@ async fn the_dashboard_of_a_run_shows_its_job() {
     .await;
     interrupt(&child);
     assert_eq!(soon("the run's end", child.wait()).await.unwrap().code(), Some(130));
+}
+
+#[tokio::test]
+async fn the_printed_watch_command_sees_the_end() {
+    let run = Run::of(
+        "producers: {command: [seq, '1']}\nconsumers: {command: [sh, -c, 'until [ -e go ]; do sleep 0.02; done']}",
+    )
+    .await;
+    let mut child = run.logged(&mut run.on_its_own_zookeeper());
+    eventually("a look at the job", async || run.read("log").contains("Draining")).await;
+    let log = run.read("log");
+    let words = log.split_once("to watch it: prodcon ").unwrap().1.lines().next().unwrap().split(' ');
+    let shown = std::fs::File::create(run.folder.path().join("shown")).unwrap();
+    let mut watcher = Command::new(PRODCON).args(words).stdout(shown).kill_on_drop(true).spawn().unwrap();
+    eventually("the watcher to look", async || run.read("shown").contains("Phase")).await;
+    std::fs::write(run.folder.path().join("go"), "").unwrap();
+    assert!(soon("the watcher's end", watcher.wait()).await.unwrap().success());
+    assert!(soon("the run's end", child.wait()).await.unwrap().success());
+    assert!(run.read("shown").contains("Succeeded: 1 items consumed"));
+}
+
+#[tokio::test]
+async fn a_run_that_cannot_go_on_says_why() {
+    let run = Run::of("producers: {demo: {}}\nconsumers: {demo: {}}\nbarrier: {consumers: 2}").await;
+    let _child = run.logged(&mut run.command());
+    eventually("the reason", async || run.read("log").contains("asks for more pods than there are replicas")).await;
+}
+
+#[tokio::test]
+async fn a_script_saved_with_crlf_is_not_called_missing() {
+    let run = Run::of("producers: {command: [./list.sh]}\nconsumers: {command: [cat]}").await;
+    let script = run.folder.path().join("list.sh");
+    // Not written from this process, whose other threads may fork while it is open and so keep it busy.
+    let write = r#"printf '#!/bin/sh\r\nseq 3\r\n' >"$0"; chmod +x "$0""#;
+    Ran::of(Command::new("sh").args(["-c", write]).arg(script)).await.ok();
+    run.finish().await.fails_saying("check its #! line, which must not end with CRLF");
+}
+
+#[tokio::test]
+async fn the_status_has_a_line_of_its_own_after_output_that_is_written_in_pieces() {
+    let run = Run::of("producers: {command: [seq, '1']}\nconsumers: {command: [head, -c, '1048577', /dev/zero]}").await;
+    assert_eq!(split(&run.finish().await.ok()).1["phase"], "Succeeded");
+}
+
+#[tokio::test]
+async fn an_item_that_crashes_a_long_lived_worker_dies_with_its_last_words() {
+    let run = Run::of(
+        "producers: {command: [echo, poison]}
+         consumers: {io: Http, command: [sh, -c, 'curl -s -X POST $PRODCON_URL/v1/claims >&2; exit 9']}
+         retry: {maxCrashes: 2}",
+    )
+    .await;
+    let ran = Ran::of(&mut run.on_its_own_zookeeper()).await;
+    ran.fails_saying(r#""poison": its worker vanished 2 times, the last time with exit code 9: poison"#);
 }
 
 #[tokio::test]

@@ -22,7 +22,6 @@ pub mod opcode {
     pub const CREATE2: i32 = 15;
     pub const CREATE_CONTAINER: i32 = 19;
     pub const CREATE_TTL: i32 = 21;
-    pub const MULTI_READ: i32 = 22;
 }
 
 /// A client's request. Pings, authentication and the handshake are not requests.

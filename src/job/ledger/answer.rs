@@ -44,9 +44,11 @@ impl Txn<'_> {
                 let suspect = matches!(claim.place, Place::Lane(Lane::SUSPECT, _));
                 self.park(if suspect { Lane::SUSPECT } else { Lane::RETURNED }, Parked { due: 0, ..item });
             }
-            Verdict::Crash { alone } => {
-                let (id, _) = self.charge_crash(claim, Charge::Worker, *alone)?;
-                self.notice(NoticeKind::WorkerCrashed, format!("the worker vanished while it held item {id}"))?;
+            Verdict::Crash { alone, exit } => {
+                let exit = exit.as_ref().map(Failure::shortened);
+                let how = exit.as_ref().map(|exit| format!(": {exit}")).unwrap_or_default();
+                let (id, _) = self.charge_crash(claim, Charge::Worker, *alone, exit)?;
+                self.notice(NoticeKind::WorkerCrashed, format!("the worker vanished while it held item {id}{how}"))?;
             }
         }
         Ok(Reply::Done)
@@ -79,7 +81,13 @@ impl Txn<'_> {
     }
 
     /// Returns the item's id, and whether it died. Only an item that had its pod to itself can.
-    pub fn charge_crash(&mut self, claim: Claim, charge: Charge, alone: bool) -> Result<(u64, bool), Gap> {
+    pub fn charge_crash(
+        &mut self,
+        claim: Claim,
+        charge: Charge,
+        alone: bool,
+        exit: Option<Failure>,
+    ) -> Result<(u64, bool), Gap> {
         let mut item = self.lift(claim)?;
         let mut crashes = Vec::new();
         for earlier in item.crashes {
@@ -92,7 +100,9 @@ impl Txn<'_> {
         item = Parked { crashes, due: 0, ..item };
         let (id, dies) = (item.id, alone && count >= limit);
         if dies {
-            self.bury(item, Failure::new(format!("its worker vanished {count} times")))?;
+            let last = exit.as_ref().map(|exit| format!(", the last time with {}", exit.reason)).unwrap_or_default();
+            let reason = format!("its worker vanished {count} times{last}");
+            self.bury(item, Failure { reason, ..exit.unwrap_or_default() })?;
         } else {
             // Isolation slows a pod, so it begins late, but early enough to leave bystanders a crash to spare.
             self.park(if count + 2 >= limit { Lane::SUSPECT } else { Lane::RETURNED }, item);

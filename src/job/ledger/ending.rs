@@ -67,7 +67,7 @@ impl Txn<'_> {
             ledger.closed = ledger.finished.range(..replicas).count() == replicas as usize;
         }
         let (dead, max_dead) = (ledger.counts.dead, ledger.settings.retry.max_dead);
-        let drained = ledger.closed && ledger.depth() == 0;
+        let drained = ledger.closed && ledger.counts.depth() == 0;
         if drained && dead == 0 {
             ledger.outcome = Some(Outcome::Succeeded);
         } else if drained {

@@ -63,7 +63,7 @@ impl Txn<'_> {
             && let Some((_, claim)) = lost.claims.pop_first()
         {
             let (item, died) =
-                self.charge_crash(claim, Charge::Session { member: id, life: lost.life }, !lost.crowded)?;
+                self.charge_crash(claim, Charge::Session { member: id, life: lost.life }, !lost.crowded, None)?;
             lost.blamed = died.then_some(item);
             returned += 1;
         }

@@ -41,7 +41,7 @@ impl Txn<'_> {
             self.write(Key::Cursor(writer.source.clone()), Node::Cursor(cursor));
         }
         self.puts_blocked = repeats + stored < put.items.len();
-        if self.puts_blocked && self.ledger.depth() == 0 && self.room() > 0 {
+        if self.puts_blocked && self.ledger.counts.depth() == 0 && self.room() > 0 {
             let message = format!("{} dead items leave no room under buffer.maxBytes", self.ledger.counts.dead);
             self.fail_of_dead_items(FailureReason::TooManyDead, message)?;
         }
@@ -70,7 +70,7 @@ impl Txn<'_> {
             let ledger = &self.ledger;
             // An empty buffer takes any one item, or an item larger than maxBytes would wait for ever.
             let fits = ledger.bytes == 0 || ledger.bytes + item.len() as u64 <= ledger.settings.max_bytes;
-            if !fits || ledger.depth() >= ledger.settings.capacity || self.room() == 0 {
+            if !fits || ledger.counts.depth() >= ledger.settings.capacity || self.room() == 0 {
                 break;
             }
             self.ledger.counts.buffered += 1;

@@ -75,11 +75,6 @@ impl Ledger {
             outcome: None,
         }
     }
-
-    /// Items that hold a slot of the buffer.
-    pub fn depth(&self) -> u64 {
-        self.counts.buffered + self.counts.in_flight
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

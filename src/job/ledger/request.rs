@@ -72,9 +72,10 @@ pub enum Verdict {
     Reject(Failure),
     /// The work was cut off or never begun. It uses up no retry.
     Release,
-    /// The worker vanished. `alone` if it held no other item.
+    /// The worker vanished. `alone` if it held no other item, and `exit` if its command was seen to end.
     Crash {
         alone: bool,
+        exit: Option<Failure>,
     },
 }
 

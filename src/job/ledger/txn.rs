@@ -39,10 +39,6 @@ pub enum Write {
 }
 
 impl View {
-    pub fn new(ledger: Ledger) -> Self {
-        Self { ledger, nodes: HashMap::new() }
-    }
-
     /// Moves to a newer ledger. Of the records, it keeps the unclaimed items, which never change, and those that
     /// `keep` names.
     pub fn advance(&mut self, ledger: Ledger, keep: impl Fn(&Key) -> bool) {

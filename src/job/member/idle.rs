@@ -76,7 +76,7 @@ impl Idle {
             tokio::select! {
                 biased;
                 () = engine.shared.bell.notified() => {}
-                () = tenure.permits.changed() => {}
+                () = tenure.permits.receive() => {}
                 () = sleep_until(began + LINGER), if engine.turn.in_line() => engine.turn.leave(&tenure.store).await?,
                 Some(()) = OptionFuture::from(self.watcher.as_mut()) => {
                     self.watcher = None;
@@ -114,7 +114,7 @@ fn is_trickle(ledger: &Ledger, plan: &Plan, waiting: &[Pending]) -> bool {
         }
         _ => false,
     };
-    only_part_of_a_batch && plan.ledger.depth() >= capacity && ledger.counts.buffered >= capacity / 2
+    only_part_of_a_batch && plan.ledger.counts.depth() >= capacity && ledger.counts.buffered >= capacity / 2
 }
 
 fn obstacle(ledger: &Ledger, plan: &Plan, waiting: &[Pending]) -> Option<Obstacle> {

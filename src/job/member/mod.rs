@@ -197,18 +197,17 @@ impl Member {
         }
     }
 
-    /// Answers for all items that are out, now that nothing works on them. Returns how many there were.
-    pub fn take_back(&self, crashed: bool, limit: Option<Duration>) -> usize {
+    /// Answers for all items that are out, now that nothing works on them. `exit` is how their command ended.
+    pub fn take_back(&self, crashed: bool, exit: Option<&Failure>, limit: Option<Duration>) {
         let ages: Vec<(u64, Duration)> = self.shared.held.lock().ages().collect();
         for &(serial, age) in &ages {
             let verdict = match limit {
                 Some(limit) if age >= limit => Verdict::Nack(Failure::timed_out(limit)),
-                _ if crashed => Verdict::Crash { alone: ages.len() == 1 },
+                _ if crashed => Verdict::Crash { alone: ages.len() == 1, exit: exit.cloned() },
                 _ => Verdict::Release,
             };
             drop(self.answer(serial, verdict));
         }
-        ages.len()
     }
 }
 

@@ -41,7 +41,7 @@ impl Narrator {
             // Debug formatting keeps a command's escape codes and line ends out of the log.
             let message = notice.message.escape_debug();
             match notice.kind {
-                NoticeKind::BarrierOpened | NoticeKind::Reopened => info!("{message}"),
+                kind if kind.is_good_news() => info!("{message}"),
                 NoticeKind::SessionLost => warn!("lost {}: {message}", notice.pod),
                 _ => warn!("{message}"),
             }
@@ -82,7 +82,12 @@ impl Narrator {
                     settings.gang.producers, settings.gang.consumers
                 );
             }
-            Some(Obstacle::Full) => info!("waiting: the buffer is full ({} of {})", ledger.depth(), settings.capacity),
+            Some(Obstacle::Full) => match ledger.counts.depth() {
+                depth if depth >= settings.capacity => {
+                    info!("waiting: the buffer is full ({depth} of {})", settings.capacity)
+                }
+                _ => info!("waiting: the buffer is full ({} of {} bytes)", ledger.bytes, settings.max_bytes),
+            },
             Some(Obstacle::Empty) => info!("waiting: the buffer is empty"),
             Some(Obstacle::Permits) => info!("waiting for a permit of the semaphore"),
             None => {}

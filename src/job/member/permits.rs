@@ -88,15 +88,11 @@ impl Permits {
         any
     }
 
-    async fn receive(&mut self) {
+    /// Resolves when permits have been granted.
+    pub async fn receive(&mut self) {
         let Some(acquiring) = &mut self.acquiring else { return std::future::pending().await };
         self.granted.extend(acquiring.await.into_iter().flatten());
         self.acquiring = None;
-    }
-
-    /// Resolves when permits have been granted.
-    pub async fn changed(&mut self) {
-        self.receive().await;
     }
 
     /// When [`Self::rebalance`] has something to do even if nothing else happens.

@@ -42,7 +42,7 @@ fn step() -> impl Strategy<Value = Step> {
         3 => Just(Verdict::Nack(Failure::new("no"))),
         1 => Just(Verdict::Reject(Failure::new("never"))),
         1 => Just(Verdict::Release),
-        1 => any::<bool>().prop_map(|alone| Verdict::Crash { alone }),
+        1 => any::<bool>().prop_map(|alone| Verdict::Crash { alone, exit: None }),
     ];
     prop_oneof![
         4 => (1..12usize, prop_oneof![8 => 8..40usize, 2 => Just(9000), 1 => Just(200_000)]).prop_map(|(count, bytes)| Step::Put { count, bytes }),
@@ -109,7 +109,7 @@ impl Run {
         let items: Vec<Bytes> = (first..).take(count).map(|id| id.to_be_bytes().repeat(bytes / 8).into()).collect();
         if let Reply::Stored(stored) = self.world.manage(put(items.clone())) {
             self.accepted.extend((first..).zip(items).take(stored));
-            assert!(self.world.ledger.depth() <= self.world.ledger.settings.capacity);
+            assert!(self.world.ledger.counts.depth() <= self.world.ledger.settings.capacity);
         }
     }
 

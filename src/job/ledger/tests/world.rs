@@ -64,7 +64,8 @@ impl World {
             present: pod.present,
             permits: pod.permits,
         });
-        let (context, mut view) = (Context { actor, now: self.now }, View::new(self.ledger.clone()));
+        let (context, mut view) =
+            (Context { actor, now: self.now }, View { ledger: self.ledger.clone(), nodes: Default::default() });
         let plan = loop {
             match plan(&view, &context, &requests.iter().collect::<Vec<_>>()) {
                 Ok(plan) => break plan,
