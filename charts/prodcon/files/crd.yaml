@@ -3589,11 +3589,17 @@ spec:
                     !self.command.join('\x00').replace('{{}}',
                     '_').matches('(^|[/\x00])([bd]?a|[zkc]|fi)?sh\x00([-+][^\x00]*\x00([a-z]+\x00)?)*-[a-z]*c[a-z]*\x00([-+][^\x00]*\x00)*[^\x00]*[{][}]')
                 - fieldPath: .command
+                  message: "{} in an interpreter's -c would let an item run as code. Pass it as an argument: [sh, -c, 'convert \"$1\"', _, \"{}\"]. Write {{}} for a literal {}"
+                  rule: >-
+                    self.io != 'Stdio' || !has(self.command) || self.command.size() == 0 ||
+                    !self.command.join('\x00').replace('{{}}',
+                    '_').matches('(^|[/\x00])python[0-9.]*\x00(-[WX]\x00[^\x00]*\x00|-[^\x00]*\x00)*-[A-Za-z]*c\x00?[^\x00]*[{][}]')
+                - fieldPath: .command
                   message: "{} in an interpreter's program text would let an item run as code. Pass it as an argument: [sh, -c, 'convert \"$1\"', _, \"{}\"]. Write {{}} for a literal {}"
                   rule: >-
                     self.io != 'Stdio' || !has(self.command) || self.command.size() == 0 ||
                     !self.command.join('\x00').replace('{{}}',
-                    '_').matches('(^|[/\x00])(python[0-9.]*\x00(-[^\x00]*\x00)*-c|(perl|ruby|node)\x00(-[^\x00]*\x00)*-[a-z]*e)\x00[^\x00]*[{][}]')
+                    '_').matches('(^|[/\x00])(perl|ruby|node)\x00(-[^\x00]*\x00)*(-[a-z]*[eEp]|--eval|--print)\x00?[^\x00]*[{][}]')
               owner:
                 description: >-
                   A name or student number. It is on every log line that prodcon writes for the
