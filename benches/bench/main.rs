@@ -95,7 +95,9 @@ async fn main() {
         let ensemble = Ensemble::for_benchmark(servers).await;
         let duration = Duration::from_secs_f64(options.seconds);
         let run = Run { hosts: ensemble.hosts(), path: "/bench".into(), warm_up: duration / 3, duration };
-        warm_servers(&run, &mut curator).await;
+        for _ in 0..servers {
+            warm_servers(&run, &mut curator).await;
+        }
         let mut medians = Vec::new();
         for row in &rows {
             let (mut ours, mut theirs) = (Vec::new(), Vec::new());

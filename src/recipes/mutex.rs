@@ -157,7 +157,7 @@ impl MutexGuard {
         let path = path::parent(&self.hold.node.path).unwrap_or_default().into();
         let mutex = Mutex { session: self.hold.node.session.clone(), path };
         let mut place = Place::new(&mutex.session, &mutex.path);
-        place.behind = self.last_in_line.take();
+        place.behind = self.last_in_line.take().filter(|last| *last != self.hold.node.path);
         place.record(self.hold.commit_and_end(place.creation(), writes).await?);
         Ok(Waiter { mutex, place: Some(place) })
     }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, pending, select};
-use zookeeper_client::{EventType, OneshotWatcher, Stat};
+use zookeeper_client::{OneshotWatcher, Stat};
 
 use super::error::found;
 use super::{Result, Session};
@@ -80,19 +80,6 @@ pub(super) async fn children(session: &Session, path: &str) -> Result<(Vec<Strin
 
 /// `None` if the node is gone. Unlike a watch on its existence, that leaves nothing behind on the server.
 pub(super) async fn existing(session: &Session, path: &str) -> Result<Option<Change>> {
-    Ok(watcher(session, path).await?.map(|watcher| Change::new(session, watcher)))
-}
-
-/// Waits for a node to change, unless it is gone already, and says whether it is gone.
-pub(super) async fn until_changed(session: &Session, path: &str) -> Result<bool> {
-    let Some(watcher) = watcher(session, path).await? else { return Ok(true) };
-    tokio::select! {
-        event = watcher.changed() => Ok(event.event_type == EventType::NodeDeleted),
-        () = session.lost() => Ok(false),
-    }
-}
-
-async fn watcher(session: &Session, path: &str) -> Result<Option<OneshotWatcher>> {
     let node = found(session.retry(|| session.client().get_and_watch_data(path)).await)?;
-    Ok(node.map(|(_, _, watcher)| watcher))
+    Ok(node.map(|(_, _, watcher)| Change::new(session, watcher)))
 }

@@ -60,6 +60,32 @@ async fn a_holder_that_rejoins_goes_to_the_back_in_one_write() {
 }
 
 #[tokio::test]
+async fn a_holder_that_rejoins_waits_for_all_ahead_of_it_and_for_no_stranger() {
+    let fixture = Fixture::new().await;
+    let mutex = Mutex::new(&fixture.session("a").await, "/lock").unwrap();
+    let line_up = async |place| {
+        let mutex = mutex.clone();
+        let waiter = tokio::spawn(async move { mutex.acquire().await.unwrap() });
+        fixture.await_children("/lock", place).await;
+        waiter
+    };
+    let first = mutex.acquire().await.unwrap();
+    let (second, third, fourth) = (line_up(2).await, line_up(3).await, line_up(4).await);
+    drop(first);
+    let second = soon("the second", second).await.unwrap();
+    let mut rejoined = Box::pin(second.commit_and_rejoin(Transaction::new()).await.unwrap().acquire());
+    let mut third = soon("the third", third).await.unwrap();
+    fourth.abort();
+    fixture.await_children("/lock", 2).await;
+    assert!(tokio::time::timeout(A_MOMENT, &mut rejoined).await.is_err());
+
+    third.commit(Transaction::new().create("/lock/stranger", [], CreateMode::Persistent)).await.unwrap();
+    drop(third);
+    let alone = soon("its turn", rejoined).await.unwrap().commit_and_rejoin(Transaction::new()).await.unwrap();
+    drop(soon("its next turn", alone.acquire()).await.unwrap());
+}
+
+#[tokio::test]
 async fn a_commit_needs_the_lock() {
     let fixture = Fixture::new().await;
     let mut guard = Mutex::new(&fixture.session("a").await, "/lock").unwrap().acquire().await.unwrap();

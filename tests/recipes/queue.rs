@@ -43,6 +43,19 @@ async fn the_oldest_unclaimed_item_comes_first() {
 }
 
 #[tokio::test]
+async fn a_waiting_put_notices_an_entry_that_was_removed_without_a_claim() {
+    let fixture = Fixture::new().await;
+    let queue = queue(&fixture.session("producer").await).bounded(1);
+    queue.put("first").await.unwrap();
+    let mut second = Box::pin(queue.put("second"));
+    assert!(tokio::time::timeout(Duration::from_millis(200), &mut second).await.is_err());
+    let entry = format!("/q/{}", fixture.children("/q").await[0]);
+    fixture.observer.client().delete(&entry, None).await.unwrap();
+    soon("room", second).await.unwrap();
+    assert_eq!(text(&queue.take().await.unwrap()), "second");
+}
+
+#[tokio::test]
 async fn rival_producers_never_exceed_the_bound() {
     let fixture = Fixture::new().await;
     let (taken, depths) = (RefCell::new(Vec::new()), RefCell::new(Vec::new()));

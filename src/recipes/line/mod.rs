@@ -27,7 +27,7 @@ pub fn prefix(id: Uuid) -> String {
 
 /// Puts a directory's children in Curator's order, first in line first.
 pub fn sort(names: &mut [String]) {
-    names.sort_by_cached_key(|name| rank(name).to_owned());
+    names.sort_by(|a, b| rank(a).cmp(rank(b)));
 }
 
 fn rank(name: &str) -> &str {

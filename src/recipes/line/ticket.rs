@@ -1,15 +1,10 @@
-use std::time::Duration;
-
 use tokio::time::Instant;
 use zookeeper_client::{self as zk, CreateMode, MultiReadResult};
 
-use super::{Place, rank, renew, sort, worn_out};
+use super::{Place, rank, renew, worn_out};
 use crate::recipes::node::OwnedNode;
 use crate::recipes::read::{self, Read};
 use crate::recipes::{Error, Result, Session, path, watch};
-
-/// A look that showed one node ahead is as good as a new one for this long, which a reply may well spend on its way.
-const FRESH: Duration = Duration::from_millis(5);
 
 /// A place in a line, given up on drop.
 #[derive(Debug)]
@@ -26,11 +21,8 @@ pub(in crate::recipes) struct View {
     pub predecessor: Option<String>,
     /// The path of the first node, unless that is the ticket's own.
     pub first: Option<String>,
-    /// The path of the node just ahead of the predecessor.
-    second_ahead: Option<String>,
-    /// The path of the last node, unless that is the ticket's own.
+    /// The path of the last node.
     pub last: Option<String>,
-    seen: Instant,
     pub reads: Vec<MultiReadResult>,
 }
 
@@ -62,8 +54,10 @@ impl Ticket {
             return Self::join(session, dir, also).await;
         };
         // While a node that is known to be ahead is there, a look would tell nothing of use.
-        if let Some(ahead) = behind.filter(|other| rank(path::name(other)) < rank(path::name(&node.path))) {
-            watch::until_changed(session, &ahead).await?;
+        if let Some(ahead) = behind.filter(|other| rank(path::name(other)) < rank(path::name(&node.path)))
+            && let Some(change) = watch::existing(session, &ahead).await?
+        {
+            change.await;
         }
         let mut ticket = Self { node, zxid: 0 };
         // Servers before 3.8.2 give no stat for a create within a transaction.
@@ -72,15 +66,11 @@ impl Ticket {
         Ok((ticket, view))
     }
 
-    /// Waits to be first, and gives the last look at the line, whose reads are of that moment.
+    /// Waits to be first, and gives the look that showed it.
     pub async fn wait(&self, mut view: View, also: &[Read<'_>]) -> Result<View> {
-        // With nothing else to read, it looks one turn early, and the hand-over itself then takes no round trip.
-        let early = also.is_empty();
         while let Some(predecessor) = &view.predecessor {
-            let watched = view.second_ahead.as_ref().filter(|_| early).unwrap_or(predecessor);
-            let gone = watch::until_changed(&self.node.session, watched).await?;
-            if gone && early && view.ahead == 1 && view.seen.elapsed() < FRESH {
-                break;
+            if let Some(change) = watch::existing(&self.node.session, predecessor).await? {
+                change.await;
             }
             view = self.look(also).await?;
         }
@@ -98,21 +88,17 @@ impl Ticket {
 
     fn view(&self, reads: Vec<MultiReadResult>) -> Result<View> {
         let mut reads = reads.into_iter();
-        let mut names = read::children(reads.next())?;
-        sort(&mut names);
+        let names = read::children(reads.next())?;
         let own = path::name(&self.node.path);
-        let place = names.iter().position(|name| name == own).ok_or_else(|| self.node.not_held())?;
-        let (ahead, behind) = (&names[..place], &names[place + 1..]);
+        if !names.iter().any(|name| name == own) {
+            return Err(self.node.not_held());
+        }
+        let ahead: Vec<_> = names.iter().filter(|name| rank(name) < rank(own)).collect();
         let path = |name| format!("{}/{name}", self.dir());
-        Ok(View {
-            ahead: place,
-            predecessor: ahead.last().map(path),
-            first: ahead.first().map(path),
-            second_ahead: ahead.iter().nth_back(1).map(path),
-            last: behind.last().map(path),
-            seen: Instant::now(),
-            reads: reads.collect(),
-        })
+        let predecessor = ahead.iter().max_by_key(|name| rank(name)).map(path);
+        let first = ahead.iter().min_by_key(|name| rank(name)).map(path);
+        let last = names.iter().max_by_key(|name| rank(name)).map(|name| format!("{}/{name}", self.dir()));
+        Ok(View { ahead: ahead.len(), predecessor, first, last, reads: reads.collect() })
     }
 
     /// Gives the reads too, if they are known to have followed the create.
