@@ -1,7 +1,7 @@
 //! Calls a sidecar, over TCP or over any other stream such as a Kubernetes port forward.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -17,7 +17,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::time::Instant;
 
 use super::link::{self, Beat, Channel, Hello, Report};
 use super::{Answers, CommandFailure, DeadEntry, DeadSelection, Fault, Problem, RawBatch};
@@ -192,7 +191,7 @@ pub async fn insist<T, F: Future<Output = Result<T, Error>>>(
     patience: Option<Duration>,
     call: impl Fn() -> F,
 ) -> Result<T, Error> {
-    let mut failing_since = None;
+    let mut trouble = Trouble(None);
     loop {
         let began = Instant::now();
         let error = match call().await {
@@ -202,15 +201,24 @@ pub async fn insist<T, F: Future<Output = Result<T, Error>>>(
             Err(error) => error,
             answer => return answer,
         };
-        // A call may wait for hours, as for room in the buffer. Its end is then a new trouble.
-        if matches!(error, Error::Broken(_)) && began.elapsed() >= SOUND_CONNECTION {
-            failing_since = None;
-        }
-        let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
-        if patience.is_some_and(|patience| failing_for >= patience) {
+        if patience.is_some_and(|patience| trouble.after(&error, began, Instant::now()) >= patience) {
             return Err(error);
         }
         tokio::time::sleep(RETRY_PAUSE).await;
+    }
+}
+
+/// Since when calls have been failing.
+struct Trouble(Option<Instant>);
+
+impl Trouble {
+    /// How long it has lasted, with one more call that has failed.
+    fn after(&mut self, error: &Error, began: Instant, now: Instant) -> Duration {
+        // A call may be held for hours, as for room in the buffer. Its end is then a new trouble.
+        if matches!(error, Error::Broken(_)) && now - began >= SOUND_CONNECTION {
+            self.0 = None;
+        }
+        now - *self.0.get_or_insert(now)
     }
 }
 
@@ -224,22 +232,18 @@ fn as_writer(request: Builder, source: Option<&str>, epoch: u64) -> Builder {
 
 #[cfg(test)]
 mod tests {
-    use std::cell::Cell;
-
     use super::*;
 
-    async fn after_three_failures(each_lasting: u64, error: fn(Cause) -> Error) -> Result<(), Error> {
-        let calls = Cell::new(0);
-        let call = async || {
-            tokio::time::sleep(Duration::from_secs(each_lasting)).await;
-            if calls.replace(calls.get() + 1) < 3 { Err(error("reset".into())) } else { Ok(()) }
+    #[test]
+    fn the_time_that_a_call_was_held_uses_up_no_patience() {
+        let (mut trouble, start) = (Trouble(None), Instant::now());
+        let mut fail = |error: fn(Cause) -> Error, began, ended| {
+            let at = |second| start + Duration::from_secs(second);
+            trouble.after(&error("reset".into()), at(began), at(ended)).as_secs()
         };
-        insist(Some(Duration::from_secs(60)), call).await
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn the_time_that_a_call_was_held_uses_up_no_patience() {
-        assert!(after_three_failures(100, Error::Broken).await.is_ok());
-        assert!(after_three_failures(100, Error::Unreachable).await.is_err());
+        assert_eq!(fail(Error::Broken, 0, 1), 0);
+        assert_eq!(fail(Error::Broken, 1, 3), 2);
+        assert_eq!(fail(Error::Broken, 3, 100), 0);
+        assert_eq!(fail(Error::Unreachable, 100, 200), 100);
     }
 }
