@@ -3,20 +3,24 @@
 use std::env::var;
 use std::process::Command;
 
-fn main() {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=link");
     let is = |name, value: &str| var(name).is_ok_and(|actual| actual == value);
     // Some linkers, such as mold, take no such script.
     let own_linker =
         var("RUSTC_LINKER").is_ok() || var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("fuse-ld"));
     if !is("PROFILE", "release") || !is("CARGO_CFG_TARGET_OS", "linux") || var("HOST") != var("TARGET") || own_linker {
-        return;
+        return Ok(());
     }
-    println!("cargo::rustc-link-arg-bins=-T{}/link/layout.ld", env!("CARGO_MANIFEST_DIR"));
+    // Cargo keeps this path right when the checkout is moved.
+    let script = format!("{}/layout.ld", var("OUT_DIR")?);
+    std::fs::write(&script, include_str!("layout.ld"))?;
+    println!("cargo::rustc-link-arg-bins=-T{script}");
     // Every start reads all relocations, and packed they are a hundredth of the size.
     if glibc_minor_version().is_some_and(|minor| minor >= 36) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
+    Ok(())
 }
 
 fn glibc_minor_version() -> Option<u32> {

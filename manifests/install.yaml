@@ -3600,7 +3600,7 @@ spec:
                   rule: >-
                     self.io != 'Stdio' || !has(self.command) || self.command.size() == 0 ||
                     !self.command.join('\x00').replace('{{}}',
-                    '_').matches('(^|[/\x00])python[0-9.]*\x00(-[WX]\x00[^\x00]*\x00|-[^\x00]*\x00)*-[A-Za-z]*c\x00?[^\x00]*[{][}]')
+                    '_').matches('(^|[/\x00])python[0-9.]*\x00(-[WX]\x00[^\x00]*\x00|-[^\x00]*\x00)*-[bBdEiIOPqsSuv]*c\x00?[^\x00]*[{][}]')
                 - fieldPath: .command
                   message: "{} in an interpreter's program text would let an item run as code. Pass it as an argument: [sh, -c, 'convert \"$1\"', _, \"{}\"]. Write {{}} for a literal {}"
                   rule: >-

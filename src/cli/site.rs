@@ -1,5 +1,6 @@
 //! The options that say where a job is, as kubectl has them.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -78,6 +79,11 @@ impl Args {
             return Ok(Site::Direct(Direct::new(self.connect.config()?)));
         }
         Ok(Site::Cluster(self.kubernetes.cluster().await?))
+    }
+
+    pub fn is_loopback_zookeeper(&self) -> bool {
+        let address = self.connect.zookeeper.as_ref().and_then(|hosts| hosts.parse::<SocketAddr>().ok());
+        !self.kubernetes.is_chosen() && address.is_some_and(|address| address.ip().is_loopback())
     }
 
     pub async fn with_client<T>(

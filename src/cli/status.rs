@@ -40,8 +40,11 @@ impl Args {
     async fn once(&self, site: &Site) -> anyhow::Result<ExitCode> {
         let mut observer = site.observe(&self.name);
         let mut view = observer.look().await?;
-        // A rate takes two looks.
-        if view.live.is_some() && view.phase.is_at_work() {
+        // A rate takes two looks, and a low one a few more.
+        for _ in 0..4 {
+            if view.rate.is_some() || view.live.is_none() || !view.phase.is_at_work() {
+                break;
+            }
             tokio::time::sleep(INTERVAL / 2).await;
             view = observer.look().await.unwrap_or(view);
         }
@@ -64,7 +67,7 @@ impl Args {
                     Ok(view) => break view,
                     Err(remote::Error::NotFound { .. }) => anyhow::bail!("the job is gone"),
                     // A run's private ZooKeeper ends with it, and never comes back.
-                    Err(error) if matches!(site, Site::Direct(_)) && Some(seen.elapsed()) > site::PATIENCE => {
+                    Err(error) if self.site.is_loopback_zookeeper() && Some(seen.elapsed()) > site::PATIENCE => {
                         return Err(anyhow::Error::from(error).context("the run seems to have been stopped"));
                     }
                     Err(error) => eprintln!("cannot see the job, and will keep trying: {error}"),

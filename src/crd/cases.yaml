@@ -12,6 +12,7 @@
 - spec: {consumers: {image: i, command: [sh, count.sh, -c, "{}"]}}
 - spec: {consumers: {image: i, command: [python3, -c, "print(1)", "{}"]}}
 - spec: {consumers: {image: i, command: [python3, -m, convert, -c, "{}"]}}
+- spec: {consumers: {image: i, command: [python3, -mpydoc, "{}"]}}
 - spec: {consumers: {image: i, command: [perl, -pe, s/a/b/, "{}"]}}
 - spec:
     consumers:

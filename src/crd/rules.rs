@@ -47,7 +47,7 @@ pub fn consumers() -> Vec<Rule> {
     const ADVICE: &str = r#"Pass it as an argument: [sh, -c, 'convert "$1"', _, "{}"]. Write {{}} for a literal {}"#;
     // In these patterns `~` stands for the boundary between two arguments.
     const SHELL: &str = "(^|[/~])([bd]?a|[zkc]|fi)?sh~([-+][^~]*~([a-z]+~)?)*-[a-z]*c[a-z]*~([-+][^~]*~)*[^~]*[{][}]";
-    const PYTHON: &str = "(^|[/~])python[0-9.]*~(-[WX]~[^~]*~|-[^~]*~)*-[A-Za-z]*c~?[^~]*[{][}]";
+    const PYTHON: &str = "(^|[/~])python[0-9.]*~(-[WX]~[^~]*~|-[^~]*~)*-[bBdEiIOPqsSuv]*c~?[^~]*[{][}]";
     const OTHERS: &str = "(^|[/~])(perl|ruby|node)~(-[^~]*~)*(-[a-z]*[eEp]|--eval|--print)~?[^~]*[{][}]";
 
     let command = |holds: &str, fault: &str| {

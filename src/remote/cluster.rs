@@ -55,8 +55,11 @@ impl Cluster {
     /// Gives the operator a moment to report a change to a job that had failed, so that the next command does not take
     /// the old failure for a new one.
     pub async fn until_reported(&self, before: &ProducerConsumer) {
-        let is_news = |job: Option<&ProducerConsumer>| job.is_none_or(|job| job.status != before.status);
-        if before.status.as_ref().is_some_and(|status| status.phase == crd::Phase::Failed) {
+        let dead_if_failed = |job: &ProducerConsumer| {
+            job.status.as_ref().filter(|status| status.phase == crd::Phase::Failed).map(|status| status.counts.dead)
+        };
+        let is_news = |job: Option<&ProducerConsumer>| job.and_then(dead_if_failed) != dead_if_failed(before);
+        if dead_if_failed(before).is_some() {
             let _ = timeout(REPORT_LIMIT, await_condition(self.jobs.clone(), &before.name_any(), is_news)).await;
         }
     }

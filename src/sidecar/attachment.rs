@@ -95,7 +95,10 @@ impl Sidecar {
                 // A command that ends without ever asking for an item is broken, unless an outage explains it.
                 let is_to_blame =
                     !was_told_to_stop && !attachment.has_asked.load(Ordering::Relaxed) && self.member.is_connected();
-                if let Some(failure) = exit.filter(|_| is_to_blame) {
+                if let Some(mut failure) = exit.filter(|_| is_to_blame) {
+                    if failure.exit_code == Some(0) {
+                        failure.reason += " without a call to /v1/claims";
+                    }
                     drop(channel);
                     self.closing.run_until_cancelled(self.back_off(failure)).await;
                 }

@@ -26,6 +26,8 @@ impl Meter {
         if self.samples.is_empty() {
             let mut notices = view.live.iter().flat_map(|job| &job.notices);
             let opened = notices.find(|notice| notice.kind == NoticeKind::BarrierOpened && notice.at <= now);
+            // Otherwise the average since then says little about now.
+            let opened = opened.filter(|notice| consumed <= ENOUGH_ITEMS || now - notice.at <= WINDOW);
             self.samples.extend(opened.map(|notice| (notice.at, 0)));
         }
         let suffices = |&(at, count): &(u64, u64)| now - at >= SPACING && consumed - count >= ENOUGH_ITEMS;
@@ -33,11 +35,16 @@ impl Meter {
             self.samples.pop_front();
         }
 
-        let stands_still = view.counts.in_flight == 0
-            && self.samples.iter().any(|&(at, count)| count == consumed && now - at >= WINDOW);
         let oldest = self.samples.front().filter(|(at, _)| now - at >= SPACING && !view.phase.is_finished());
-        view.rate = oldest
-            .map(|(at, count)| if stands_still { 0.0 } else { (consumed - count) as f64 * 1000.0 / (now - at) as f64 });
+        view.rate = oldest.and_then(|&(since, before)| {
+            let unchanged = |&(at, count): &(u64, u64)| count == consumed && now - at >= WINDOW.min(now - since);
+            if view.counts.in_flight == 0 && self.samples.iter().any(unchanged) {
+                return Some(0.0);
+            }
+            // One item, or none, between two close looks tells nothing.
+            (consumed - before > 1 || now - since >= WINDOW)
+                .then(|| (consumed - before) as f64 * 1000.0 / (now - since) as f64)
+        });
         let left = view.counts.depth() as f64;
         view.seconds_left = view.rate.filter(|rate| *rate > 0.0 && left > 0.0).map(|rate| (left / rate).ceil() as u64);
 
@@ -70,6 +77,15 @@ mod tests {
         assert_eq!(look(meter, 20, 1050, 1), (Some(5.0), Some(20)));
         assert_eq!(look(meter, 30, 1050, 0), (Some(0.0), None));
         assert_eq!(look(meter, 31, 3, 1), (None, None));
+    }
+
+    #[test]
+    fn two_close_looks_give_a_rate_only_if_they_can() {
+        for (consumed, in_flight, rate) in [(500, 1, None), (501, 1, None), (504, 1, Some(4.0)), (500, 0, Some(0.0))] {
+            let meter = &mut Meter::default();
+            look(meter, 1000, 500, 1);
+            assert_eq!(look(meter, 1001, consumed, in_flight).0, rate);
+        }
     }
 
     #[test]

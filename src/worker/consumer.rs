@@ -105,8 +105,8 @@ impl Worker {
     async fn run_long_lived(&self) -> ShiftEnd {
         match self.processes.spawn(&self.options.command, &[], false) {
             Ok(process) => {
-                let idle = Failure { exit_code: Some(0), ..Failure::new("exit code 0 without a call to /v1/claims") };
-                ShiftEnd::Exited(process.wait_and_clear().await.err().unwrap_or(idle).shortened())
+                let clean = Failure { exit_code: Some(0), ..Failure::new("exit code 0") };
+                ShiftEnd::Exited(process.wait_and_clear().await.err().unwrap_or(clean).shortened())
             }
             Err(error) if error.blame == Blame::Machine => ShiftEnd::Exited(error.failure),
             Err(error) => {

@@ -25,6 +25,7 @@ use crate::job::ledger::Failure;
 
 /// How long after a command's exit its output is waited for. A daemon that it started may hold the pipes for ever.
 const STRAGGLER_LIMIT: Duration = Duration::from_secs(2);
+const LAST_WORDS_LIMIT: Duration = Duration::from_secs(1);
 
 type Waiters = Arc<Mutex<HashMap<Pid, oneshot::Sender<WaitStatus>>>>;
 
@@ -180,7 +181,12 @@ impl Process {
         };
         // What a failed command left running would overlap with the retry.
         let mut group = (exit_code == Some(0)).then_some(self.group);
-        let drained = output::unless_stalled(STRAGGLER_LIMIT, async { tokio::join!(stdout, self.stderr).1 }).await;
+        let drain = async { tokio::join!(stdout, self.stderr).1 };
+        let drained = match exit_code {
+            Some(_) => output::unless_stalled(STRAGGLER_LIMIT, drain).await,
+            // The answer is overdue, and a log that blocks must not hold it up.
+            None => tokio::time::timeout(LAST_WORDS_LIMIT, drain).await.ok(),
+        };
         match &mut group {
             Some(group) => {
                 group.0 = None;
