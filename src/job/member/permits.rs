@@ -17,7 +17,7 @@ use crate::job::{Result, Settings, limit};
 use crate::recipes::{Permit, Semaphore};
 
 /// Long enough that handing over, which takes a few writes, wastes little of a permit's time.
-const TURN: Duration = Duration::from_secs(1);
+const TURN: Duration = Duration::from_millis(500);
 /// How long permits that nobody uses are kept or waited for, since the next claim is often a moment away.
 const SPARE: Duration = Duration::from_millis(10);
 const LOOKOUT_PAUSE: Duration = Duration::from_millis(25);
