@@ -96,7 +96,9 @@ impl Cluster {
             }
         }
         let known: Vec<KnownPod> = pods.iter().filter_map(known).collect();
-        Ok(JobView { live_error, ..JobView::new(name, job.spec.owner(), job.status, live, &known) })
+        let view = JobView::new(name, job.spec.owner(), job.status, live, &known);
+        // The sidecars of a job that has ended are gone before Kubernetes says so.
+        Ok(JobView { live_error: live_error.filter(|_| !view.phase.is_finished()), ..view })
     }
 
     pub(super) async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {
