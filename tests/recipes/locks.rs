@@ -63,14 +63,13 @@ async fn a_holder_that_rejoins_goes_to_the_back_in_one_write() {
 async fn a_holder_that_rejoins_waits_for_all_ahead_of_it_and_for_no_stranger() {
     let fixture = Fixture::new().await;
     let mutex = Mutex::new(&fixture.session("a").await, "/lock").unwrap();
-    let line_up = async |place| {
+    let (first, mut waiters) = (mutex.acquire().await.unwrap(), Vec::new());
+    for place in 2..=4 {
         let mutex = mutex.clone();
-        let waiter = tokio::spawn(async move { mutex.acquire().await.unwrap() });
+        waiters.push(tokio::spawn(async move { mutex.acquire().await.unwrap() }));
         fixture.await_children("/lock", place).await;
-        waiter
-    };
-    let first = mutex.acquire().await.unwrap();
-    let (second, third, fourth) = (line_up(2).await, line_up(3).await, line_up(4).await);
+    }
+    let [second, third, fourth] = waiters.try_into().unwrap();
     drop(first);
     let second = soon("the second", second).await.unwrap();
     let mut rejoined = Box::pin(second.commit_and_rejoin(Transaction::new()).await.unwrap().acquire());
