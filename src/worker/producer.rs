@@ -62,12 +62,16 @@ impl Worker {
         let mut taken = false;
         loop {
             let ready = async {
+                // Taken before the barrier opens, or the gang would start one commit after another.
+                let first = if taken { None } else { Some(feed.take().await?) };
                 let links_lost = heard
                     .wait_for(|heard| heard.barrier_open && heard.attached)
                     .await
                     .map_or(0, |heard| heard.links_lost);
-                let cursor = if taken { feed.cursor().await } else { feed.take().await };
-                cursor.map(|cursor| (cursor, links_lost))
+                match first {
+                    Some(cursor) => Ok((cursor, links_lost)),
+                    None => feed.cursor().await.map(|cursor| (cursor, links_lost)),
+                }
             };
             let Some((cursor, links_lost)) = self.leaving.run_until_cancelled(ready).await.transpose()? else {
                 return Ok(());
