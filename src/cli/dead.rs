@@ -43,7 +43,7 @@ impl Args {
             Action::Drop => self.settle(client, DeadAction::Drop, "dropped").await,
         };
         let reopening = match (self.action, self.site.site().await?) {
-            (Action::Retry | Action::Drop, Site::Cluster(cluster)) => Some((cluster.job(&self.name).await?, cluster)),
+            (Action::Retry, Site::Cluster(cluster)) => Some((cluster.job(&self.name).await?, cluster)),
             _ => None,
         };
         self.site.with_client(&self.name, act).await?;

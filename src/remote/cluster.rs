@@ -19,7 +19,7 @@ use crate::view::{JobView, KnownPod};
 
 /// The sidecar that was picked may be frozen.
 const SNAPSHOT_LIMIT: Duration = Duration::from_secs(3);
-const REPORT_LIMIT: Duration = Duration::from_secs(5);
+const REPORT_LIMIT: Duration = Duration::from_secs(10);
 const GATEWAY_START_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
@@ -52,14 +52,12 @@ impl Cluster {
         }
     }
 
-    /// Gives the operator a moment to report a change to a job that had failed, so that the next command does not take
+    /// Gives the operator a moment to report that a failed job is open again, so that the next command does not take
     /// the old failure for a new one.
     pub async fn until_reported(&self, before: &ProducerConsumer) {
-        let dead_if_failed = |job: &ProducerConsumer| {
-            job.status.as_ref().filter(|status| status.phase == crd::Phase::Failed).map(|status| status.counts.dead)
-        };
-        let is_news = |job: Option<&ProducerConsumer>| job.and_then(dead_if_failed) != dead_if_failed(before);
-        if dead_if_failed(before).is_some() {
+        let has_failed = |job: &ProducerConsumer| job.status.as_ref().is_some_and(|it| it.phase == crd::Phase::Failed);
+        let is_news = |job: Option<&ProducerConsumer>| !job.is_some_and(has_failed);
+        if has_failed(before) {
             let _ = timeout(REPORT_LIMIT, await_condition(self.jobs.clone(), &before.name_any(), is_news)).await;
         }
     }

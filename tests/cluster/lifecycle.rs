@@ -96,8 +96,8 @@ fn a_broken_command_is_shown_fixed_and_retried() {
 
     job.patch(&format!("{{consumers: {{{}}}}}", recorder.bash("record done $1")));
     sandbox.prodcon("dead job retry", "").ok();
-    sandbox.prodcon("wait job", "").ok();
     job.reaches(json!({"phase": "Succeeded", "produced": 10, "consumed": 10}));
+    sandbox.prodcon("wait job", "").ok();
     assert_eq!(recorder.numbers("done"), (1..=10).collect::<Vec<_>>());
     assert_eq!(recorder.numbers("producing").len(), 1);
 }
