@@ -8,7 +8,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use crate::Run;
 use crate::support::java;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Work {
     /// `InterProcessMutex`, acquired and released.
     Mutex {
@@ -27,7 +27,7 @@ pub enum Work {
 }
 
 /// Items through a `DistributedQueue` with `lockPath` and `maxItems`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Pipeline {
     /// Of each role.
     pub sessions: usize,
@@ -62,18 +62,18 @@ impl Curator {
         Self { _process: process, input, output }
     }
 
-    pub async fn measure(&mut self, work: &Work, run: &Run) -> f64 {
-        let work = match *work {
+    pub async fn measure(&mut self, work: Work, run: &Run) -> Vec<f64> {
+        let work = match work {
             Work::Mutex { sessions } => format!("mutex {sessions}"),
             Work::Counter { sessions } => format!("counter {sessions}"),
             Work::Semaphore { sessions, permits } => format!("semaphore {sessions} {permits}"),
             Work::Queue(Pipeline { sessions, threads, permits, capacity, item_bytes }) => {
-                format!("queue {sessions} {threads} {} {capacity} {item_bytes}", permits.unwrap_or(0))
+                format!("queue {sessions} {threads} {} {capacity} {item_bytes} {threads} 0", permits.unwrap_or(0))
             }
         };
-        let Run { hosts, path, warm_up, duration } = run;
-        let line = format!("{hosts} {path} {} {} {work}\n", warm_up.as_millis(), duration.as_millis());
+        let Run { hosts, path, lead_in, window, windows, .. } = run;
+        let line = format!("{hosts} {path} {} {} {windows} {work}\n", lead_in.as_millis(), window.as_millis());
         self.input.write_all(line.as_bytes()).await.unwrap();
-        self.output.next_line().await.unwrap().expect("Curator's side has failed").parse().unwrap()
+        serde_json::from_str(&self.output.next_line().await.unwrap().expect("Curator's side has failed")).unwrap()
     }
 }

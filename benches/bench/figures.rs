@@ -9,12 +9,12 @@ use prodcon::job::Snapshot;
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::Run;
 use crate::jobs::Running;
 use crate::specs::{self, DEMO, Demo};
 use crate::support::eventually;
 use crate::support::rig::{Part, Pod, Rig};
 use crate::support::zookeeper::Ensemble;
+use crate::{Run, Servers};
 
 pub struct Figure {
     pub what: String,
@@ -30,14 +30,18 @@ pub enum Target {
 
 type Measure = for<'a> fn(&'a Ensemble, &'a Run) -> LocalBoxFuture<'a, Vec<Figure>>;
 
-pub const ALL: [(&str, Measure); 7] = [
-    ("figures: latency", |_, run| idle(run).boxed_local()),
-    ("figures: barrier", |_, run| start_together(run).boxed_local()),
-    ("figures: memory", |_, run| memory(run).boxed_local()),
-    ("figures: permits", |_, run| permits_in_use(run).boxed_local()),
-    ("figures: recovery after a deletion", |_, run| deletion(run).boxed_local()),
-    ("figures: recovery after a crash", |_, run| crash(run).boxed_local()),
-    ("figures: recovery after an outage", |ensemble, run| outage(ensemble, run).boxed_local()),
+pub const ON: &[Servers] = &[Servers::Three];
+
+/// The outage comes last, since it leaves the servers cold.
+pub const ALL: [(&str, Measure); 8] = [
+    ("latency", |_, run| idle(run).boxed_local()),
+    ("barrier", |_, run| start_together(run).boxed_local()),
+    ("memory", |_, run| memory(run).boxed_local()),
+    ("long-item", |_, run| long_item(run).boxed_local()),
+    ("permits", |_, run| permits_in_use(run).boxed_local()),
+    ("recovery-deletion", |_, run| deletion(run).boxed_local()),
+    ("recovery-crash", |_, run| crash(run).boxed_local()),
+    ("recovery-outage", |ensemble, run| outage(ensemble, run).boxed_local()),
 ];
 
 const BUSY: &str = "producers: {demo: {items: 0, interval: 0s}}";
@@ -105,40 +109,60 @@ async fn memory(run: &Run) -> Vec<Figure> {
     let mut figures = Vec::new();
     for (capacity, words) in [(1000, "1,000"), (1_000_000, "1,000,000")] {
         let run = Run { path: format!("{}/{capacity}", run.path), ..run.clone() };
-        let running = Running::start(&run, &specs::demo(Demo { workers: 16, capacity, ..DEMO })).await;
-        sleep(run.duration).await;
-        for (role, target) in [("sidecar", 8.0), ("worker", 5.0)] {
-            for (field, kind) in [("VmHWM:", "peak resident"), ("RssAnon:", "resident and not shared")] {
-                let most = running.processes(role).into_iter().map(|pid| megabytes(pid, field)).fold(0.0, f64::max);
-                figures.push(at_most(
-                    &format!("Memory of a {role} with {words} items buffered, {kind}"),
-                    most,
-                    target,
-                    "MB",
-                ));
-            }
+        let spec = specs::demo(Demo { workers: 16, capacity, ..DEMO });
+        let running = Running::start(&run, &spec).await;
+        running.until_full(&spec).await;
+        sleep(run.lead_in + run.window).await;
+        for (role, target) in [("sidecar", 4.0), ("worker", 3.0)] {
+            let most = running.processes(role).into_iter().map(unshared_megabytes).reduce(f64::max).unwrap();
+            let what = format!("Memory of a {role} that is not shared, with {words} items buffered");
+            figures.push(at_most(&what, most, target, "MB"));
         }
         running.stop().await;
     }
     figures
 }
 
-fn megabytes(pid: nix::unistd::Pid, field: &str) -> f64 {
+fn unshared_megabytes(pid: nix::unistd::Pid) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+    status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
+/// Items start in order and without a pause, so an item is late by the time since a later one started, or since any did.
+async fn long_item(run: &Run) -> Vec<Figure> {
+    const ITEMS: usize = 4000;
+    let script = "echo $1 $EPOCHREALTIME >>starts; [ $1 != 1000 ] || sleep 10";
+    let spec = json!({
+        "producers": {"command": ["seq", ITEMS.to_string()]},
+        "consumers": {"replicas": 4, "workers": 1, "command": ["bash", "-c", script, "_", "{}"]},
+        "buffer": {"capacity": DEMO.capacity},
+    });
+    let running = Running::start(run, &spec).await;
+    let log = || std::fs::read_to_string(running.folder.path().join("starts")).unwrap_or_default();
+    eventually("every item to start", async || log().matches('\n').count() >= ITEMS).await;
+    let parse = |(item, time): (&str, &str)| (item.parse().unwrap(), time.replace(',', ".").parse().unwrap());
+    let mut starts: Vec<(usize, f64)> = log().lines().map(|line| parse(line.split_once(' ').unwrap())).collect();
+    running.stop().await;
+
+    starts.sort_by(|one, other| one.1.total_cmp(&other.1));
+    let delay = |index: usize| {
+        let (item, started) = starts[index];
+        let overtaker = starts[..index].iter().find(|(other, _)| *other > item);
+        started - overtaker.unwrap_or(&starts[index - 1]).1
+    };
+    let worst = (1..starts.len()).map(delay).fold(0.0, f64::max);
+    vec![at_most("The longest delay of 4,000 quick items on 4 pods, beside one of 10 s", worst * 1000.0, 1000.0, "ms")]
 }
 
 async fn permits_in_use(run: &Run) -> Vec<Figure> {
     let mut spec = specs::demo(Demo { workers: 4, ..DEMO });
     (spec["consumers"]["demo"]["duration"], spec["semaphore"]["permits"]) = (json!("100ms"), json!(6));
     let running = Running::start(run, &spec).await;
-    sleep(run.warm_up).await;
-    let (before, began) = running.next_change().await;
-    sleep(Duration::from_secs(10)).await;
-    let (after, ended) = running.next_change().await;
-    let members = running.job.snapshot().await.unwrap().members;
+    running.until_full(&spec).await;
+    let rate = running.rates(&Run { window: Duration::from_secs(8), windows: 1, ..run.clone() }).await[0];
+    let Snapshot { members, counts, .. } = running.job.snapshot().await.unwrap();
     running.stop().await;
-    let in_use = (after - before) as f64 * 0.1 / (6.0 * (ended - began).as_secs_f64());
+    let in_use = rate * 0.1 / 6.0;
     let least = members
         .iter()
         .filter(|member| member.seat.role == prodcon::job::Role::Consumer)
@@ -154,7 +178,7 @@ async fn permits_in_use(run: &Run) -> Vec<Figure> {
         percent("Time in use of 6 permits, with 4 pods of 4 workers and items of 100 ms", in_use, 95.0),
         percent(
             "The least served of those pods, against an even share",
-            least.unwrap() as f64 * 4.0 / after as f64,
+            least.unwrap() as f64 * 4.0 / counts.consumed as f64,
             50.0,
         ),
     ]

@@ -1,152 +1,224 @@
-//! Runs prodcon and its rivals in turn on the same ZooKeeper, and prints medians and ratios as Markdown.
+//! Measures prodcon beside its peers and beside ZooKeeper's own limit, and prints the tables as Markdown.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
 mod curator;
 mod figures;
+mod jetstream;
 mod jobs;
 mod plot;
+mod rate;
 mod recipes;
 mod report;
+mod rows;
+mod side;
 mod specs;
 
-use std::time::Duration;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use clap::Parser;
-use futures::FutureExt;
-use futures::future::LocalBoxFuture;
+use clap::{Parser, ValueEnum};
 use prodcon::recipes::zookeeper_client::Client;
 
-use self::curator::Curator;
-use self::support::zookeeper::Ensemble;
+use self::rows::Row;
+use self::side::{Measurer, Side};
+use self::support::zookeeper::{self, Ensemble};
 
+/// For example, to try one row quickly: --on slow --warm-up 5s limit-64x100ms
 #[derive(Parser)]
 struct Options {
-    /// Run only the rows whose name has this text
-    #[arg(default_value = "")]
-    filter: String,
-    /// How long each run is measured
-    #[arg(long, default_value_t = 2.0)]
-    seconds: f64,
-    /// How many runs of each side give a median. One more goes first, to warm up the JVMs
+    /// Run only the rows whose name starts with one of these
+    names: Vec<String>,
+    /// List the rows, and the ensembles on which each usually runs
+    #[arg(long)]
+    list: bool,
+    /// Use only these ensembles. Rows that are named run on each of them
+    #[arg(long, value_delimiter = ',', value_name = "ENSEMBLES")]
+    on: Vec<Servers>,
+    /// Run a row of your own: this many pods beside their limit
+    #[arg(long, conflicts_with = "names")]
+    pods: Option<usize>,
+    /// How long an item of that row takes
+    #[arg(long, requires = "pods", default_value = "0s", value_parser = humantime::parse_duration)]
+    item_time: Duration,
+    /// The permits of that row's semaphore
+    #[arg(long, requires = "pods")]
+    permits: Option<usize>,
+    /// The binary that `prodcon run` rows use. It must store jobs in this tree's format
+    #[arg(long, value_name = "FILE", default_value = support::rig::PRODCON, hide_default_value = true)]
+    prodcon: PathBuf,
+    /// How long each ensemble is worked before its first row
+    #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
+    warm_up: Duration,
+    /// How long a rate is measured, at least
+    #[arg(long, default_value = "1500ms", value_parser = humantime::parse_duration)]
+    window: Duration,
+    /// How many windows give a median
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
-    runs: u32,
-    /// The sizes of the ensembles
-    #[arg(long, default_value = "1,3", value_delimiter = ',')]
-    servers: Vec<usize>,
-    /// In place of the tables, draw throughput against replicas on the first ensemble
+    windows: u32,
+    /// Also draw the row `scaling`
     #[arg(long, value_name = "SVG")]
-    plot: Option<std::path::PathBuf>,
+    plot: Option<PathBuf>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
 }
 
-const REPLICAS: [usize; 6] = [1, 2, 4, 8, 16, 32];
-
-struct Row {
-    work: String,
-    ours: Side,
-    beside: &'static str,
-    theirs: Side,
-    /// The least ratio of our rate to theirs that is good enough, or 0 for a row that only informs.
-    target: f64,
+/// A kind of ensemble.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Servers {
+    /// One server
+    One,
+    /// Three servers
+    Three,
+    /// Three servers whose flush takes 3 ms longer
+    Slow,
 }
 
-/// A way to get one rate, in operations per second.
-enum Side {
-    Curator(curator::Work),
-    Other(Box<dyn Fn(Run) -> LocalBoxFuture<'static, f64>>),
+impl Servers {
+    fn title(self) -> &'static str {
+        match self {
+            Self::One => "One server",
+            Self::Three => "Three servers",
+            Self::Slow => "Three servers, slow disk",
+        }
+    }
+
+    fn count(self) -> usize {
+        if self == Self::One { 1 } else { 3 }
+    }
+
+    async fn start(self) -> Ensemble {
+        let options = zookeeper::Options { benchmark: true, slow_disk: self == Self::Slow, ..Default::default() };
+        Ensemble::with(self.count(), options).await
+    }
 }
 
-impl Side {
-    fn new<F: Future<Output = f64> + 'static>(measure: impl Fn(Run) -> F + 'static) -> Self {
-        Self::Other(Box::new(move |run| measure(run).boxed_local()))
+impl Options {
+    /// Whether a row of this name, which usually runs on `usual`, is to run on `servers`.
+    fn chooses(&self, name: &str, usual: &[Servers], servers: Servers) -> bool {
+        let named = match self.pods {
+            Some(_) => name == rows::CUSTOM,
+            None => self.names.iter().any(|start| name.starts_with(start)),
+        };
+        let all = self.names.is_empty() && self.pods.is_none();
+        match self.on.as_slice() {
+            [] => (named || all) && usual.contains(&servers),
+            on => on.contains(&servers) && (named || all && usual.contains(&servers)),
+        }
     }
 }
 
 /// Where and for how long to measure.
 #[derive(Clone)]
 struct Run {
+    servers: Servers,
     hosts: String,
     /// Does not exist yet, and is deleted afterwards.
     path: String,
-    warm_up: Duration,
-    duration: Duration,
+    prodcon: PathBuf,
+    /// The time from the start of the work to the first window.
+    lead_in: Duration,
+    window: Duration,
+    windows: u32,
+}
+
+impl Run {
+    /// Long enough that items which end in bursts hardly move a rate.
+    fn for_items_of(&self, item_time: Duration) -> Self {
+        Self { lead_in: self.lead_in.max(2 * item_time), window: self.window.max(10 * item_time), ..self.clone() }
+    }
+
+    async fn clean_up(&self) {
+        let client = Client::connector().with_session_timeout(support::PATIENCE).connect(&self.hosts).await.unwrap();
+        // A write that was in flight when its run ended can still add a node.
+        support::eventually("the run's nodes to be deleted", async || {
+            client.sync("/").await.unwrap();
+            prodcon::job::delete_tree(&client, &self.path).await.is_ok()
+                && client.check_stat(&self.path).await.unwrap().is_none()
+        })
+        .await;
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() {
-    let options = Options::parse();
-    let chosen = |name: &str| name.to_lowercase().contains(&options.filter.to_lowercase());
-    let (mut rows, mut extras) = (recipes::rows(), figures::ALL.to_vec());
-    rows.extend(jobs::rows());
-    rows.retain(|row| chosen(&row.work));
-    extras.retain(|(name, _)| chosen(name));
-    assert!(!rows.is_empty() || !extras.is_empty(), "no row's name has {:?}", options.filter);
-    if options.plot.is_some() {
-        rows = REPLICAS.map(jobs::by_replicas).into();
+async fn main() -> anyhow::Result<()> {
+    let (options, began) = (Options::parse(), Instant::now());
+    let mut rows = rows::all();
+    rows.extend(options.pods.map(|pods| rows::custom(pods, options.item_time, options.permits)));
+    let mut names: Vec<_> = rows.iter().map(|row| (row.name.as_str(), row.on)).collect();
+    names.push(rows::SCALING);
+    names.extend(figures::ALL.iter().map(|(name, _)| (*name, figures::ON)));
+    if options.list {
+        names.iter().for_each(|(name, on)| println!("{name:<24} {}", format!("{on:?}").to_lowercase()));
+        return Ok(());
     }
+    for start in &options.names {
+        anyhow::ensure!(names.iter().any(|(name, _)| name.starts_with(start)), "no row is named {start}: see --list");
+    }
+    let prodcon = anyhow::Context::with_context(options.prodcon.canonicalize(), || {
+        format!("cannot find {}", options.prodcon.display())
+    })?;
 
-    let (mut curator, mut figure_lines) = (Curator::start(), Vec::new());
-    println!("{}", report::HEADER);
-    for &servers in &options.servers {
-        let ensemble = Ensemble::for_benchmark(servers).await;
-        let duration = Duration::from_secs_f64(options.seconds);
-        let run = Run { hosts: ensemble.hosts(), path: "/bench".into(), warm_up: duration / 3, duration };
-        for _ in 0..servers {
-            warm_servers(&run, &mut curator).await;
+    let (mut measurer, mut curves, mut figures) = (Measurer::default(), Vec::new(), Vec::new());
+    for &servers in Servers::value_variants() {
+        let chosen = |name, usual| options.chooses(name, usual, servers);
+        if !names.iter().any(|(name, usual)| chosen(name, usual)) {
+            continue;
         }
-        let mut medians = Vec::new();
-        for row in &rows {
-            let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-            for _ in 0..=options.runs {
-                ours.push(measure(&row.ours, &run, &mut curator).await);
-                theirs.push(measure(&row.theirs, &run, &mut curator).await);
+        let rows: Vec<_> = rows.iter().filter(|row| chosen(&row.name, row.on)).collect();
+        let ensemble = servers.start().await;
+        let run = Run {
+            servers,
+            hosts: ensemble.hosts(),
+            path: "/bench".into(),
+            prodcon: prodcon.clone(),
+            lead_in: Duration::from_secs(1),
+            window: options.window,
+            windows: options.windows,
+        };
+        warm_up(&mut measurer, &rows, &run, options.warm_up).await;
+        if !rows.is_empty() {
+            println!("{}:\n\n{}", servers.title(), report::HEADER);
+            for row in rows {
+                let ours = measurer.rates(&row.ours, &run).await;
+                println!("{}", report::line(row, &ours, &measurer.rates(&row.theirs, &run).await));
             }
-            println!("{}", report::line(row, servers, &ours[1..], &theirs[1..]));
-            medians.push((report::median(&ours[1..]), report::median(&theirs[1..])));
+            println!();
         }
-        if let Some(file) = &options.plot {
-            let points: Vec<_> =
-                REPLICAS.into_iter().zip(medians).map(|(replicas, (ours, theirs))| (replicas, ours, theirs)).collect();
-            return std::fs::write(file, plot::svg(&points)).unwrap();
+        if chosen(rows::SCALING.0, rows::SCALING.1) {
+            let mut rates = Vec::new();
+            for pods in rows::SCALING_PODS {
+                rates.push(report::median(&measurer.rates(&rows::quick_items(pods), &run).await));
+            }
+            curves.push((servers, rates));
         }
-        for (_, measure) in &extras {
-            figure_lines
-                .extend(measure(&ensemble, &run).await.iter().map(|figure| report::figure_line(figure, servers)));
-            clean_up(&run).await;
+        for (_, measure) in figures::ALL.iter().filter(|(name, _)| chosen(name, figures::ON)) {
+            figures.extend(measure(&ensemble, &run).await.into_iter().map(|figure| (servers, figure)));
+            run.clean_up().await;
         }
     }
-    println!("\n{}\n{}", report::FIGURES_HEADER, figure_lines.join("\n"));
-}
-
-/// The servers' JIT compilers take many seconds over both sides' requests, and share the cores with them meanwhile.
-async fn warm_servers(run: &Run, curator: &mut Curator) {
-    let run = Run { duration: Duration::from_secs(2), ..run.clone() };
-    for row in recipes::rows() {
-        measure(&row.ours, &run, curator).await;
-        measure(&row.theirs, &run, curator).await;
+    print!("{}{}", report::scaling(&curves), report::figures(&figures));
+    if let Some(file) = options.plot {
+        anyhow::ensure!(!curves.is_empty(), "nothing to draw, since the row `scaling` did not run");
+        std::fs::write(file, plot::svg(&curves))?;
     }
+    eprintln!("The benchmark took {} s.", began.elapsed().as_secs());
+    Ok(())
 }
 
-async fn measure(side: &Side, run: &Run, curator: &mut Curator) -> f64 {
-    let rate = match side {
-        Side::Curator(work) => curator.measure(work, run).await,
-        Side::Other(measure) => measure(run.clone()).await,
-    };
-    clean_up(run).await;
-    rate
-}
-
-async fn clean_up(run: &Run) {
-    let client = Client::connector().with_session_timeout(support::PATIENCE).connect(&run.hosts).await.unwrap();
-    // A write that was in flight when its run ended can still add a node.
-    support::eventually("the run's nodes to be deleted", async || {
-        client.sync("/").await.unwrap();
-        prodcon::job::delete_tree(&client, &run.path).await.is_ok()
-            && client.check_stat(&run.path).await.unwrap().is_none()
-    })
-    .await;
+/// The JIT compilers of the servers and of Curator take many seconds, and share the cores with the work meanwhile.
+async fn warm_up(measurer: &mut Measurer, rows: &[&Row], run: &Run, time: Duration) {
+    // A compiler counts calls, and these two make the most.
+    let mut sides = vec![Side::BareWrites { sessions: 32, item_time: Duration::ZERO }, rows::quick_items(16)];
+    for side in rows.iter().map(|row| &row.theirs).filter(|side| matches!(side, Side::Curator(_))) {
+        if !sides.contains(side) {
+            sides.push(side.clone());
+        }
+    }
+    let run = Run { lead_in: Duration::ZERO, window: time / sides.len() as u32, windows: 1, ..run.clone() };
+    for side in sides.iter().filter(|_| !time.is_zero()) {
+        measurer.measure(side, &run).await.unwrap();
+    }
 }

@@ -1,4 +1,6 @@
-//! The jobs that are measured, here and on the cluster. All have 64 permits, and producers that never end.
+//! The jobs that are measured, here and on the cluster.
+
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -13,6 +15,7 @@ pub struct Demo {
 
 pub const DEMO: Demo = Demo { replicas: 4, workers: 1, item_bytes: 100, capacity: 1000 };
 
+/// With 64 permits.
 fn spec(producers: Value, consumers: Value, capacity: usize) -> Value {
     let buffer = json!({"capacity": capacity, "maxBytes": if capacity > 100_000 { "128Mi" } else { "16Mi" }});
     json!({"producers": producers, "consumers": consumers, "buffer": buffer, "semaphore": {"permits": 64}})
@@ -21,6 +24,29 @@ fn spec(producers: Value, consumers: Value, capacity: usize) -> Value {
 pub fn demo(Demo { replicas, workers, item_bytes, capacity }: Demo) -> Value {
     let producers = json!({"replicas": replicas, "demo": {"items": 0, "interval": "0s", "itemBytes": item_bytes}});
     spec(producers, json!({"replicas": replicas, "workers": workers, "demo": {"duration": "0s"}}), capacity)
+}
+
+/// One endless demo producer, pods of one worker, and no semaphore.
+#[allow(dead_code, reason = "not measured on the cluster")]
+pub fn consumers(pods: usize, item_time: Duration) -> Value {
+    json!({
+        "producers": {"demo": {"items": 0, "interval": "0s", "itemBytes": DEMO.item_bytes}},
+        "consumers": {"replicas": pods, "workers": 1, "demo": {"duration": format!("{}ms", item_time.as_millis())}},
+        "buffer": {"capacity": DEMO.capacity},
+    })
+}
+
+/// 10,000 items for 4 pods. The backoff is so short that the time is the retries' cost, and not their wait.
+#[allow(dead_code, reason = "not measured on the cluster")]
+pub fn finite(workers: usize, each_fails_once: bool) -> Value {
+    let mut spec = consumers(4, Duration::ZERO);
+    spec["producers"]["demo"]["items"] = json!(10_000);
+    spec["consumers"]["workers"] = json!(workers);
+    spec["retry"] = json!({"backoff": "1ms"});
+    if each_fails_once {
+        spec["consumers"]["demo"]["failEvery"] = json!(1);
+    }
+    spec
 }
 
 pub fn batches() -> Value {

@@ -18,7 +18,8 @@ import org.apache.curator.framework.state.ConnectionState;
 /**
  * Curator's side of the benchmark. One JVM serves every run, so that it stays warm.
  *
- * <p>Each line of input is {@code HOSTS PATH WARM_UP_MILLIS MILLIS WORK NUMBER...}, and is answered with a rate.
+ * <p>Each line of input is {@code HOSTS PATH WARM_UP_MILLIS WINDOW_MILLIS WINDOWS WORK NUMBER...}, and is answered
+ * with each window's rate, as a JSON array.
  */
 final class Bench {
     private Bench() {}
@@ -28,7 +29,7 @@ final class Bench {
         LogManager.getLogManager().reset();
         try (BufferedReader input = new BufferedReader(new InputStreamReader(System.in, UTF_8))) {
             for (String line = input.readLine(); line != null; line = input.readLine()) {
-                System.out.println(measure(line.split(" ")));
+                System.out.println(Arrays.toString(measure(line.split(" "))));
             }
         } catch (Exception failure) {
             failure.printStackTrace();
@@ -37,23 +38,23 @@ final class Bench {
         }
     }
 
-    private static double measure(String[] words) throws Exception {
+    private static double[] measure(String[] words) throws Exception {
         Run run = new Run(words[0]);
         String path = words[1];
-        int[] numbers = Arrays.stream(words, 5, words.length).mapToInt(Integer::parseInt).toArray();
+        int[] numbers = Arrays.stream(words, 6, words.length).mapToInt(Integer::parseInt).toArray();
         for (int session = 0; session < numbers[0]; session++) {
-            switch (words[4]) {
+            switch (words[5]) {
                 case "mutex" -> mutex(run, path);
                 case "counter" -> counter(run, path, session == 0);
                 case "semaphore" -> semaphore(run, path, numbers[1]);
                 case "queue" -> {
-                    producer(run, path, numbers[1], numbers[3], numbers[4]);
+                    producer(run, path, numbers[5], numbers[6] == 1, numbers[3], numbers[4]);
                     consumer(run, path, numbers[1], numbers[2]);
                 }
-                default -> throw new IllegalArgumentException(words[4]);
+                default -> throw new IllegalArgumentException(words[5]);
             }
         }
-        return run.measure(Long.parseLong(words[2]), Long.parseLong(words[3]));
+        return run.measure(Long.parseLong(words[2]), Long.parseLong(words[3]), Integer.parseInt(words[4]));
     }
 
     private static void mutex(Run run, String path) throws Exception {
@@ -91,8 +92,10 @@ final class Bench {
     }
 
     /** Has no consumer, so that it does not take items. */
-    private static void producer(Run run, String path, int threads, int capacity, int itemBytes) throws Exception {
-        DistributedQueue<byte[]> queue = queue(run.connect(), null, path).maxItems(capacity).buildQueue();
+    private static void producer(Run run, String path, int threads, boolean background, int capacity, int itemBytes)
+            throws Exception {
+        DistributedQueue<byte[]> queue =
+                queue(run.connect(), null, path).maxItems(capacity).putInBackground(background).buildQueue();
         run.start(queue::start, queue);
         byte[] item = new byte[itemBytes];
         for (int thread = 0; thread < threads; thread++) {

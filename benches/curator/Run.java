@@ -59,8 +59,8 @@ final class Run {
         done.increment();
     }
 
-    /** Counts per second, after the warm-up. */
-    double measure(long warmUpMillis, long millis) throws Exception {
+    /** Counts per second in each window, after the warm-up. */
+    double[] measure(long warmUpMillis, long windowMillis, int windows) throws Exception {
         ExecutorService threads = pool(steps.size());
         List<Future<?>> loops = new ArrayList<>();
         for (Step step : steps) {
@@ -72,10 +72,13 @@ final class Run {
             }));
         }
         Thread.sleep(warmUpMillis);
-        long before = done.sum();
-        long began = System.nanoTime();
-        Thread.sleep(millis);
-        double rate = (done.sum() - before) * 1e9 / (System.nanoTime() - began);
+        double[] rates = new double[windows];
+        for (int window = 0; window < windows; window++) {
+            long before = done.sum();
+            long began = System.nanoTime();
+            Thread.sleep(windowMillis);
+            rates[window] = (done.sum() - before) * 1e9 / (System.nanoTime() - began);
+        }
         over = true;
         for (Future<?> loop : loops) {
             loop.get();
@@ -83,6 +86,6 @@ final class Run {
         while (!opened.isEmpty()) {
             opened.pop().close();
         }
-        return rate;
+        return rates;
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -26,6 +26,8 @@ const WATCHDOG: &str = r#"exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@""#
 pub struct Options {
     /// Uses the whole JIT, and connects the servers directly, so that none can be isolated.
     pub benchmark: bool,
+    /// Adds 3 ms to each flush of the servers, as a cloud volume does.
+    pub slow_disk: bool,
     /// Lines for `zoo.cfg`, which override the defaults.
     pub settings: Vec<String>,
     pub jvm_flags: Vec<String>,
@@ -37,7 +39,7 @@ pub struct Ensemble {
     /// Each with the servers at its two ends.
     links: Vec<([usize; 2], Link)>,
     options: Options,
-    _files: TempDir,
+    files: TempDir,
 }
 
 struct Server {
@@ -68,10 +70,6 @@ impl Ensemble {
         ensemble
     }
 
-    pub async fn for_benchmark(size: usize) -> Self {
-        Self::with(size, Options { benchmark: true, ..Options::default() }).await
-    }
-
     pub async fn with(size: usize, options: Options) -> Self {
         let files = tempfile::Builder::new().prefix("zookeeper-").tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let server = |index: usize| Server {
@@ -81,7 +79,10 @@ impl Ensemble {
             election: Port::reserve(),
             process: Mutex::default(),
         };
-        let mut ensemble = Self { servers: (0..size).map(server).collect(), links: Vec::new(), options, _files: files };
+        let mut ensemble = Self { servers: (0..size).map(server).collect(), links: Vec::new(), options, files };
+        if ensemble.options.slow_disk {
+            build_slow_disk(&ensemble.slow_disk_library());
+        }
         for index in 0..size {
             ensemble.configure(index);
         }
@@ -120,6 +121,9 @@ impl Ensemble {
             command.args(["-Dzookeeper.admin.enableServer=false", "-Dzookeeper.preAllocSize=4096"]);
             command.args(&self.options.jvm_flags).arg(format!("org.apache.zookeeper.server.{main}"));
             command.arg(server.dir.join("zoo.cfg")).process_group(0);
+            if self.options.slow_disk {
+                command.env("LD_PRELOAD", self.slow_disk_library());
+            }
             Process(command.stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
         });
     }
@@ -210,6 +214,10 @@ impl Ensemble {
         futures::future::join_all((0..self.size()).map(mode)).await
     }
 
+    fn slow_disk_library(&self) -> PathBuf {
+        self.files.path().join("slow_disk.so")
+    }
+
     fn signal(&self, index: usize, signal: Signal) {
         let process = self.servers[index].process.lock().unwrap();
         kill(Pid::from_raw(process.as_ref().expect("a running server").0.id().cast_signed()), signal).unwrap();
@@ -234,6 +242,16 @@ impl Ensemble {
         fs::write(dir.join("myid"), (index + 1).to_string()).unwrap();
         fs::write(dir.join("zoo.cfg"), config + &self.options.settings.join("\n")).unwrap();
     }
+}
+
+fn build_slow_disk(library: &Path) {
+    // The loader would split the path there, and go on without the library.
+    assert!(!library.to_string_lossy().contains([' ', ':']), "cannot preload {}", library.display());
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/support/slow_disk.c");
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o"]).arg(library).arg(source);
+    let output = cc.output().expect("cc is missing: install a C compiler");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
 impl Server {

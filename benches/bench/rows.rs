@@ -1,0 +1,206 @@
+//! What is compared with what, and the targets.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::Servers::{self, One, Slow, Three};
+use crate::curator::{self, Pipeline};
+use crate::recipes;
+use crate::side::Side;
+use crate::specs::{self, DEMO, Demo};
+
+pub struct Row {
+    /// For the command line.
+    pub name: String,
+    /// Where it usually runs.
+    pub on: &'static [Servers],
+    pub work: String,
+    pub ours: Side,
+    pub beside: String,
+    pub theirs: Side,
+    /// The least ratio of our rate to theirs that is good enough, unless the row only informs.
+    pub target: Option<f64>,
+}
+
+pub const CUSTOM: &str = "custom";
+pub const SCALING: (&str, &[Servers]) = ("scaling", &[Three, Slow]);
+pub const SCALING_PODS: [usize; 7] = [1, 2, 4, 8, 16, 32, 64];
+
+const BUSY: Demo = Demo { workers: 16, ..DEMO };
+
+pub fn all() -> Vec<Row> {
+    [beside_the_limit(), beside_peers(), beside_itself(), recipes()].into_iter().flatten().collect()
+}
+
+pub fn custom(pods: usize, item_time: Duration, permits: Option<usize>) -> Row {
+    Row { name: CUSTOM.into(), ..limit(&[Three, Slow], pods, item_time, permits, None) }
+}
+
+pub fn quick_items(pods: usize) -> Side {
+    Side::Job(specs::consumers(pods, Duration::ZERO))
+}
+
+fn row(name: &str, on: &'static [Servers], ours: (&str, Side), theirs: (&str, Side), target: Option<f64>) -> Row {
+    Row { name: name.into(), on, work: ours.0.into(), ours: ours.1, beside: theirs.0.into(), theirs: theirs.1, target }
+}
+
+fn limit(on: &'static [Servers], pods: usize, item_time: Duration, permits: Option<usize>, target: Option<f64>) -> Row {
+    let (mut spec, millis) = (specs::consumers(pods, item_time), item_time.as_millis());
+    let (mut name, mut work) = (format!("{pods}x{millis}ms"), format!("{pods} pods, items of {millis} ms"));
+    if let Some(permits) = permits {
+        spec["semaphore"] = json!({"permits": permits});
+        (name, work) = (format!("permits-{name}"), format!("{work}, {permits} permits"));
+    }
+    let sessions = permits.map_or(pods, |permits| permits.min(pods));
+    let theirs = (&*format!("the limit of {sessions} sessions"), Side::BareWrites { sessions, item_time });
+    row(&format!("limit-{name}"), on, (&work, Side::Job(spec)), theirs, target)
+}
+
+fn beside_the_limit() -> Vec<Row> {
+    let ms = Duration::from_millis;
+    vec![
+        limit(&[Slow], 64, ms(100), None, Some(0.95)),
+        limit(&[Slow], 64, ms(100), Some(32), Some(0.9)),
+        limit(&[Slow], 32, ms(0), None, Some(0.7)),
+        limit(&[Three, Slow], 6, ms(5), None, None),
+        limit(&[Three, Slow], 24, ms(20), None, None),
+        limit(&[Slow], 48, ms(500), None, None),
+    ]
+}
+
+fn beside_peers() -> Vec<Row> {
+    let demo = |demo| Side::Job(specs::demo(demo));
+    let queue = |pipeline| Side::Curator(curator::Work::Queue(pipeline));
+    let busy = Pipeline { threads: 16, ..Pipeline::default() };
+    vec![
+        row(
+            "jetstream",
+            &[Three],
+            ("32 pods, items of 0 ms", quick_items(32)),
+            ("NATS JetStream that flushes, 32 consumers", Side::JetStream { consumers: 32 }),
+            Some(3.0),
+        ),
+        row(
+            "curator-single",
+            &[One],
+            ("4 + 4 pods, 1 worker each, 64 permits", demo(DEMO)),
+            ("Curator's queue and semaphore", queue(Pipeline { permits: Some(64), ..Pipeline::default() })),
+            Some(12.0),
+        ),
+        row(
+            "curator-16",
+            &[One],
+            ("The same with 16 workers each", demo(BUSY)),
+            ("Curator's queue alone, 16 threads each", queue(busy)),
+            Some(12.0),
+        ),
+        row(
+            "curator-batches",
+            &[One],
+            ("4 + 4 pods, Http batches of 250, in Python", Side::Job(specs::batches())),
+            ("Curator's queue alone, 16 threads each", queue(busy)),
+            None,
+        ),
+        row(
+            "curator-10k",
+            &[One],
+            ("4 + 4 pods of 16 workers, items of 10 KiB", demo(Demo { item_bytes: 10 << 10, ..BUSY })),
+            ("Curator's queue alone, 16 threads each", queue(Pipeline { item_bytes: 10 << 10, ..busy })),
+            Some(2.0),
+        ),
+        row(
+            "curator-256k",
+            &[One, Three],
+            ("4 + 4 pods of 16 workers, items of 256 KiB", demo(Demo { item_bytes: 256 << 10, ..BUSY })),
+            // As many as fit in the job's 16 MiB.
+            ("Curator's queue alone, 16 threads each", queue(Pipeline { item_bytes: 256 << 10, capacity: 64, ..busy })),
+            Some(1.0),
+        ),
+        row(
+            "xargs-true",
+            &[One],
+            ("Stdio, `true` per item, 1 pod of 16 workers", Side::Job(specs::stdio("true", "x"))),
+            ("`xargs -n1 -P16`", Side::Xargs { program: "true", item: "x", guess: 1300.0 }),
+            Some(0.5),
+        ),
+        row(
+            "xargs-100ms",
+            &[One],
+            ("Stdio, 100 ms per item, 1 pod of 16 workers", Side::Job(specs::stdio("sleep", "0.1"))),
+            ("`xargs -n1 -P16`", Side::Xargs { program: "sleep", item: "0.1", guess: 160.0 }),
+            Some(0.95),
+        ),
+    ]
+}
+
+fn beside_itself() -> Vec<Row> {
+    let failing = |name, work, workers| {
+        let side = |fails| Side::WholeJob(specs::finite(workers, fails));
+        row(name, &[Three], (work, side(true)), ("no failure", side(false)), Some(0.25))
+    };
+    vec![
+        failing("retries-16", "10,000 items that each fail once, 4 pods of 16 workers", 16),
+        failing("retries-single", "10,000 items that each fail once, 4 pods of 1 worker", 1),
+        row(
+            "backlog",
+            &[One],
+            (
+                "4 + 4 pods of 16 workers, 1,000,000 items buffered",
+                Side::Job(specs::demo(Demo { capacity: 1_000_000, ..BUSY })),
+            ),
+            ("1,000 buffered", Side::Job(specs::demo(BUSY))),
+            Some(0.8),
+        ),
+    ]
+}
+
+fn recipes() -> Vec<Row> {
+    let recipe = |name: &str, work, ours, beside, theirs, target| {
+        let (ours, theirs) = (Side::Recipe(ours), Side::Curator(theirs));
+        row(&format!("recipe-{name}"), &[One], (work, ours), (beside, theirs), Some(target))
+    };
+    let (sessions, permits) = (8, 4);
+    vec![
+        recipe(
+            "mutex",
+            "Mutex hand-overs, 8 sessions",
+            recipes::Work::Mutex { sessions },
+            "InterProcessMutex",
+            curator::Work::Mutex { sessions },
+            1.7,
+        ),
+        recipe(
+            "mutex-separate",
+            "Mutex hand-overs, each a separate acquire and drop",
+            recipes::Work::MutexSeparately { sessions },
+            "InterProcessMutex",
+            curator::Work::Mutex { sessions },
+            1.7,
+        ),
+        recipe(
+            "counter",
+            "A counter changed under the mutex, 8 sessions",
+            recipes::Work::Counter { sessions },
+            "the same in Curator",
+            curator::Work::Counter { sessions },
+            2.2,
+        ),
+        recipe(
+            "semaphore",
+            "Semaphore acquire and release, 8 sessions, 4 permits",
+            recipes::Work::Semaphore { sessions, permits },
+            "InterProcessSemaphoreV2",
+            curator::Work::Semaphore { sessions, permits },
+            2.0,
+        ),
+        recipe(
+            "queue",
+            "Queue recipe, 4 + 4 sessions",
+            recipes::Work::Queue(Pipeline::default()),
+            "DistributedQueue with lockPath and maxItems",
+            curator::Work::Queue(Pipeline::default()),
+            2.0,
+        ),
+    ]
+}
