@@ -41,8 +41,8 @@ soak: ## Inject faults for a long time, and check the promises
 	@hack/setup test
 	cargo test --release --test robustness -- --ignored --nocapture soak
 
-bench: ## Measure throughput beside Curator, latency and recovery; ARGS=--help lists the options
-	@hack/setup test
+bench: ## Measure throughput beside its limit and its peers, latency and recovery; ARGS=--help lists the options
+	@hack/setup bench
 	cargo bench --locked --bench bench -- $(ARGS)
 
 bench-cluster: ## Measure jobs across pods, and 100 jobs at once
