@@ -15,6 +15,10 @@ pub mod api;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
+pub mod command;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod sidecar;
 
 #[cfg(feature = "cli")]

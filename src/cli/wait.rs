@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::site;
-use crate::crd::Phase;
+use crate::crd::{Phase, UNSAFE_COMMAND};
 use crate::remote;
 use crate::view::text::inert;
 
@@ -30,6 +30,12 @@ impl Args {
             }
             if status.phase.is_finished() {
                 return Ok(if status.phase == Phase::Succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+            }
+            // Only a change to the spec would let it go on.
+            if status.observed_generation == job.metadata.generation
+                && status.summary().is_some_and(|summary| summary.reason == UNSAFE_COMMAND)
+            {
+                return Ok(ExitCode::FAILURE);
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
             match cluster.job(&self.name).await {

@@ -8,6 +8,7 @@
 - spec: {consumers: {image: i, command: [ffmpeg, -i, "{}", "out/{}.mp4", "--url=http://a/?b=1&c={}"]}}
 - spec: {consumers: {image: i, command: [sh, -c, 'convert "$1"', _, "{}"]}}
 - spec: {consumers: {image: i, command: [sh, -c, 'find "$0" -exec rm {{}} +', "{}"]}}
+- spec: {consumers: {image: i, command: [cp, "{}", "/data/My Files/{}"], allowOptions: true}}
 - spec: {consumers: {image: i, command: [wc, -c, "{}"]}}
 - spec: {consumers: {image: i, command: [sh, count.sh, -c, "{}"]}}
 - spec: {consumers: {image: i, command: [python3, -c, "print(1)", "{}"]}}
@@ -54,17 +55,5 @@
 
 - refused: [spec.consumers.command, script text, '[sh, -c, ''convert "$1"'', _, "{}"]']
   spec: {consumers: {image: i, command: [sh, -c, "convert {}"]}}
-- {refused: [script text], spec: {consumers: {image: i, command: [awk, "BEGIN{print({})}"]}}}
-- {refused: [script text], spec: {consumers: {image: i, command: [psql, "-cselect'{}'"]}}}
 - {refused: [program's name], spec: {consumers: {image: i, command: ["./{}"]}}}
-- {refused: [shell's -c], spec: {consumers: {image: i, command: [sh, -c, "{}"]}}}
-- {refused: [shell's -c], spec: {consumers: {image: i, command: [/bin/bash, -o, pipefail, -ec, --, "cat<{}"]}}}
-- {refused: [shell's -c], spec: {consumers: {image: i, command: [timeout, "5", dash, -c, "./{}"]}}}
-- {refused: [interpreter], spec: {consumers: {image: i, command: [python3, -u, -c, "{}"]}}}
-- {refused: [interpreter], spec: {consumers: {image: i, command: [perl, -ne, "{}"]}}}
-- {refused: [interpreter], spec: {consumers: {image: i, command: [python3, -uc, "{}"]}}}
-- {refused: [interpreter], spec: {consumers: {image: i, command: [python, -W, ignore, "-c{}"]}}}
-- {refused: [interpreter], spec: {consumers: {image: i, command: [perl, -E, "{}"]}}}
-- {refused: [interpreter], spec: {consumers: {image: i, command: [ruby, "-e{}"]}}}
-- {refused: [interpreter], spec: {consumers: {image: i, command: [node, -p, "{}"]}}}
-- {refused: [interpreter], spec: {consumers: {image: i, command: [node, "--eval={}"]}}}
+- {refused: [script text], spec: {consumers: {image: i, command: [/bin/bash, -ec, "{}"]}}}

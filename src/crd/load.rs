@@ -1,4 +1,4 @@
-//! Reads a resource from a file, and refuses what the API server would refuse.
+//! Reads a resource from a file, and refuses what the API server or the operator would refuse.
 
 use std::fmt;
 
@@ -56,9 +56,10 @@ pub fn load(text: &str) -> Result<ProducerConsumer, LoadError> {
     if !problems.is_empty() {
         return Err(LoadError::Invalid(problems));
     }
-    serde_path_to_error::deserialize(resource).map_err(|error| {
+    let resource: ProducerConsumer = serde_path_to_error::deserialize(resource).map_err(|error| {
         LoadError::Invalid(vec![Problem { field: error.path().to_string(), message: error.inner().to_string() }])
-    })
+    })?;
+    resource.spec.unsafe_command().map_or(Ok(resource), |problem| Err(LoadError::Invalid(vec![problem])))
 }
 
 fn only_resource(text: &str) -> Result<Value, LoadError> {
@@ -138,6 +139,13 @@ mod tests {
             let error = load(&job.replace(from, to)).unwrap_err().to_string();
             assert!(error.contains(field), "{error}");
         }
+    }
+
+    #[test]
+    fn refuses_the_commands_that_the_operator_does() {
+        let error =
+            load(&format!("{HEAD}spec: {{consumers: {{command: [awk, '/{{}}/', F]}}}}")).unwrap_err().to_string();
+        assert!(error.contains("spec.consumers.command[1]: {} in the script text"), "{error}");
     }
 
     /// The cluster's tests put the same cases to the API server.

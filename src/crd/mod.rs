@@ -31,6 +31,9 @@ pub const ROLE_LABEL: &str = "prodcon.dev/role";
 /// The label that holds a replica's index.
 pub const INDEX_LABEL: &str = "prodcon.dev/index";
 
+/// The reason of the `Ready` condition while the operator refuses the consumers' command.
+pub const UNSAFE_COMMAND: &str = "UnsafeCommand";
+
 /// The seat that a pod's labels name. A gateway has none.
 pub fn seat_of(pod: &Pod) -> Option<Seat> {
     let named = pod.labels().get(ROLE_LABEL)?;

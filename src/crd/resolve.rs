@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Delimiter, Io, Owner, Pods, Spec};
+use super::{Delimiter, Io, Owner, Pods, Problem, Spec};
+use crate::command;
 use crate::job::{Gang, Retry, Role, Settings};
 
 impl Spec {
@@ -50,6 +51,13 @@ impl Spec {
         }
     }
 
+    /// Why the consumers' command must not run. The API server's rules see only the plainest cases.
+    pub fn unsafe_command(&self) -> Option<Problem> {
+        let pods = &self.consumers.pods;
+        let refusal = command::judge(pods.command.as_ref().filter(|_| pods.io == Io::Stdio)?).err()?;
+        Some(Problem { field: format!("spec.consumers.command[{}]", refusal.index), message: refusal.to_string() })
+    }
+
     /// What follows `prodcon worker`. It ends with the command, so further options go in front.
     pub fn worker_args(&self, role: Role) -> Vec<String> {
         let Some(pods) = self.pods(role) else { return Vec::new() };
@@ -61,6 +69,9 @@ impl Spec {
             options.push(("--io", "http".into()));
         }
         let mut args: Vec<String> = options.into_iter().flat_map(|(name, value)| [name.to_owned(), value]).collect();
+        if role == Role::Consumer && self.consumers.allow_options {
+            args.push("--allow-options".into());
+        }
         if let Some(command) = &pods.command {
             args.push("--".into());
             args.extend(command.iter().cloned());
@@ -111,6 +122,16 @@ mod tests {
         assert_eq!((gang.producers, gang.consumers), (2, 3));
         let settings = spec("{consumers: {demo: {}, replicas: 3}, barrier: {consumers: 1}}").settings();
         assert_eq!((settings.producers, settings.gang.producers, settings.gang.consumers), (None, 0, 1));
+    }
+
+    #[test]
+    fn options_are_allowed_only_on_request() {
+        let args = |yaml| spec(yaml).worker_args(Role::Consumer);
+        assert_eq!(args("{consumers: {command: [ls]}}"), ["--workers", "1", "--", "ls"]);
+        assert_eq!(
+            args("{consumers: {command: [ls], allowOptions: true}}"),
+            ["--workers", "1", "--allow-options", "--", "ls"]
+        );
     }
 
     #[test]

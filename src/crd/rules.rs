@@ -4,7 +4,7 @@ use kube::core::Rule;
 use schemars::{Schema, SchemaGenerator, json_schema};
 
 // The API server prices a rule by the largest command that the schema allows times the length of the rule's regular
-// expression. These two are as large as the rules on `{}` can afford.
+// expression.
 pub const MAX_ARGUMENTS: usize = 64;
 pub const MAX_ARGUMENT_LENGTH: usize = 12 * 1024;
 
@@ -43,36 +43,22 @@ pub fn producers() -> Vec<Rule> {
     ]
 }
 
+/// The two commonest mistakes with `{}` are refused at apply. [`crate::command::judge`] finds them all.
 pub fn consumers() -> Vec<Rule> {
     const ADVICE: &str = r#"Pass it as an argument: [sh, -c, 'convert "$1"', _, "{}"]. Write {{}} for a literal {}"#;
-    // In these patterns `~` stands for the boundary between two arguments.
-    const SHELL: &str = "(^|[/~])([bd]?a|[zkc]|fi)?sh~([-+][^~]*~([a-z]+~)?)*-[a-z]*c[a-z]*~([-+][^~]*~)*[^~]*[{][}]";
-    const PYTHON: &str = "(^|[/~])python[0-9.]*~(-[WX]~[^~]*~|-[^~]*~)*-[bBdEiIOPqsSuv]*c~?[^~]*[{][}]";
-    const OTHERS: &str = "(^|[/~])(perl|ruby|node)~(-[^~]*~)*(-[a-z]*[eEp]|--eval|--print)~?[^~]*[{][}]";
-
-    let command = |holds: &str, fault: &str| {
+    let no_item_in = |index: usize| format!("!self.command[{index}].replace('{{{{}}}}', '_').contains('{{}}')");
+    let command = |holds: String, fault: &str| {
         rule(
-            format!("self.io != 'Stdio' || !has(self.command) || self.command.size() == 0 || {holds}"),
+            format!("self.io != 'Stdio' || !has(self.command) || {holds}"),
             &format!("{{}} {fault} would let an item run as code. {ADVICE}"),
         )
         .field_path(".command")
     };
-    let never = |pattern: &str| {
-        format!(r"!self.command.join('\x00').replace('{{{{}}}}', '_').matches('{}')", pattern.replace('~', r"\x00"))
-    };
+    let is_shell = "self.command[0].matches('(^|/)(ba|da|z)?sh$') && self.command[1].matches('^-[a-z]*c$')";
     let mut rules = producers();
     rules.extend([
-        command("!self.command[0].replace('{{}}', '_').contains('{}')", "in the program's name"),
-        command(
-            concat!(
-                "self.command.all(a, !a.replace('{{}}', '_').contains('{}') || ",
-                r#"!a.replace('{{}}', '_').replace('{}', '_').matches('[\\s"\'`(){}\\[\\]]'))"#,
-            ),
-            "in script text (an argument with white space, quotes or brackets)",
-        ),
-        command(&never(SHELL), "in a shell's -c"),
-        command(&never(PYTHON), "in an interpreter's -c"),
-        command(&never(OTHERS), "in an interpreter's program text"),
+        command(format!("self.command.size() == 0 || {}", no_item_in(0)), "in the program's name"),
+        command(format!("self.command.size() < 3 || !({is_shell}) || {}", no_item_in(2)), "in a shell's script text"),
     ]);
     rules
 }

@@ -113,6 +113,10 @@ pub struct Consumers {
     #[schemars(with = "Option<String>", length(max = 32))]
     #[schemars(extend("x-kubernetes-validations" = rules::duration("1ms", rules::YEAR)))]
     pub timeout: Option<Duration>,
+    /// Lets an item be read as an option. Otherwise an item that would start an argument with `-` is dead at once,
+    /// unless `--` or a shell script comes before it, or it is a number. A change replaces the consumers' pods.
+    #[serde(default)]
+    pub allow_options: bool,
     /// Pretends to work on items, in place of a command.
     pub demo: Option<ConsumerDemo>,
 }
@@ -129,8 +133,8 @@ pub struct Pods {
     #[schemars(length(min = 1, max = 512))]
     pub image: Option<String>,
     /// The program and its arguments, which reach it as typed. Quote numbers. For `Stdio` consumers the item replaces
-    /// `{}` in plain-word arguments, or else is the standard input; `{{}}` is a literal `{}`. A change replaces this
-    /// role's pods and keeps the job's progress.
+    /// `{}` in the arguments, or else is the standard input; `{{}}` is a literal `{}`. `{}` is refused where it would
+    /// be code. A change replaces this role's pods and keeps the job's progress.
     #[schemars(length(min = 1, max = rules::MAX_ARGUMENTS), inner(length(max = rules::MAX_ARGUMENT_LENGTH)))]
     pub command: Option<Vec<String>>,
     /// How the command meets items: `Stdio`, through its arguments and standard streams, or `Http`, by calling

@@ -13,7 +13,7 @@ use super::replica::Trouble;
 use super::report::WIPED;
 use super::tenancy::Tenant;
 use super::{Error, quota, within};
-use crate::crd::{Phase, ProducerConsumer};
+use crate::crd::{Phase, ProducerConsumer, Spec, UNSAFE_COMMAND};
 use crate::job::{self, Job, Settings, Snapshot};
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -64,8 +64,9 @@ impl Look<'_> {
 
     async fn configure(&self, memory: &mut Memory) -> Result<(Sight, Option<Trouble>), Error> {
         let mut settings = self.job.spec.settings();
+        let refusal = unsafe_command(&self.job.spec);
         if !memory.started && !self.has_pods {
-            if let Err(trouble) = self.reserve(&settings) {
+            if let Some(trouble) = refusal.clone().or_else(|| self.reserve(&settings).err()) {
                 return Ok((Sight::Blocked(trouble), None));
             }
             self.scope.operator.tenancy.admit(self.tenant).await?;
@@ -103,7 +104,7 @@ impl Look<'_> {
         if let Some(bytes) = quota::left_behind(&snapshot) {
             self.scope.quota.hold(&self.uid(), bytes);
         }
-        Ok((Sight::Seen(snapshot.into()), trouble))
+        Ok((Sight::Seen(snapshot.into()), refusal.or(trouble)))
     }
 
     fn reserve(&self, settings: &Settings) -> Result<(), Trouble> {
@@ -130,6 +131,11 @@ impl Look<'_> {
     fn uid(&self) -> String {
         self.job.uid().unwrap_or_default()
     }
+}
+
+fn unsafe_command(spec: &Spec) -> Option<Trouble> {
+    let message = format!("no consumer runs until the command is changed: {}", spec.unsafe_command()?);
+    Some(Trouble { reason: UNSAFE_COMMAND, message })
 }
 
 fn unavailable(error: &Error) -> Trouble {

@@ -34,7 +34,9 @@ pub fn plan(spec: &Spec, sight: &Sight, pods: &[Replica], ended_for: Duration) -
         delete: pods.iter().filter(|pod| condemns(pod)).map(|pod| pod.name.clone()).collect(),
         create: Vec::new(),
     };
-    let seats: BTreeSet<Seat> = spec.settings().seats().filter(|_| !spec.suspend).collect();
+    let is_refused = spec.unsafe_command().is_some();
+    let may_run = |seat: &Seat| !spec.suspend && (seat.role == Role::Producer || !is_refused);
+    let seats: BTreeSet<Seat> = spec.settings().seats().filter(may_run).collect();
     // Workers end by themselves with the job, and their logs stay. One that never started has no logs.
     let after_the_end = |pod: &Replica| match pod.seat {
         Some(_) => pod.life == Life::Starting && ended_for >= REPORT_DELAY,
@@ -108,6 +110,14 @@ mod tests {
         let (old, new) = (job(SPEC), job("{producers: {demo: {}}, consumers: {demo: {}, workers: 2}}"));
         let pods = [pod(&old, "p", PRODUCER, Life::Running), pod(&old, "c", CONSUMER, Life::Running)];
         assert_eq!(plan(&new.spec, &Sight::Seen(snapshot(&new).into()), &pods), expect(&["c"], &[CONSUMER]));
+    }
+
+    #[test]
+    fn a_command_in_which_an_item_is_code_gets_no_pod_and_keeps_none() {
+        let job = job("{producers: {demo: {}}, consumers: {image: i, command: [env, '{}']}}");
+        let seen = Sight::Seen(snapshot(&job).into());
+        assert_eq!(plan(&job.spec, &seen, &[]), expect(&[], &[PRODUCER]));
+        assert_eq!(plan(&job.spec, &seen, &[pod(&job, "c", CONSUMER, Life::Running)]), expect(&["c"], &[PRODUCER]));
     }
 
     #[test]

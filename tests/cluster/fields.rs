@@ -136,6 +136,45 @@ fn items_and_arguments_arrive_as_typed() {
 }
 
 #[test]
+fn no_consumer_runs_while_an_item_would_be_code() {
+    const UNSAFE: &str = "{consumers: {image: PYTHON, command: [env, '{}']}}";
+    const SAFE: &str = "{consumers: {command: [echo, '{}']}}";
+    let sandbox = Sandbox::new("code");
+    let job = sandbox.start("job", UNSAFE);
+    let message = job.says("UnsafeCommand");
+    assert!(message.contains("spec.consumers.command[1]") && message.contains("[sh, -c, "), "{message}");
+    assert!(job.pods("").is_empty());
+    assert!(sandbox.prodcon("wait job", "").refused().contains("run as code"));
+
+    job.patch(SAFE);
+    job.reaches(json!({"phase": "Running"}));
+    job.patch(UNSAFE);
+    job.says("UnsafeCommand");
+    until("the consumer to leave", || job.pods("consumer"), Vec::is_empty);
+    sandbox.prodcon("put job", "true\n").ok();
+    job.reaches(json!({"buffered": 1, "consumed": 0}));
+
+    job.patch(SAFE);
+    sandbox.prodcon("close job", "").ok();
+    job.succeeds(1);
+}
+
+#[test]
+fn an_item_is_an_option_only_where_that_is_allowed() {
+    let sandbox = Sandbox::new("options");
+    let start = |name, allowed: bool| {
+        let consumers = format!("{{image: PYTHON, command: [python3, '-c', pass, '{{}}'], allowOptions: {allowed}}}");
+        sandbox.start(
+            name,
+            &format!("{{producers: {{image: PYTHON, command: [echo, --version-]}}, consumers: {consumers}}}"),
+        )
+    };
+    let (strict, lax) = (start("strict", false), start("lax", true));
+    assert!(strict.fails("DeadItems").contains("consumers.allowOptions"));
+    lax.succeeds(1);
+}
+
+#[test]
 fn the_demo_keeps_its_pace_and_fails_on_cue() {
     let sandbox = Sandbox::new("pace");
     let began = Instant::now();
