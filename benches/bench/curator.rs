@@ -1,12 +1,16 @@
 //! Drives the Java program in `benches/curator`.
 
 use std::process::Stdio;
+use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use crate::Run;
 use crate::support::java;
+
+/// Each kind of work has code of its own for the JVM to compile.
+const LEAD_IN: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Work {
@@ -68,10 +72,11 @@ impl Curator {
             Work::Counter { sessions } => format!("counter {sessions}"),
             Work::Semaphore { sessions, permits } => format!("semaphore {sessions} {permits}"),
             Work::Queue(Pipeline { sessions, threads, permits, capacity, item_bytes }) => {
-                format!("queue {sessions} {threads} {} {capacity} {item_bytes} {threads} 0", permits.unwrap_or(0))
+                format!("queue {sessions} {threads} {} {capacity} {item_bytes}", permits.unwrap_or(0))
             }
         };
         let Run { hosts, path, lead_in, window, windows, .. } = run;
+        let lead_in = LEAD_IN.max(*lead_in);
         let line = format!("{hosts} {path} {} {} {windows} {work}\n", lead_in.as_millis(), window.as_millis());
         self.input.write_all(line.as_bytes()).await.unwrap();
         serde_json::from_str(&self.output.next_line().await.unwrap().expect("Curator's side has failed")).unwrap()

@@ -48,7 +48,7 @@ struct Options {
     /// The binary that `prodcon run` rows use. It must store jobs in this tree's format
     #[arg(long, value_name = "FILE", default_value = support::rig::PRODCON, hide_default_value = true)]
     prodcon: PathBuf,
-    /// How long each ensemble is worked before its first row
+    /// How long each ensemble is worked before its first row. Curator gets as long again, where it is used
     #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
     warm_up: Duration,
     /// How long a rate is measured, at least
@@ -210,15 +210,15 @@ async fn main() -> anyhow::Result<()> {
 
 /// The JIT compilers of the servers and of Curator take many seconds, and share the cores with the work meanwhile.
 async fn warm_up(measurer: &mut Measurer, rows: &[&Row], run: &Run, time: Duration) {
-    // A compiler counts calls, and these two make the most.
-    let mut sides = vec![Side::BareWrites { sessions: 32, item_time: Duration::ZERO }, rows::quick_items(16)];
-    for side in rows.iter().map(|row| &row.theirs).filter(|side| matches!(side, Side::Curator(_))) {
-        if !sides.contains(side) {
-            sides.push(side.clone());
-        }
+    // A compiler counts calls, so these are the works that make the most.
+    let bare_writes = Side::BareWrites { sessions: 32, item_time: Duration::ZERO };
+    let mut works = vec![(bare_writes, time / 2), (rows::quick_items(16), time / 2)];
+    if rows.iter().any(|row| matches!(row.theirs, Side::Curator(_))) {
+        // Its rate grows for the first 25 s or so.
+        works.push((Side::Curator(curator::Work::Queue(rows::busy_queue())), time));
     }
-    let run = Run { lead_in: Duration::ZERO, window: time / sides.len() as u32, windows: 1, ..run.clone() };
-    for side in sides.iter().filter(|_| !time.is_zero()) {
-        measurer.measure(side, &run).await.unwrap();
+    for (side, window) in works.into_iter().filter(|_| !time.is_zero()) {
+        let run = Run { lead_in: Duration::ZERO, window, windows: 1, ..run.clone() };
+        measurer.measure(&side, &run).await.unwrap();
     }
 }

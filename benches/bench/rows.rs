@@ -29,6 +29,11 @@ pub const SCALING_PODS: [usize; 7] = [1, 2, 4, 8, 16, 32, 64];
 
 const BUSY: Demo = Demo { workers: 16, ..DEMO };
 
+/// What warms Curator up.
+pub fn busy_queue() -> Pipeline {
+    Pipeline { threads: 16, ..Pipeline::default() }
+}
+
 pub fn all() -> Vec<Row> {
     [beside_the_limit(), beside_peers(), beside_itself(), recipes()].into_iter().flatten().collect()
 }
@@ -72,7 +77,7 @@ fn beside_the_limit() -> Vec<Row> {
 fn beside_peers() -> Vec<Row> {
     let demo = |demo| Side::Job(specs::demo(demo));
     let queue = |pipeline| Side::Curator(curator::Work::Queue(pipeline));
-    let busy = Pipeline { threads: 16, ..Pipeline::default() };
+    let busy = busy_queue();
     vec![
         row(
             "jetstream",
@@ -84,14 +89,14 @@ fn beside_peers() -> Vec<Row> {
         row(
             "curator-single",
             &[One],
-            ("4 + 4 pods, 1 worker each, 64 permits", demo(DEMO)),
+            ("4 + 4 pods of 1 worker, 64 permits", demo(DEMO)),
             ("Curator's queue and semaphore", queue(Pipeline { permits: Some(64), ..Pipeline::default() })),
             Some(12.0),
         ),
         row(
             "curator-16",
             &[One],
-            ("The same with 16 workers each", demo(BUSY)),
+            ("4 + 4 pods of 16 workers, 64 permits", demo(BUSY)),
             ("Curator's queue alone, 16 threads each", queue(busy)),
             Some(12.0),
         ),

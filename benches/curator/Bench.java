@@ -48,7 +48,7 @@ final class Bench {
                 case "counter" -> counter(run, path, session == 0);
                 case "semaphore" -> semaphore(run, path, numbers[1]);
                 case "queue" -> {
-                    producer(run, path, numbers[5], numbers[6] == 1, numbers[3], numbers[4]);
+                    producer(run, path, numbers[1], numbers[3], numbers[4]);
                     consumer(run, path, numbers[1], numbers[2]);
                 }
                 default -> throw new IllegalArgumentException(words[5]);
@@ -92,10 +92,8 @@ final class Bench {
     }
 
     /** Has no consumer, so that it does not take items. */
-    private static void producer(Run run, String path, int threads, boolean background, int capacity, int itemBytes)
-            throws Exception {
-        DistributedQueue<byte[]> queue =
-                queue(run.connect(), null, path).maxItems(capacity).putInBackground(background).buildQueue();
+    private static void producer(Run run, String path, int threads, int capacity, int itemBytes) throws Exception {
+        DistributedQueue<byte[]> queue = queue(run.connect(), null, path).maxItems(capacity).buildQueue();
         run.start(queue::start, queue);
         byte[] item = new byte[itemBytes];
         for (int thread = 0; thread < threads; thread++) {
