@@ -23,6 +23,10 @@ pub mod sidecar;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
+pub mod supervisor;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod worker;
 
 #[cfg(feature = "cli")]

@@ -7,13 +7,16 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures::FutureExt;
-use tokio_util::sync::CancellationToken;
+use nix::sys::signal::Signal;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::connect::duration;
 use super::replica;
 use crate::api::items::Delimiter;
 use crate::api::{self, Client};
-use crate::worker::{self, ConsumerDemo, Io, ProducerDemo};
+use crate::supervisor::limits;
+use crate::worker::output::SharedStdout;
+use crate::worker::{self, ConsumerDemo, Io, ProducerDemo, Stdin, Stops};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,6 +44,18 @@ pub struct Args {
     /// When asked to leave, finish the items in work however long they take
     #[arg(long)]
     finish_items: bool,
+    /// Let an item be read as an option of the command
+    #[arg(long)]
+    allow_options: bool,
+    /// Write each successful attempt's standard output in one piece, under a lock on the file that is standard input
+    #[arg(long, conflicts_with = "stdin")]
+    share_stdout: bool,
+    /// A producer's standard input
+    #[arg(long, default_value = "empty")]
+    stdin: Stdin,
+    /// The command's soft limit on open files [default: the one inherited]
+    #[arg(long, value_name = "N")]
+    file_limit: Option<u64>,
     /// Where a restarted producer keeps lines while it compares them with the earlier run's [default: TMPDIR]
     #[arg(long, env = "PRODCON_SPOOL", value_name = "FOLDER")]
     spool: Option<PathBuf>,
@@ -81,9 +96,10 @@ impl Args {
             return Ok(ExitCode::SUCCESS);
         }
         self.replica.label_logs();
-        let stop = replica::asked_to_stop()?;
+        let stops = listen_for_stops()?;
+        let inherited_file_limit = limits::raise_file_limit();
         if self.replica.parent.is_some() {
-            // With no container around it, the session is how the parent finds the commands of a worker that died.
+            // The terminal's signals are for the parent, which knows what to make of them.
             nix::unistd::setsid().context("cannot start a session")?;
         }
         if let Some(folder) = &self.spool {
@@ -102,11 +118,15 @@ impl Args {
             role: self.replica.role.context("give --role or set PRODCON_ROLE")?,
             io: self.io,
             command: self.command,
+            allow_options: self.allow_options,
             delimiter: self.delimiter,
             workers: self.workers.get(),
             timeout: self.timeout,
             grace: self.grace,
             finish_items: self.finish_items,
+            shared_stdout: self.share_stdout.then(|| SharedStdout::join(super::open_input(None)?)).transpose()?,
+            stdin: self.stdin,
+            file_limit: self.file_limit.unwrap_or(inherited_file_limit),
             producer_demo: ProducerDemo {
                 index: self.replica.index,
                 items: demo.demo_items,
@@ -115,13 +135,26 @@ impl Args {
             },
             consumer_demo: ConsumerDemo { duration: demo.demo_duration, fail_every: demo.demo_fail_every },
         };
-        let leaving = CancellationToken::new();
-        let leave = leaving.clone().drop_guard();
-        tokio::spawn(stop.map(|()| drop(leave)));
+        let kill_when_orphaned = async {
+            self.replica.orphaned().await;
+            stops.kill.cancel();
+            std::future::pending().await
+        };
         tokio::select! {
-            result = worker::run(options, leaving) => result?,
-            () = self.replica.orphaned() => {}
+            result = worker::run(options, stops.clone()) => result?,
+            never = kill_when_orphaned => never,
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn listen_for_stops() -> std::io::Result<Stops> {
+    let stops = Stops::default();
+    let (leave, quit) = (stops.leave.clone(), stops.quit.clone());
+    tokio::spawn(replica::asked_to_stop()?.map(move |()| leave.cancel()));
+    let mut quits = signal(SignalKind::quit())?;
+    tokio::spawn(async move { quits.recv().await.map(|()| quit.cancel()) });
+    // With a handler, a write beyond `ulimit -f` is an error like any other.
+    drop(signal(SignalKind::from_raw(Signal::SIGXFSZ as i32))?);
+    Ok(stops)
 }

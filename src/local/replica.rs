@@ -1,12 +1,18 @@
 //! One replica as two processes, each started again if it dies. This does for them what a kubelet does for a pod.
 
+mod shared;
+
+use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use clap::ValueEnum;
+use futures::TryFutureExt;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, getsid};
+use nix::unistd::Pid;
+use tokio::io::AsyncRead;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -14,7 +20,9 @@ use tokio_util::sync::CancellationToken;
 use super::{Error, Looks, Runner};
 use crate::api::Client;
 use crate::job::{Role, Seat, local};
-use crate::worker::output::{self, Sink};
+use crate::supervisor::{self, limits};
+use crate::worker::output::{self, Sink, Stalls};
+use shared::Shared;
 
 const RESTART_PAUSE: Duration = Duration::from_millis(100);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
@@ -27,41 +35,52 @@ pub struct Replica<'a> {
 }
 
 impl Replica<'_> {
+    /// An error ends the other replicas too, and is returned once they have given their items back.
     pub async fn run(self) -> Result<(), Error> {
+        let shared = Shared::get().await.map_err(cannot_start("the output"))?;
+        let result = shared.running.track_future(self.keep_both(shared)).await;
+        if result.is_err() {
+            shared.failed.cancel();
+            shared.running.wait().await;
+        }
+        result
+    }
+
+    async fn keep_both(&self, shared: &Shared) -> Result<(), Error> {
         // The socket is ours, so its port stays the same and calls queue up while a sidecar restarts.
         let listening =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| Ok((listener.local_addr()?, listener)));
-        let (address, listener) = listening.map_err(|cause| Error::Start { what: "a listener", cause })?;
+        let (address, listener) = listening.map_err(cannot_start("a listener"))?;
         let worker_done = CancellationToken::new();
         let worker = async {
             let _done = worker_done.drop_guard_ref();
-            self.keep_worker(address).await.map_err(|cause| Error::Start { what: "a worker", cause })
+            self.keep_worker(address, shared).await
         };
-        let sidecar = async {
-            self.keep_sidecar(&listener, &worker_done).await.map_err(|cause| Error::Start { what: "a sidecar", cause })
-        };
-        tokio::try_join!(worker, sidecar).map(drop)
+        let sidecar = self.keep_sidecar(&listener, &worker_done).map_err(cannot_start("a sidecar"));
+        let (worker, sidecar) = tokio::join!(worker, sidecar.inspect_err(|_| shared.failed.cancel()));
+        worker.and(sidecar)
     }
 
-    fn command(&self, subcommand: &str) -> std::io::Result<Command> {
+    fn command(&self, subcommand: &str) -> io::Result<Command> {
         let (runner, name) = (self.runner, local::name_of(&self.runner.uid));
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = Command::from(supervisor::own_program()?);
         command.args([subcommand, "--parent", &std::process::id().to_string()]).envs(runner.common_env.iter().cloned());
         command.env("PRODCON_JOB", name).env("PRODCON_POD", format!("{name}-{}", self.seat));
         command.env("PRODCON_ROLE", self.seat.role.to_string()).env("PRODCON_INDEX", self.seat.index.to_string());
         command.envs(runner.spec.owner().map(|owner| ("PRODCON_OWNER", owner)));
-        command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        // Commands get these too, so that they can use the recipes. They belong to the same user.
+        command.envs(runner.sidecar_env.iter().cloned()).stderr(Stdio::piped());
         Ok(command)
     }
 
-    async fn keep_sidecar(&self, listener: &TcpListener, worker_done: &CancellationToken) -> std::io::Result<()> {
+    async fn keep_sidecar(&self, listener: &TcpListener, worker_done: &CancellationToken) -> io::Result<()> {
         while !worker_done.is_cancelled() {
             let mut command = self.command("sidecar")?;
             command.args(["--listen-on-stdin", "--root", local::ROOT, "--uid", &self.runner.uid]);
-            command.envs(self.runner.sidecar_env.iter().cloned()).stdin(OwnedFd::from(listener.try_clone()?));
+            command.stdin(OwnedFd::from(listener.try_clone()?)).stdout(Stdio::null()).kill_on_drop(true);
             // In a group of its own, Ctrl-C does not reach it before its worker has finished.
             let mut child = command.process_group(0).spawn()?;
-            let logs = forward_logs(&mut child);
+            let logs = forward(child.stderr.take(), Sink::Stderr);
             let life = async {
                 if worker_done.run_until_cancelled(child.wait()).await.is_some() {
                     return sleep(RESTART_PAUSE).await;
@@ -76,19 +95,29 @@ impl Replica<'_> {
         Ok(())
     }
 
-    async fn keep_worker(&self, address: SocketAddr) -> std::io::Result<()> {
+    async fn start_worker(&self, address: SocketAddr, shared: &Shared) -> io::Result<Child> {
+        let mut command = self.command("worker")?;
+        command.arg(format!("--file-limit={}", shared.file_limit)).env("PRODCON_URL", format!("http://{address}"));
+        let own_args = self.runner.spec.worker_args(self.seat.role);
+        if self.seat.role == Role::Consumer {
+            return command.arg("--finish-items").args(own_args).stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
+        }
+        let producers = self.runner.spec.settings().seats().filter(|seat| seat.role == Role::Producer).count();
+        let (stdin, input) = shared::producer_input(producers)?;
+        command.args(stdin.to_possible_value().map(|stdin| format!("--stdin={}", stdin.get_name())));
+        // A producer may be waiting for room that the consumers, who leave with it, will never make.
+        command.arg("--grace=3s").args(own_args).stdin(input).stdout(Stdio::piped()).spawn()
+    }
+
+    async fn keep_worker(&self, address: SocketAddr, shared: &Shared) -> Result<(), Error> {
         let (stop, mut latest) = (&self.runner.stop, self.looks.latest.subscribe());
-        while !stop.is_cancelled() && !latest.borrow().is_done(self.seat) {
-            let mut command = self.command("worker")?;
-            // A producer may be waiting for room that the consumers, who leave with it, will never make.
-            command.arg(if self.seat.role == Role::Producer { "--grace=3s" } else { "--finish-items" });
-            command.args(self.runner.spec.worker_args(self.seat.role)).env("PRODCON_URL", format!("http://{address}"));
-            for (name, _) in &self.runner.sidecar_env {
-                command.env_remove(name);
-            }
-            let mut child = command.stdin(Stdio::null()).spawn()?;
-            let logs = forward_logs(&mut child);
-            if tokio::join!(logs, self.watch_worker(child, address)).1?.success() {
+        while !stop.is_cancelled() && !shared.failed.is_cancelled() && !latest.borrow().is_done(self.seat) {
+            let mut child = self.start_worker(address, shared).await.map_err(cannot_start("a worker"))?;
+            let stdout = forward(child.stdout.take(), Sink::Shared(shared.stdout.clone()));
+            let stderr = forward(child.stderr.take(), Sink::Stderr);
+            let ((), (), status) = tokio::join!(stdout, stderr, self.watch_worker(Worker(child), address, shared));
+            shared.stdout.check().await.map_err(cannot_start("more items"))?;
+            if status.map_err(cannot_start("a worker"))?.success() && !shared.failed.is_cancelled() {
                 // It has finished, or somebody asked it to leave. A look that begins after its exit tells which.
                 for _ in 0..2 {
                     latest.mark_unchanged();
@@ -102,8 +131,8 @@ impl Replica<'_> {
         Ok(())
     }
 
-    async fn watch_worker(&self, mut child: Child, address: SocketAddr) -> std::io::Result<ExitStatus> {
-        let _commands = Session(child.id().map(|id| Pid::from_raw(id as i32)));
+    async fn watch_worker(&self, mut worker: Worker, address: SocketAddr, shared: &Shared) -> io::Result<ExitStatus> {
+        let child = &mut worker.0;
         let sidecar = Client::tcp(address.to_string());
         let mut silent = std::pin::pin!(async {
             loop {
@@ -113,47 +142,49 @@ impl Replica<'_> {
                 }
             }
         });
-        let mut asked_to_leave = false;
+        let (mut asked_to_leave, mut told_to_quit) = (false, false);
         loop {
             tokio::select! {
                 status = child.wait() => return status,
                 () = &mut silent => {
                     tracing::warn!("killing the worker of {}, which has gone silent", self.seat);
-                    signal(&child, Signal::SIGKILL);
+                    signal(child, Signal::SIGKILL);
                     return child.wait().await;
                 }
                 () = self.runner.stop.cancelled(), if !asked_to_leave => {
                     asked_to_leave = true;
-                    signal(&child, Signal::SIGTERM);
+                    signal(child, Signal::SIGTERM);
                 }
+                () = shared.failed.cancelled(), if !told_to_quit => {
+                    told_to_quit = true;
+                    signal(child, Signal::SIGQUIT);
+                }
+                _ = shared.stdout.failed(), if !shared.failed.is_cancelled() => shared.failed.cancel(),
             }
         }
     }
 }
 
-/// Through pipes of its own, so that two replicas' lines never mix.
-fn forward_logs(child: &mut Child) -> impl Future<Output = ()> + use<> {
-    let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
-    async { drop(tokio::join!(output::forward(stdout, Sink::Stdout), output::forward(stderr, Sink::Stderr))) }
+fn cannot_start(what: &'static str) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::Start { what, cause: limits::shortage(&cause).map_or(cause, io::Error::other) }
+}
+
+/// Through a pipe of its own, so that two replicas' lines never mix.
+async fn forward(source: Option<impl AsyncRead + Unpin>, sink: Sink) {
+    if let Some(source) = source {
+        output::forward(source, sink, Stalls::default()).await;
+    }
 }
 
 fn signal(child: &Child, signal: Signal) {
     child.id().map(|id| kill(Pid::from_raw(id as i32), signal));
 }
 
-/// A worker's session. Dropping it kills what is left there, as the end of a container would.
-struct Session(Option<Pid>);
+/// Told to quit when it is dropped. SIGKILL could strike in the middle of its output.
+struct Worker(Child);
 
-impl Drop for Session {
+impl Drop for Worker {
     fn drop(&mut self) {
-        let Some(session) = self.0 else { return };
-        let names = std::fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.file_name());
-        for pid in names.filter_map(|name| name.to_str()?.parse().ok()).map(Pid::from_raw) {
-            // By group, which also catches a child that was forked since the listing.
-            if getsid(Some(pid)) == Ok(session) {
-                let _ =
-                    nix::unistd::getpgid(Some(pid)).and_then(|group| nix::sys::signal::killpg(group, Signal::SIGKILL));
-            }
-        }
+        signal(&self.0, Signal::SIGQUIT);
     }
 }

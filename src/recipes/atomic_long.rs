@@ -2,10 +2,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use uuid::Uuid;
-use zookeeper_client::{self as zk, CreateMode};
+use zookeeper_client as zk;
 
 use super::error::found;
-use super::{Error, Result, Session, Transaction, path};
+use super::{Error, Result, Session, Transaction, anchor, path};
 
 /// A 64-bit counter, shared with Curator's `DistributedAtomicLong`.
 ///
@@ -74,7 +74,7 @@ impl AtomicLong {
                 continue;
             };
             let Some((_, version)) = stored else {
-                self.session.create_if_missing(&self.path, &0_i64.to_be_bytes(), CreateMode::Persistent).await?;
+                anchor::create_lasting(&self.session, &self.path, &0_i64.to_be_bytes()).await?;
                 continue;
             };
             let write = Transaction::new().set_at(&*self.path, value.to_be_bytes(), version);
@@ -86,12 +86,13 @@ impl AtomicLong {
         }
     }
 
+    /// The value and its version, unless the node is missing or empty.
     async fn read(&self) -> Result<Option<(i64, i32)>> {
         let node = found(self.session.retry(|| self.session.client().get_data(&self.path)).await)?;
         let Some((data, stat)) = node else { return Ok(None) };
         match data.try_into() {
             Ok(bytes) => Ok(Some((i64::from_be_bytes(bytes), stat.version))),
-            Err(data) if data.is_empty() => Ok(Some((0, stat.version))),
+            Err(data) if data.is_empty() => Ok(None),
             Err(_) => Err(Error::Malformed { path: self.path.to_string(), expected: "an 8-byte counter" }),
         }
     }

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use zookeeper_client::{CreateMode, EventType};
+use zookeeper_client::{self as zk, EventType};
 
 use super::error::found;
-use super::{Error, Result, Session, path, within};
+use super::{Error, Result, Session, Transaction, anchor, path, within};
 
 /// A gate that holds back any number of waiters until it is removed, shared with Curator's `DistributedBarrier`.
 ///
@@ -35,12 +35,24 @@ impl Barrier {
 
     /// Puts the barrier up, unless it is up.
     pub async fn set(&self) -> Result<()> {
-        self.session.create_if_missing(&self.path, &[], CreateMode::Persistent).await
+        anchor::create_lasting(&self.session, &self.path, b"up").await
     }
 
     /// Takes the barrier down, unless it is down.
     pub async fn remove(&self) -> Result<()> {
-        found(self.session.retry(|| self.session.client().delete(&self.path, None)).await).map(drop)
+        match found(self.session.retry(|| self.session.client().delete(&self.path, None)).await) {
+            Err(Error::ZooKeeper(zk::Error::NotEmpty)) => self.remove_with_anchor().await,
+            removed => removed.map(drop),
+        }
+    }
+
+    async fn remove_with_anchor(&self) -> Result<()> {
+        let both = Transaction::new().delete(anchor::path(&self.path)).delete(&*self.path);
+        match both.commit_once(&self.session).await {
+            Err(Error::Rejected { .. }) if self.is_set().await? => Err(zk::Error::NotEmpty.into()),
+            Ok(_) | Err(Error::Rejected { .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// Whether the barrier is up.

@@ -58,7 +58,8 @@ impl DoubleBarrier {
         let node = OwnedNode::new(&self.session, self.child(&self.session.new_id().to_string()));
         self.session.create_if_missing(&node.path, self.session.owner().as_bytes(), CreateMode::Ephemeral).await?;
         loop {
-            let (names, change) = watch::children(&self.session, &self.path).await?;
+            let (mut names, change) = watch::children(&self.session, &self.path).await?;
+            names.retain(|name| is_own(name));
             if !names.iter().any(|name| name == path::name(&node.path)) {
                 return Err(node.not_held());
             }
@@ -116,7 +117,8 @@ impl DoubleBarrier {
     }
 
     async fn children(&self) -> Result<Vec<String>> {
-        Ok(found(self.session.retry(|| self.session.client().list_children(&self.path)).await)?.unwrap_or_default())
+        let names = found(self.session.retry(|| self.session.client().list_children(&self.path)).await)?;
+        Ok(names.into_iter().flatten().filter(|name| is_own(name)).collect())
     }
 
     async fn wait_until_gone(&self, names: &[String]) -> Result<()> {
@@ -131,6 +133,11 @@ impl DoubleBarrier {
     fn child(&self, name: &str) -> String {
         format!("{}/{name}", self.path)
     }
+}
+
+/// Other children, such as another recipe's node, are no members.
+fn is_own(name: &str) -> bool {
+    name == READY || Uuid::try_parse(name).is_ok()
 }
 
 /// The members that have written their node since the newest arrived, and Curator's, which never would.

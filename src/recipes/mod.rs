@@ -31,6 +31,7 @@
 
 #![warn(missing_docs)]
 
+mod anchor;
 mod atomic_long;
 mod barrier;
 mod config;

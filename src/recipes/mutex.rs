@@ -3,8 +3,9 @@ use std::time::Duration;
 
 use zookeeper_client::{self as zk, MultiReadResult};
 
+use super::error::found;
 use super::hold::Hold;
-use super::line::{Place, Ticket};
+use super::line::{self, Place, Ticket};
 use super::read::{self, Read};
 use super::{Error, Result, Session, Transaction, path, within};
 
@@ -68,6 +69,17 @@ impl Mutex {
     pub async fn acquire_timeout(&self, timeout: Duration) -> Result<Option<MutexGuard>> {
         within(timeout, self.acquire(), self.try_acquire()).await
     }
+
+    /// The [owner](super::Config::owner) that holds the lock, if any does.
+    pub async fn holder(&self) -> Result<Option<String>> {
+        let session = &self.session;
+        let mut names = found(session.retry(|| session.client().list_children(&self.path)).await)?.unwrap_or_default();
+        line::sort(&mut names);
+        let Some(first) = names.iter().find(|name| line::is_waiter(name)) else { return Ok(None) };
+        let first = format!("{}/{first}", self.path);
+        let node = found(session.retry(|| session.client().get_data(&first)).await)?;
+        Ok(node.map(|(owner, _)| String::from_utf8_lossy(&owner).into()))
+    }
 }
 
 /// A place in a [`Mutex`]'s line, which holds up those behind it until it is used or dropped.
@@ -119,6 +131,11 @@ impl MutexGuard {
     /// A fencing token. Send it with each request to a resource that refuses tokens below the highest it has seen.
     pub fn token(&self) -> i64 {
         self.token
+    }
+
+    /// The path of the node that stands for this hold.
+    pub fn node(&self) -> &str {
+        &self.hold.node.path
     }
 
     /// Resolves when the lock may be lost: before the session can have expired, or once the lock's node is deleted.

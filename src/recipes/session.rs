@@ -189,12 +189,13 @@ impl Session {
         self.retry(|| self.client().mkdir(path, &options)).await
     }
 
-    /// Creates a node and its ancestors. A node that exists is left as it is.
-    pub(super) async fn create_if_missing(&self, node: &str, data: &[u8], mode: CreateMode) -> Result<()> {
+    /// Creates a node and its ancestors. A node that exists is left as it is, and gives `false`.
+    pub(super) async fn create_if_missing(&self, node: &str, data: &[u8], mode: CreateMode) -> Result<bool> {
         let options = mode.with_acls(self.acls());
         loop {
             match (self.retry(|| self.client().create(node, data, &options)).await, path::parent(node)) {
-                (Ok(_) | Err(Error::ZooKeeper(zk::Error::NodeExists)), _) => return Ok(()),
+                (Ok(_), _) => return Ok(true),
+                (Err(Error::ZooKeeper(zk::Error::NodeExists)), _) => return Ok(false),
                 (Err(Error::ZooKeeper(zk::Error::NoNode)), Some(parent)) => self.create_containers(parent).await?,
                 (Err(error), _) => return Err(error),
             }

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use zookeeper_client::{self as zk, CreateMode, Stat};
+use zookeeper_client::{self as zk, Stat};
 
 use super::error::found;
-use super::{Change, Error, Result, Session, Transaction, path, watch};
+use super::{Change, Error, Result, Session, Transaction, anchor, path, watch};
 
 /// A 32-bit number that many clients read and watch, shared with Curator's `SharedCount`.
 ///
@@ -45,7 +45,7 @@ impl SharedCount {
 
     /// Gives the count its first value, unless it has one.
     pub async fn create_if_missing(&self, seed: i32) -> Result<()> {
-        self.session.create_if_missing(&self.path, &seed.to_be_bytes(), CreateMode::Persistent).await
+        anchor::create_lasting(&self.session, &self.path, &seed.to_be_bytes()).await
     }
 
     /// The current value. Fails with the server's `NoNode` if the count has never been created.
@@ -62,6 +62,10 @@ impl SharedCount {
 
     /// Sets the value whatever it was, and creates the count if need be.
     pub async fn set(&self, value: i32) -> Result<()> {
+        let node = self.session.retry(|| self.session.client().check_stat(&self.path)).await?;
+        if node.is_none_or(|node| node.data_length == 0) {
+            self.create_if_missing(value).await?;
+        }
         while found(self.write(Transaction::new().set(&*self.path, value.to_be_bytes())).await)?.is_none() {
             self.create_if_missing(value).await?;
         }

@@ -8,11 +8,13 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::dispatch::{Setback, dispatch};
 use super::link::Link;
-use super::process::Blame;
+use super::output::{self, Sink, Stalls};
+use super::process::{self, Blame, Launch, StartError, Stdin, Unsuccessful};
 use super::{Io, Worker};
-use crate::api::CommandFailure;
 use crate::api::link::Hello;
+use crate::api::{self, CommandFailure};
 use crate::job::ledger::{Claimed, Failure};
+use crate::supervisor::GRACE;
 
 /// Between shifts. It doubles while they end soon and badly.
 const SHORTEST_BREAK: Duration = Duration::from_millis(20);
@@ -23,6 +25,14 @@ enum ShiftEnd {
     Stopped,
     /// The long-lived command ended.
     Exited(Failure),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Interruption {
+    #[error("an item has run past consumers.timeout")]
+    Overdue,
+    #[error(transparent)]
+    Api(#[from] api::Error),
 }
 
 impl Worker {
@@ -72,20 +82,43 @@ impl Worker {
             }
             sleep(self.wind_down()).await;
         };
-        // Dropping the work kills its commands.
-        tokio::select! {
+        let work = async {
+            // Dropping the work terminates its commands.
+            let (reason, grace) = tokio::select! {
+                biased;
+                () = out_of_time => ("the grace period is ending", self.last_grace()),
+                () = self.quit.cancelled() => ("the run is ending", GRACE),
+                end = self.work(link) => match end {
+                    Ok(end) => return end,
+                    Err(error) => return self.stop_work(link, error.to_string(), GRACE).await,
+                },
+            };
+            self.stop_work(link, reason.into(), grace).await
+        };
+        let end = tokio::select! {
             biased;
-            reason = link.unsafe_to_work() => tracing::warn!("stopping any work in hand: {reason}"),
-            () = out_of_time => tracing::warn!("stopping the work in hand: the grace period is ending"),
-            end = self.work() => return end,
-        }
+            reason = link.unsafe_to_work(|deadline| self.supervisors.set_deadline(deadline)) => {
+                tokio::spawn(output::warn(format!("stopping any work in hand: {reason}")));
+                ShiftEnd::Stopped
+            }
+            end = work => end,
+        };
+        self.kill_commands().await;
+        end
+    }
+
+    /// Gives the commands, which have had SIGTERM, time to end.
+    async fn stop_work(&self, link: &Link, reason: String, grace: Duration) -> ShiftEnd {
+        link.say_leaving();
+        tokio::spawn(output::warn(format!("stopping any work in hand: {reason}")));
+        let _ = timeout(grace, self.supervisors.all_ended()).await;
         ShiftEnd::Stopped
     }
 
-    async fn work(&self) -> ShiftEnd {
+    async fn work(&self, link: &Link) -> Result<ShiftEnd, Interruption> {
         let options = &self.options;
         if options.io == Io::Http && !options.command.is_empty() {
-            return self.run_long_lived().await;
+            return self.run_long_lived(link).await;
         }
         let log = RefCell::default();
         let attempt = async |item: Claimed| {
@@ -96,24 +129,45 @@ impl Worker {
             let demo = timeout(limit, options.consumer_demo.work_on(item, &log)).await;
             demo.unwrap_or_else(|_| Err(Setback::Failed(Failure::timed_out(limit))))
         };
-        if let Err(error) = dispatch(&options.client, options.workers, attempt).await {
-            tracing::warn!("stopping any work in hand: {error}");
-        }
-        ShiftEnd::Stopped
+        dispatch(&options.client, options.workers, attempt).await?;
+        Ok(ShiftEnd::Stopped)
     }
 
-    async fn run_long_lived(&self) -> ShiftEnd {
-        match self.processes.spawn(&self.options.command, &[], false) {
-            Ok(process) => {
-                let clean = Failure { exit_code: Some(0), ..Failure::new("exit code 0") };
-                ShiftEnd::Exited(process.wait_and_clear().await.err().unwrap_or(clean).shortened())
+    async fn run_long_lived(&self, link: &Link) -> Result<ShiftEnd, Interruption> {
+        let launch = Launch { words: &self.options.command, env: Vec::new(), stdin: Stdin::Empty };
+        let (running, pipes) = match self.start(launch).await {
+            Ok(started) => started,
+            Err(StartError { blame: Blame::Machine, .. }) => return Ok(ShiftEnd::Stopped),
+            Err(StartError { blame: Blame::Unknown, failure }) => return Ok(ShiftEnd::Exited(failure)),
+            Err(StartError { failure, .. }) => {
+                let _ = self.options.client.report_failure(&CommandFailure { failure, fatal: true }).await;
+                return Ok(ShiftEnd::Stopped);
             }
-            Err(error) if error.blame == Blame::Machine => ShiftEnd::Exited(error.failure),
-            Err(error) => {
-                let _ =
-                    self.options.client.report_failure(&CommandFailure { failure: error.failure, fatal: true }).await;
-                ShiftEnd::Stopped
-            }
+        };
+        let sink = self.options.shared_stdout.clone().map_or(Sink::Stdout, Sink::Shared);
+        let stdout_closed = process::stream(pipes.stdout, sink, &running.stalls);
+        tokio::select! {
+            biased;
+            end = running.finish_and_clear("the command", stdout_closed) => Ok(match end {
+                Unsuccessful::Failed(failure) => ShiftEnd::Exited(failure.shortened()),
+                Unsuccessful::CutOff => ShiftEnd::Stopped,
+            }),
+            () = overdue(link, &running.stalls, self.options.timeout.unwrap_or_default()) => Err(Interruption::Overdue),
         }
     }
+}
+
+/// Resolves when a claim has run past the timeout. The sidecar's clock runs on while a slow reader holds the command up,
+/// so the command gets that time back, up to one more `limit`.
+async fn overdue(link: &Link, stalls: &Stalls, limit: Duration) {
+    let mut made_up_for = Duration::ZERO;
+    while link.hear(|beat| beat.overdue).await.is_some() {
+        let owed = stalls.total().saturating_sub(made_up_for);
+        tokio::select! {
+            () = stalls.sleep(owed.min(limit)) => return,
+            _ = link.hear(|beat| !beat.overdue) => made_up_for += owed,
+        }
+    }
+    // A broken link ends the shift.
+    std::future::pending().await
 }

@@ -13,6 +13,8 @@ pub enum Setback {
     BadItem(Failure),
     /// No attempt at any item can succeed.
     BadCommand(Failure),
+    /// The attempt could not be completed, through no fault of the item or the command.
+    Interrupted,
 }
 
 /// Works on up to `workers` items at once, until the sidecar says stop and all are answered.
@@ -57,7 +59,7 @@ pub async fn dispatch(
                     Ok(()) => answers.ack.push(claim),
                     Err(Setback::Failed(failure)) => answers.nack.push(Nack { claim, failure, fatal: false }),
                     Err(Setback::BadItem(failure)) => answers.nack.push(Nack { claim, failure, fatal: true }),
-                    Err(Setback::BadCommand(_)) => answers.release.push(claim),
+                    Err(Setback::BadCommand(_) | Setback::Interrupted) => answers.release.push(claim),
                 }
             }
             None if has_call_to_make => {

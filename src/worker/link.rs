@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
-use tokio::time::{MissedTickBehavior, sleep, sleep_until, timeout};
+use tokio::time::{Instant, MissedTickBehavior, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::Client;
@@ -48,17 +48,15 @@ impl Link {
         self.beats.clone().wait_for(condition).await.ok().map(|beat| *beat)
     }
 
-    /// Resolves, with the reason, when work on items must stop.
-    pub async fn unsafe_to_work(&self) -> &'static str {
+    /// Resolves, with the reason, when work on items must stop at once. Until then `set_deadline` hears when that is.
+    pub async fn unsafe_to_work(&self, set_deadline: impl Fn(Instant)) -> &'static str {
         let mut beats = self.beats.clone();
         loop {
-            let beat = *beats.borrow_and_update();
-            if beat.overdue {
-                return "an item has run past consumers.timeout";
-            }
+            let deadline = beats.borrow_and_update().safe_until.instant();
+            set_deadline(deadline);
             tokio::select! {
                 biased;
-                () = sleep_until(beat.safe_until.instant()) => return "the sidecar can no longer vouch for its ZooKeeper session",
+                () = sleep_until(deadline) => return "the sidecar can no longer vouch for its ZooKeeper session",
                 changed = beats.changed() => if changed.is_err() {
                     return "the sidecar has gone";
                 },
@@ -72,9 +70,12 @@ impl Link {
 
     /// Says that no command runs any more, so that the sidecar takes back what is unanswered.
     pub async fn detach(self, exit: Option<Failure>) {
-        let _ = self.reports.try_send(Report::Stopped { exit });
-        // Closing a socket with unread beats resets it, and the sidecar could miss the message.
-        let _ = timeout(GOODBYE_LIMIT, self.task).await;
+        let goodbye = async {
+            let _ = self.reports.send(Report::Stopped { exit }).await;
+            // Closing a socket with unread beats resets it, and the sidecar could miss the message.
+            self.task.await
+        };
+        let _ = timeout(GOODBYE_LIMIT, goodbye).await;
     }
 }
 

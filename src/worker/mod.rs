@@ -3,11 +3,11 @@
 //! It waits at the barrier, runs the command, and stops it when the sidecar can no longer vouch for the session. It is
 //! a client of the same HTTP API that users call.
 
-mod arguments;
 mod consumer;
 mod demo;
 mod dispatch;
 pub mod feed;
+mod input;
 mod link;
 pub mod output;
 mod process;
@@ -15,18 +15,31 @@ mod producer;
 mod stdio;
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::Client;
 use crate::api::items::Delimiter;
-use crate::job::Role;
+use crate::command::Template;
+use crate::job::{Role, Throttle};
+use crate::supervisor::{Supervisors, limits};
 pub use demo::{ConsumerDemo, ProducerDemo};
-use process::Processes;
+pub use input::Stdin;
+use output::SharedStdout;
 
 /// Of the pod's grace period, this much at most is kept for giving items back and for the sidecar's own exit.
 const GRACE_RESERVE: Duration = Duration::from_secs(3);
+/// An item in work has three pipes, its supervisor, its collected output and calls to the sidecar.
+const FILES_PER_WORKER: u64 = 8;
+const FILES_RESERVED: u64 = 40;
+/// Killed processes that take longer than this to end are named in the log.
+const KILL_NOTICE: Duration = Duration::from_secs(2);
 
 pub struct Options {
     pub client: Client,
@@ -34,6 +47,8 @@ pub struct Options {
     pub io: Io,
     /// Empty for the demo.
     pub command: Vec<OsString>,
+    /// Lets an item be read as an option.
+    pub allow_options: bool,
     pub delimiter: Delimiter,
     pub workers: usize,
     pub timeout: Option<Duration>,
@@ -41,6 +56,11 @@ pub struct Options {
     pub grace: Duration,
     /// Nothing will kill this consumer once it is asked to leave, so its items may take their time.
     pub finish_items: bool,
+    /// In a local run, where a consumer's standard output goes in place of the log.
+    pub shared_stdout: Option<Arc<SharedStdout>>,
+    pub stdin: Stdin,
+    /// The commands' soft limit on open files.
+    pub file_limit: u64,
     pub producer_demo: ProducerDemo,
     pub consumer_demo: ConsumerDemo,
 }
@@ -51,28 +71,103 @@ pub enum Io {
     Http,
 }
 
+/// The ways to end a worker early, from the gentlest.
+#[derive(Clone, Default)]
+pub struct Stops {
+    /// Finish the work in hand.
+    pub leave: CancellationToken,
+    /// Terminate the commands, and give their items back.
+    pub quit: CancellationToken,
+    /// Kill the commands.
+    pub kill: CancellationToken,
+}
+
 struct Worker {
     options: Options,
-    processes: Processes,
-    /// Cancelled when the pod is asked to leave.
+    template: Template,
+    supervisors: Supervisors,
+    null: File,
+    /// Cancelled by either of the two gentler [`Stops`].
     leaving: CancellationToken,
+    quit: CancellationToken,
+    shortage_log: Mutex<Throttle>,
     epoch: u64,
 }
 
-/// Works until the role's part is done, the job is over, or `leaving` is cancelled and the work in hand has ended.
-/// Dropping the future kills the commands.
-pub async fn run(options: Options, leaving: CancellationToken) -> std::io::Result<()> {
-    let worker = Worker { options, processes: Processes::new()?, leaving, epoch: rand::random() };
-    match worker.options.role {
-        Role::Producer => worker.produce().await,
-        Role::Consumer => worker.consume().await,
+/// Works until the role's part is done, the job is over, or it is stopped. No command is left then, and no half-written
+/// output.
+pub async fn run(mut options: Options, stops: Stops) -> io::Result<()> {
+    options.workers = affordable_workers(options.workers);
+    let input = input::Input::new(options.stdin)?;
+    let worker = Worker {
+        template: Template::new(&options.command, options.allow_options),
+        options,
+        supervisors: Supervisors::new()?,
+        null: File::open("/dev/null")?,
+        leaving: stops.leave,
+        quit: stops.quit,
+        shortage_log: Mutex::default(),
+        epoch: rand::random(),
+    };
+    let work = async {
+        match worker.options.role {
+            Role::Producer => worker.produce(input).await,
+            Role::Consumer => worker.consume().await,
+        }
+    };
+    tokio::select! {
+        biased;
+        () = stops.kill.cancelled() => {}
+        () = worker.quit_when_told() => {}
+        () = work => {}
+    }
+    worker.kill_commands().await;
+    if let Some(stdout) = &worker.options.shared_stdout {
+        stdout.idle().await;
     }
     Ok(())
 }
 
+/// More would take the descriptors that the worker needs to reach its sidecar.
+fn affordable_workers(wanted: usize) -> usize {
+    let limit = limits::file_limit();
+    let most = usize::try_from(limit.saturating_sub(FILES_RESERVED) / FILES_PER_WORKER).unwrap_or(usize::MAX).max(1);
+    if most < wanted {
+        tracing::warn!("running {most} of {wanted} workers: the limit on open files (ulimit -n) is {limit}");
+    }
+    wanted.min(most)
+}
+
 impl Worker {
+    /// Never resolves. Output that cannot be written is a reason to quit, which the run learns from the shared record.
+    async fn quit_when_told(&self) {
+        match &self.options.shared_stdout {
+            Some(stdout) => drop(self.quit.run_until_cancelled(stdout.failed()).await),
+            None => self.quit.cancelled().await,
+        }
+        self.quit.cancel();
+        self.leaving.cancel();
+        std::future::pending().await
+    }
+
+    async fn kill_commands(&self) {
+        if timeout(KILL_NOTICE, self.supervisors.kill_all()).await.is_err() {
+            tokio::spawn(output::warn(format!("waiting for the end of {}", self.supervisors.describe())));
+            self.supervisors.all_ended().await;
+        }
+    }
+
     /// How long work in hand may go on once it is time to stop.
     fn wind_down(&self) -> Duration {
-        self.options.grace - GRACE_RESERVE.min(self.options.grace / 4)
+        self.options.grace - self.reserve()
+    }
+
+    /// From SIGTERM to SIGKILL, once the work in hand has used up its time.
+    fn last_grace(&self) -> Duration {
+        self.reserve() / 3
+    }
+
+    fn reserve(&self) -> Duration {
+        GRACE_RESERVE.min(self.options.grace / 4)
     }
 }

@@ -1,72 +1,139 @@
-//! Starts commands, each in a process group of its own, and reaps every child: as PID 1, orphans too.
+//! One run of a command: starting it, and waiting for its processes and its output.
 
-use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::unix::process::CommandExt;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
 use nix::errno::Errno;
-use nix::sys::signal::{Signal, killpg};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::{Pid, getpgid, getpgrp};
-use parking_lot::Mutex;
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
-use tokio_util::task::AbortOnDropHandle;
+use tokio::net::unix::pipe;
+use tokio::time::sleep;
 
-use super::output::{self, Sink};
+use super::Worker;
+use super::output::{self, Sink, Stalls};
 use crate::job::ledger::Failure;
+use crate::supervisor::{Command, End, Exit, Group, Process, limits};
 
-/// How long after a command's exit its output is waited for. A daemon that it started may hold the pipes for ever.
-const STRAGGLER_LIMIT: Duration = Duration::from_secs(2);
+/// How long a wait for a command's last processes lasts before the log tells of it.
+const QUIET_WAIT: Duration = Duration::from_secs(2);
+/// For the output of a failed command whose processes have ended. Another process may have been handed the pipe.
 const LAST_WORDS_LIMIT: Duration = Duration::from_secs(1);
+/// Between tries to start a command while the machine is at a limit.
+const SHORTAGE_PAUSE_MS: std::ops::Range<u64> = 100..1000;
 
-type Waiters = Arc<Mutex<HashMap<Pid, oneshot::Sender<WaitStatus>>>>;
-
-pub struct Processes {
-    waiters: Waiters,
-    _reaper: AbortOnDropHandle<()>,
+pub struct Launch<'a> {
+    pub words: &'a [OsString],
+    pub env: Vec<(String, Option<String>)>,
+    pub stdin: Stdin<'a>,
 }
 
-/// A command that is killed, with its process group, when this is dropped before it has succeeded.
-pub struct Process {
-    pub stdin: Option<ChildStdin>,
-    /// Forwarded to the log unless it is taken before [`Process::wait`].
-    pub stdout: Option<ChildStdout>,
-    stderr: JoinHandle<String>,
-    exit: oneshot::Receiver<WaitStatus>,
-    group: Group,
+pub enum Stdin<'a> {
+    Empty,
+    Piped,
+    From(BorrowedFd<'a>),
 }
 
-struct Group(Option<Pid>);
+pub struct Pipes {
+    pub stdin: Option<pipe::Sender>,
+    pub stdout: pipe::Receiver,
+}
 
-impl Drop for Group {
-    fn drop(&mut self) {
-        let Some(leader) = self.0 else { return };
-        // Programs such as `timeout` start groups of their own. Those are found first, while their parents live.
-        let mut groups = vec![leader];
-        let mut family = children(leader);
-        while let Some(member) = family.pop() {
-            groups.extend(getpgid(Some(member)).ok().filter(|group| !groups.contains(group) && *group != getpgrp()));
-            family.extend(children(member));
+/// Dropping it terminates the command's processes.
+pub struct Running {
+    pub process: Process,
+    pub stalls: Stalls,
+    /// Its last lines, once it is closed.
+    stderr: Shared<BoxFuture<'static, String>>,
+}
+
+#[derive(Debug)]
+pub struct StartError {
+    pub failure: Failure,
+    pub blame: Blame,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// The program is missing or cannot be run.
+    Command,
+    Arguments,
+    /// The machine is at a limit, and the pod is leaving.
+    Machine,
+    Unknown,
+}
+
+pub enum Unsuccessful {
+    Failed(Failure),
+    /// Killed because the session may be lost, which is not the command's fault.
+    CutOff,
+}
+
+impl Worker {
+    /// Waits for as long as the machine is at a limit.
+    pub(super) async fn start(&self, launch: Launch<'_>) -> Result<(Running, Pipes), StartError> {
+        loop {
+            let error = match self.try_start(&launch).await {
+                Ok(started) => return Ok(started),
+                Err(error) => error,
+            };
+            let Some(shortage) = limits::shortage(&error) else { return Err(explain(launch.words, &error)) };
+            if self.shortage_log.lock().allows() {
+                tokio::spawn(output::warn(format!("waiting to start the command: {shortage}")));
+            }
+            let pause = sleep(Duration::from_millis(rand::random_range(SHORTAGE_PAUSE_MS)));
+            if self.leaving.run_until_cancelled(pause).await.is_none() {
+                return Err(StartError { failure: Failure::new(shortage), blame: Blame::Machine });
+            }
         }
-        for group in groups {
-            let _ = killpg(group, Signal::SIGKILL);
-        }
+    }
+
+    async fn try_start(&self, launch: &Launch<'_>) -> io::Result<(Running, Pipes)> {
+        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let (their_stdin, stdin) = matches!(launch.stdin, Stdin::Piped).then(io::pipe).transpose()?.unzip();
+        let input = match launch.stdin {
+            Stdin::From(file) => file,
+            _ => their_stdin.as_ref().map_or(self.null.as_fd(), AsFd::as_fd),
+        };
+        let pipes = Pipes {
+            stdin: stdin.map(|stdin| pipe::Sender::from_owned_fd(stdin.into())).transpose()?,
+            stdout: pipe::Receiver::from_owned_fd(stdout.into())?,
+        };
+        let stderr = pipe::Receiver::from_owned_fd(stderr.into())?;
+        let command = Command {
+            words: launch.words,
+            env: launch.env.clone(),
+            stdio: [input, their_stdout.as_fd(), their_stderr.as_fd()],
+            group: Group::Own,
+            file_limit: Some(self.options.file_limit),
+        };
+        let (process, stalls) = (self.supervisors.start(command).await?, Stalls::default());
+        let stderr = tokio::spawn(output::forward(stderr, Sink::Stderr, stalls.clone()));
+        Ok((Running { process, stalls, stderr: stderr.map(Result::unwrap_or_default).boxed().shared() }, pipes))
     }
 }
 
-fn children(parent: Pid) -> Vec<Pid> {
-    let threads = std::fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
-    let lists: String =
-        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
-    lists.split_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw).collect()
+fn explain(words: &[OsString], error: &io::Error) -> StartError {
+    use Errno::*;
+    let program = words.first().cloned().unwrap_or_default();
+    let (blame, reason) = match error.raw_os_error().map(Errno::from_raw) {
+        None => (Blame::Arguments, "the item holds a NUL byte, which an argument cannot".into()),
+        Some(E2BIG) => (Blame::Arguments, "the item is too long to be an argument".into()),
+        Some(ENOENT) if exists(&program) => (
+            Blame::Command,
+            format!(
+                "the interpreter or loader of {program:?} was not found; check its #! line, which must not end with CRLF"
+            ),
+        ),
+        Some(ENOENT) => (Blame::Command, format!("the program {program:?} was not found")),
+        Some(errno) => {
+            let lasting = matches!(errno, EACCES | EPERM | ENOEXEC | ENOTDIR | EISDIR | ELOOP | ENAMETOOLONG);
+            (if lasting { Blame::Command } else { Blame::Unknown }, format!("cannot run {program:?}: {error}"))
+        }
+    };
+    StartError { failure: Failure::new(reason), blame }
 }
 
 fn exists(program: &OsStr) -> bool {
@@ -78,121 +145,78 @@ fn exists(program: &OsStr) -> bool {
     }
 }
 
-#[derive(Debug)]
-pub struct SpawnError {
-    pub failure: Failure,
-    pub blame: Blame,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Blame {
-    /// The program is missing or cannot be run.
-    Command,
-    Arguments,
-    /// Something that may pass, such as a lack of memory.
-    Machine,
-}
-
-impl Processes {
-    pub fn new() -> io::Result<Self> {
-        let (waiters, mut children) = (Waiters::default(), signal(SignalKind::child())?);
-        let reaped = Arc::clone(&waiters);
-        let reaper = tokio::spawn(async move {
-            while children.recv().await.is_some() {
-                let mut waiters = reaped.lock();
-                while let Ok(status) = waitpid(None, Some(WaitPidFlag::WNOHANG))
-                    && let Some(pid) = status.pid()
-                {
-                    waiters.remove(&pid).map(|waiter| waiter.send(status));
-                }
+impl Running {
+    /// Succeeds once the command has exited 0 and no process holds its output open, as in a shell's pipeline. What it
+    /// leaves running then stays. Otherwise all its processes have ended when this returns.
+    pub async fn finish(
+        &self,
+        name: &str,
+        limit: Option<Duration>,
+        stdout_closed: impl Future<Output = ()> + Clone,
+    ) -> Result<(), Unsuccessful> {
+        let ran = async {
+            let exit = self.process.exit().await;
+            if exit != Exit::Code(0) {
+                return Err(failure_of(exit));
             }
-        });
-        Ok(Self { waiters, _reaper: AbortOnDropHandle::new(reaper) })
-    }
-
-    pub fn spawn(&self, words: &[OsString], env: &[(&str, String)], with_stdin: bool) -> Result<Process, SpawnError> {
-        let program = words.first().cloned().unwrap_or_default();
-        let mut command = Command::new(&program);
-        command.args(words.iter().skip(1)).envs(env.iter().cloned()).process_group(0);
-        command
-            .stdin(if with_stdin { Stdio::piped() } else { Stdio::null() })
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        self.start(&mut command).map_err(|error| {
-            let (blame, reason) = match error.raw_os_error().map(Errno::from_raw) {
-                None => (Blame::Arguments, "the item holds a NUL byte, which an argument cannot".into()),
-                Some(Errno::E2BIG) => (Blame::Arguments, "the item is too long to be an argument".into()),
-                Some(Errno::ENOENT) if exists(&program) => (
-                    Blame::Command,
-                    format!("the interpreter or loader of {program:?} was not found; check its #! line, which must not end with CRLF"),
-                ),
-                Some(Errno::ENOENT) => (Blame::Command, format!("the program {program:?} was not found")),
-                Some(errno) => {
-                    let lasting = matches!(errno, Errno::EACCES | Errno::ENOEXEC | Errno::ENOTDIR | Errno::EISDIR);
-                    (if lasting { Blame::Command } else { Blame::Machine }, format!("cannot run {program:?}: {error}"))
-                }
-            };
-            SpawnError { failure: Failure::new(reason), blame }
-        })
-    }
-
-    fn start(&self, command: &mut Command) -> io::Result<Process> {
-        // Locked across the spawn, so that the reaper cannot see the exit before we wait for it.
-        let mut waiters = self.waiters.lock();
-        let mut child = command.spawn()?;
-        let (pid, (waiter, exit)) = (Pid::from_raw(child.id() as i32), oneshot::channel());
-        let group = Group(Some(pid));
-        waiters.insert(pid, waiter);
-        let stderr = child.stderr.take().map(ChildStderr::from_std).transpose()?;
-        Ok(Process {
-            stdin: child.stdin.take().map(ChildStdin::from_std).transpose()?,
-            stdout: child.stdout.take().map(ChildStdout::from_std).transpose()?,
-            stderr: tokio::spawn(output::forward(stderr, Sink::Stderr)),
-            exit,
-            group,
-        })
-    }
-}
-
-impl Process {
-    /// Returns a function that asks the command to end.
-    pub fn terminator(&self) -> impl Fn() + use<> {
-        let group = self.group.0;
-        move || {
-            let _ = group.map(|group| killpg(group, Signal::SIGTERM));
-        }
-    }
-
-    /// Like [`Self::wait`], and kills what the command leaves running even if it succeeds.
-    pub async fn wait_and_clear(self) -> Result<(), Failure> {
-        let _leftovers = Group(self.group.0);
-        self.wait(None).await
-    }
-
-    /// Waits for the exit, or kills it after `limit`, and then for the output to reach the log.
-    pub async fn wait(mut self, limit: Option<Duration>) -> Result<(), Failure> {
-        let stdout = tokio::spawn(output::forward(self.stdout.take(), Sink::Stdout));
+            let closed = futures::future::join(stdout_closed.clone(), self.stderr.clone());
+            self.wait_aloud(closed, name, "has exited, and waits for what holds its output open").await;
+            Ok(())
+        };
         let limit = limit.unwrap_or(Duration::MAX);
-        let (reason, exit_code) = match tokio::time::timeout(limit, self.exit).await {
-            Ok(Ok(WaitStatus::Exited(_, code))) => (format!("exit code {code}"), Some(code)),
-            Ok(Ok(WaitStatus::Signaled(_, signal, _))) => (format!("killed by {signal}"), Some(128 + signal as i32)),
-            Ok(_) => ("ended in an unknown way".into(), None),
-            Err(_) => (Failure::timed_out(limit).reason, None),
+        let result = tokio::select! {
+            biased;
+            result = ran => result,
+            () = self.stalls.sleep(limit) => Err(Failure::timed_out(limit)),
         };
-        // What a failed command left running would overlap with the retry.
-        let mut group = (exit_code == Some(0)).then_some(self.group);
-        let drain = async { tokio::join!(stdout, self.stderr).1 };
-        let drained = match exit_code {
-            Some(_) => output::unless_stalled(STRAGGLER_LIMIT, drain).await,
-            // The answer is overdue, and a log that blocks must not hold it up.
-            None => tokio::time::timeout(LAST_WORDS_LIMIT, drain).await.ok(),
-        };
-        match &mut group {
-            Some(group) => {
-                group.0 = None;
-                Ok(())
-            }
-            None => Err(Failure { reason, exit_code, stderr: drained.and_then(Result::ok).unwrap_or_default() }),
+        match result {
+            Ok(()) if self.process.release().await == End::CutOff => Err(Unsuccessful::CutOff),
+            // It may have died while the output was waited for, and the other processes with it.
+            Ok(()) => match self.process.exit().await {
+                Exit::Code(0) => Ok(()),
+                exit => Err(Unsuccessful::Failed(failure_of(exit))),
+            },
+            Err(failure) => Err(self.end(name, failure, stdout_closed).await),
         }
     }
+
+    /// Waits for the command's exit, and ends what it leaves running even if it exits 0.
+    pub async fn finish_and_clear(&self, name: &str, stdout_closed: impl Future<Output = ()>) -> Unsuccessful {
+        self.end(name, failure_of(self.process.exit().await), stdout_closed).await
+    }
+
+    async fn end(&self, name: &str, failure: Failure, stdout_closed: impl Future<Output = ()>) -> Unsuccessful {
+        let end = self.wait_aloud(self.process.terminate(), name, "is over, and waits for the end of").await;
+        tokio::select! {
+            biased;
+            _ = futures::future::join(stdout_closed, self.stderr.clone()) => {}
+            () = self.stalls.sleep(LAST_WORDS_LIMIT) => {}
+        }
+        if end == End::CutOff {
+            return Unsuccessful::CutOff;
+        }
+        Unsuccessful::Failed(Failure { stderr: self.stderr.peek().cloned().unwrap_or_default(), ..failure })
+    }
+
+    async fn wait_aloud<T>(&self, wait: impl Future<Output = T>, name: &str, why: &str) -> T {
+        let tell = async {
+            self.stalls.sleep(QUIET_WAIT).await;
+            output::warn(format!("{name} {why}: {}", self.process.describe())).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            result = wait => result,
+            never = tell => never,
+        }
+    }
+}
+
+fn failure_of(exit: Exit) -> Failure {
+    Failure { exit_code: Some(exit.code()), ..Failure::new(exit.to_string()) }
+}
+
+/// Streams a command's standard output. The future resolves when that is closed.
+pub fn stream(stdout: pipe::Receiver, sink: Sink, stalls: &Stalls) -> impl Future<Output = ()> + Clone + use<> {
+    tokio::spawn(output::forward(stdout, sink, stalls.clone())).map(drop).shared()
 }

@@ -1,18 +1,24 @@
 //! A producer runs its command until one run finishes. It holds no permit, so it outlasts its sidecar and the session.
 
+use std::os::fd::AsFd;
 use std::pin::pin;
 use std::time::Duration;
 
+use futures::StreamExt;
+use nix::sys::signal::Signal;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::feed::{self, Feed};
+use super::input::{Input, Tripwire};
 use super::link::Link;
-use super::process::{Blame, Process};
+use super::output::Sink;
+use super::process::{self, Blame, Launch, Pipes, Running, Stdin, Unsuccessful};
 use super::{Io, Worker, stdio};
 use crate::api::link::Hello;
 use crate::api::{self, CommandFailure};
 use crate::job::ledger::{Cursor, Failure};
+use crate::supervisor::GRACE;
 
 /// How long it may take to notice that the sidecar has gone.
 const NOTICE_LIMIT: Duration = Duration::from_millis(100);
@@ -28,7 +34,7 @@ struct Heard {
 type Run = Result<(), feed::Error<CommandFailure>>;
 
 impl Worker {
-    pub(super) async fn produce(&self) {
+    pub(super) async fn produce(&self, input: Input) {
         let heard = watch::Sender::default();
         let out_of_time = async {
             self.leaving.cancelled().await;
@@ -37,10 +43,14 @@ impl Worker {
         tokio::select! {
             () = self.listen_until_over(&heard) => {}
             () = out_of_time => {}
-            result = self.run_until_finished(heard.subscribe()) => if let Err(error) = result {
+            () = self.quit.cancelled() => {}
+            result = self.run_until_finished(heard.subscribe(), input) => if let Err(error) = result {
                 tracing::info!("this producer stops: {error}");
             },
         }
+        // A command that was still running has had SIGTERM.
+        let grace = if self.leaving.is_cancelled() { self.last_grace() } else { GRACE };
+        let _ = timeout(grace, self.supervisors.all_ended()).await;
     }
 
     async fn listen_until_over(&self, heard: &watch::Sender<Heard>) {
@@ -57,7 +67,7 @@ impl Worker {
         }
     }
 
-    async fn run_until_finished(&self, mut heard: watch::Receiver<Heard>) -> Result<(), api::Error> {
+    async fn run_until_finished(&self, mut heard: watch::Receiver<Heard>, mut input: Input) -> Result<(), api::Error> {
         let feed = Feed { client: &self.options.client, source: None, epoch: self.epoch, patience: None };
         let mut taken = false;
         loop {
@@ -77,7 +87,7 @@ impl Worker {
                 return Ok(());
             };
             taken = true;
-            let failure = match self.run_once(&feed, cursor).await {
+            let failure = match self.run_once(&feed, cursor, &mut input).await {
                 Ok(()) => return feed.finish().await,
                 Err(feed::Error::Api(error)) => return Err(error),
                 Err(feed::Error::Input(failure)) => failure,
@@ -88,6 +98,8 @@ impl Worker {
             if self.leaving.is_cancelled() {
                 return Ok(());
             }
+            // A run that was given up may still be ending.
+            self.supervisors.all_ended().await;
             // A command that calls the sidecar itself is not to blame for failing while that was away.
             let sidecar_went = heard.wait_for(|heard| heard.links_lost > links_lost);
             if self.options.io == Io::Http && timeout(NOTICE_LIMIT, sidecar_went).await.is_ok() {
@@ -102,39 +114,61 @@ impl Worker {
         }
     }
 
-    async fn run_once(&self, feed: &Feed<'_>, cursor: Cursor) -> Run {
+    async fn run_once(&self, feed: &Feed<'_>, cursor: Cursor, input: &mut Input) -> Run {
         let options = &self.options;
         if options.command.is_empty() {
             let items = options.producer_demo.items_after(&cursor);
             let fed = self.leaving.run_until_cancelled(feed.send(cursor.last().count, items, |_| {})).await;
             return fed.unwrap_or_else(|| Err(stopped()));
         }
-        let process = self.processes.spawn(&options.command, &[], false).map_err(|error| {
-            feed::Error::Input(CommandFailure { failure: error.failure, fatal: error.blame != Blame::Machine })
-        })?;
-        let terminate = process.terminator();
-        let mut run = pin!(self.supervise(process, feed, cursor));
+        let (stdin, tripwire) =
+            input.next_run().map_err(|error| failed(Failure::new(format!("cannot give it its input: {error}"))))?;
+        let stdin = stdin.as_ref().map_or(Stdin::Empty, |stdin| Stdin::From(stdin.as_fd()));
+        let (running, pipes) =
+            self.start(Launch { words: &options.command, env: Vec::new(), stdin }).await.map_err(|error| {
+                let fatal = matches!(error.blame, Blame::Command | Blame::Arguments);
+                feed::Error::Input(CommandFailure { failure: error.failure, fatal })
+            })?;
+        let process = running.process.clone();
+        let mut run = pin!(self.follow(running, pipes, tripwire.as_ref(), feed, cursor));
         if let Some(result) = self.leaving.run_until_cancelled(&mut run).await {
             return result;
         }
         // What it has printed is still stored, but whatever its exit code, it has not finished.
-        terminate();
+        process.signal(Signal::SIGTERM);
         run.await.and(Err(stopped()))
     }
 
-    async fn supervise(&self, process: Process, feed: &Feed<'_>, cursor: Cursor) -> Run {
-        match self.options.io {
+    async fn follow(
+        &self,
+        running: Running,
+        pipes: Pipes,
+        tripwire: Option<&Tripwire>,
+        feed: &Feed<'_>,
+        cursor: Cursor,
+    ) -> Run {
+        let check_input = || tripwire.map_or(Ok(()), Tripwire::check);
+        let result = match self.options.io {
             Io::Http => {
-                process.wait(None).await.map_err(|failure| feed::Error::Input(CommandFailure { failure, fatal: false }))
+                let stdout_closed = process::stream(pipes.stdout, Sink::Stdout, &running.stalls);
+                running.finish("the producer", None, stdout_closed).await.map_err(|end| match end {
+                    Unsuccessful::Failed(failure) => failed(failure),
+                    Unsuccessful::CutOff => stopped(),
+                })
             }
             Io::Stdio => {
-                let items = stdio::printed_items(process, self.options.delimiter, || self.leaving.is_cancelled());
-                feed.resume(cursor, items, |_| {}).await
+                let items = stdio::printed_items(running, pipes.stdout, self.options.delimiter, self.leaving.clone());
+                feed.resume(cursor, items.map(|item| check_input().and(item)), |_| {}).await
             }
-        }
+        };
+        check_input().map_err(feed::Error::Input).and(result)
     }
 }
 
+fn failed(failure: Failure) -> feed::Error<CommandFailure> {
+    feed::Error::Input(CommandFailure { failure, fatal: false })
+}
+
 fn stopped() -> feed::Error<CommandFailure> {
-    feed::Error::Input(CommandFailure { failure: Failure::new("stopped"), fatal: false })
+    failed(Failure::new("stopped"))
 }

@@ -1,63 +1,126 @@
 //! Commands that meet items through their arguments and standard streams.
 
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, TryStreamExt, stream};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe;
+use tokio::sync::oneshot;
 use tokio_util::codec::FramedRead;
 use tokio_util::io::StreamReader;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::Worker;
 use super::dispatch::Setback;
-use super::process::{Blame, Process};
-use super::{Worker, arguments};
+use super::output::{Collected, SharedStdout, Sink};
+use super::process::{self, Blame, Launch, Running, Stdin, Unsuccessful};
 use crate::api::CommandFailure;
 use crate::api::items::{self, Delimiter, Splitter};
 use crate::job::ledger::{Claimed, Failure};
 
+const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+impl From<Unsuccessful> for Setback {
+    fn from(end: Unsuccessful) -> Self {
+        match end {
+            Unsuccessful::Failed(failure) => Self::Failed(failure),
+            Unsuccessful::CutOff => Self::Interrupted,
+        }
+    }
+}
+
 impl Worker {
     /// Runs the consumer's command for one item.
     pub(super) async fn run_command_on(&self, item: Claimed) -> Result<(), Setback> {
-        let (words, in_arguments) = arguments::fill(&self.options.command, &item.data);
+        let filled = self.template.fill(&item.data).map_err(|why| Setback::BadItem(Failure::new(why.to_string())))?;
         let env = [("PRODCON_ITEM_ID", item.id.to_string()), ("PRODCON_ATTEMPT", item.attempt.to_string())];
-        let mut process = self.processes.spawn(&words, &env, !in_arguments).map_err(|error| match error.blame {
+        let launch = Launch {
+            words: &filled.words,
+            env: env.map(|(name, value)| (name.into(), Some(value))).into(),
+            stdin: if filled.has_item { Stdin::Empty } else { Stdin::Piped },
+        };
+        let (running, pipes) = self.start(launch).await.map_err(|error| match error.blame {
             Blame::Command => Setback::BadCommand(error.failure),
             Blame::Arguments => Setback::BadItem(error.failure),
-            Blame::Machine => Setback::Failed(error.failure),
+            Blame::Machine => Setback::Interrupted,
+            Blame::Unknown => Setback::Failed(error.failure),
         })?;
-        let stdin = process.stdin.take();
         let give_item = async {
-            if let Some(mut stdin) = stdin {
+            if let Some(mut stdin) = pipes.stdin {
                 // A command need not read its input, and its exit code alone says how it fared.
                 let _ = stdin.write_all(&item.data).await;
             }
             std::future::pending().await
         };
+        let name = format!("the command of item {}", item.id);
+        let attempt = async {
+            let Some(shared) = &self.options.shared_stdout else {
+                let closed = process::stream(pipes.stdout, Sink::Stdout, &running.stalls);
+                return Ok(running.finish(&name, self.options.timeout, closed).await?);
+            };
+            let output = self.collect(&running, &name, pipes.stdout, shared).await?;
+            shared.write(output).await.map_err(|_| Setback::Interrupted)
+        };
         tokio::select! {
             biased;
             never = give_item => never,
-            result = process.wait(self.options.timeout) => result.map_err(Setback::Failed),
+            result = attempt => result,
+        }
+    }
+
+    /// The standard output of an attempt that succeeds. That of any other goes to the log.
+    async fn collect(
+        &self,
+        running: &Running,
+        name: &str,
+        stdout: pipe::Receiver,
+        shared: &Arc<SharedStdout>,
+    ) -> Result<Collected, Setback> {
+        let (collected, mut output) = oneshot::channel();
+        let reading = Collected::read(stdout, running.stalls.clone()).map(|result| drop(collected.send(result)));
+        let result = running.finish(name, self.options.timeout, tokio::spawn(reading).map(drop).shared()).await;
+        match (output.try_recv(), result) {
+            (Ok(Ok(output)), Ok(())) => Ok(output),
+            (Ok(Ok(output)), Err(end)) => {
+                output.log().await;
+                Err(end.into())
+            }
+            (Ok(Err(error)), _) => {
+                let folder = tempfile::env::temp_dir();
+                shared.fail(format!("cannot keep a command's output in {}: {error}", folder.display())).await;
+                Err(Setback::Interrupted)
+            }
+            (Err(_), result) => Err(result.map_or_else(Setback::from, |()| Setback::Interrupted)),
         }
     }
 }
 
-/// The items that a producer's command prints. They end without an error only if it exits 0 and `was_signalled` says
-/// no, and only then is a last line with no line end an item.
+/// The items that a producer's command prints. They end without an error only if it exits 0 and `leaving` is not
+/// cancelled, and only then is a last line with no line end an item.
 pub fn printed_items(
-    mut process: Process,
+    running: Running,
+    stdout: pipe::Receiver,
     delimiter: Delimiter,
-    was_signalled: impl Fn() -> bool,
+    leaving: CancellationToken,
 ) -> impl futures::Stream<Item = Result<Bytes, CommandFailure>> {
-    let stdout = process.stdout.take();
     // Awaited beside the output: a failure kills what the command has left running, which may hold the pipe open.
-    let exit = AbortOnDropHandle::new(tokio::spawn(process.wait(None)));
+    let stdout_closed = hung_up(stdout.as_fd().try_clone_to_owned()).shared();
+    let finished = async move { running.finish("the producer", None, stdout_closed).await };
+    let finished = AbortOnDropHandle::new(tokio::spawn(finished));
     let exit = stream::once(async move {
-        let result = exit.await.unwrap_or_else(|error| Err(Failure::new(error.to_string())));
-        let result = result.and_then(|()| if was_signalled() { Err(Failure::new("stopped")) } else { Ok(()) });
-        result.map(|()| Bytes::new()).map_err(std::io::Error::other)
+        match finished.await {
+            Ok(Ok(())) if !leaving.is_cancelled() => Ok(Bytes::new()),
+            Ok(Err(Unsuccessful::Failed(failure))) => Err(std::io::Error::other(failure)),
+            _ => Err(std::io::Error::other(Failure::new("stopped"))),
+        }
     });
-    let output =
-        stdout.map(|stdout| FramedRead::new(stdout.chain(StreamReader::new(Box::pin(exit))), Splitter::new(delimiter)));
-    stream::iter(output).flatten().map_err(|error| match error {
+    let output = stdout.chain(StreamReader::new(Box::pin(exit)));
+    FramedRead::new(output, Splitter::new(delimiter)).map_err(|error| match error {
         items::Error::Io(error) => {
             let failure =
                 error.downcast().unwrap_or_else(|error| Failure::new(format!("cannot read its output: {error}")));
@@ -65,4 +128,15 @@ pub fn printed_items(
         }
         error => CommandFailure { failure: Failure::new(error.to_string()), fatal: true },
     })
+}
+
+/// Resolves when no process can write to the pipe any more. Its last lines may wait much longer for room in the buffer.
+async fn hung_up(pipe: std::io::Result<OwnedFd>) {
+    let has_writers = |pipe| {
+        let mut polled = [PollFd::new(pipe, PollFlags::IN)];
+        poll(&mut polled, Some(&Timespec::default())).is_err() || !polled[0].revents().contains(PollFlags::HUP)
+    };
+    while pipe.as_ref().is_ok_and(has_writers) {
+        tokio::time::sleep(HANG_UP_CHECK_INTERVAL).await;
+    }
 }

@@ -11,6 +11,8 @@ mod layout;
 mod lost_replies;
 mod producers;
 mod run;
+mod script;
+mod supervision;
 
 use std::process::Output;
 

@@ -130,3 +130,15 @@ async fn bad_input_names_its_cause() {
     }
     assert!(fixture.children("/lock").await.is_empty());
 }
+
+#[tokio::test]
+async fn an_item_that_cannot_be_printed_stays_in_the_queue() {
+    let fixture = Fixture::new().await;
+    assert_eq!(run(&mut prodcon(&fixture.hosts(), "queue /q put kept")).await.0, 0);
+    for (redirection, code) in [(">&-", 1), (">/dev/full", 1), ("1</dev/null", 1), (">/dev/null", 0)] {
+        let mut take = tokio::process::Command::new("sh");
+        take.args(["-c", &format!(r#""$0" queue /q take --timeout 1m {redirection}"#), crate::support::rig::PRODCON]);
+        let (actual, _, errors) = run(take.env("PRODCON_ZOOKEEPER", fixture.hosts())).await;
+        assert_eq!((actual, fixture.children("/q").await.len()), (code, code as usize), "{redirection}: {errors}");
+    }
+}

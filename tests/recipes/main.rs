@@ -16,3 +16,5 @@ mod program;
 mod queue;
 mod security;
 mod session;
+mod shared_paths;
+mod supervision;

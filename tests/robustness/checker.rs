@@ -24,6 +24,7 @@ pub enum Violation {
     OverCapacity { line: usize, unfinished: u64 },
     OverPermits { line: usize, in_work: usize },
     InTwoPlaces { line: usize, id: u64 },
+    ChildOutlivedAttempt { line: usize },
     CountedTwice { id: u64 },
     RanAfterAck { line: usize, id: u64 },
     IdReused { id: u64 },
@@ -65,6 +66,7 @@ pub fn check(history: &[Event], limits: Limits, outcome: Outcome) -> Report {
     }
     capacity(history, &stints, limits.capacity, &mut report);
     permits(&stints, limits.permits, &mut report);
+    children(history, &mut report);
     completions(history, &stints, &mut report);
     order(&stints, outcome.redelivered, &mut report);
     nothing_lost(history, &stints, outcome, &mut report);
@@ -130,6 +132,33 @@ fn permits(stints: &[Stint], permits: usize, report: &mut Report) {
         let in_work = at_work.iter().map(|stint| stint.items.len()).sum();
         report.most_in_work = report.most_in_work.max(in_work);
         report.violations.extend((in_work > permits).then_some(Violation::OverPermits { line, in_work }));
+    }
+}
+
+/// An attempt is over once another has begun in its place: the pod's next long-lived command, or another command's work
+/// on an item that it has not done. No child of it may run after that.
+fn children(history: &[Event], report: &mut Report) {
+    let (mut long_lived, mut working_on) = (HashMap::new(), HashMap::<u64, &str>::new());
+    let (mut replaced, mut frozen) = (HashSet::new(), HashSet::new());
+    for (line, Event { pod, process, what }) in history.iter().enumerate() {
+        match what {
+            What::Frozen => _ = frozen.insert(pod),
+            What::Thawed => _ = frozen.remove(pod),
+            What::Up => {
+                replaced.extend(long_lived.insert(pod, *process));
+                replaced.remove(process);
+            }
+            What::Start(items) => {
+                replaced.extend(items.iter().filter_map(|(id, _)| working_on.insert(*id, process)));
+                // Process ids are used again.
+                replaced.remove(process);
+            }
+            What::End => working_on.retain(|_, other| other != process),
+            What::Child if replaced.contains(process) && !frozen.contains(pod) => {
+                report.violations.push(Violation::ChildOutlivedAttempt { line });
+            }
+            _ => {}
+        }
     }
 }
 
@@ -253,6 +282,15 @@ mod tests {
     #[test]
     fn a_killed_command_is_at_work_only_until_its_last_sign() {
         assert_eq!(judge(&[("b ask", "c start 2:0-1; c tick; b ask")], SOUND), [""; 0]);
+    }
+
+    #[test]
+    fn a_child_may_run_only_until_another_attempt_takes_its_parents_place() {
+        let killed = ("b ask", "c start 2:0-1; c child; b ask");
+        assert_eq!(judge(&[killed], SOUND), [""; 0]);
+        assert_eq!(judge(&[killed, ("b end", "c child; b end")], SOUND), ["ChildOutlivedAttempt"]);
+        assert_eq!(judge(&[("p up", "p/1 up; p/1 child; p/2 up; p/2 child")], SOUND), [""; 0]);
+        assert_eq!(judge(&[("p up", "p/1 up; p/2 up; p/1 child")], SOUND), ["ChildOutlivedAttempt"]);
     }
 
     #[test]

@@ -35,6 +35,8 @@ pub enum What {
     Start(Vec<(u64, Name)>),
     /// It is still at work on them.
     Tick,
+    /// A detached child of the command is running.
+    Child,
     /// It has done them, and has not yet said so.
     End,
     /// It was told that these ids count as consumed.
@@ -62,6 +64,7 @@ fn event(line: &str) -> Option<Event<'_>> {
         "ask" => What::Ask,
         "start" => What::Start(words.map(item).collect::<Option<_>>()?),
         "tick" => What::Tick,
+        "child" => What::Child,
         "end" => What::End,
         "acked" => What::Acked(words.map(|id| id.parse().ok()).collect::<Option<_>>()?),
         "refused" => What::Refused(words.map(|id| id.parse().ok()).collect::<Option<_>>()?),

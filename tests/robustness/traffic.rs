@@ -16,8 +16,11 @@ pub const PERMITS: usize = 100;
 pub const SESSION_TIMEOUT: Duration = Duration::from_secs(3);
 
 const WORKLOAD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/robustness/workload.py");
-const STDIO_CONSUMER: &str =
-    "echo $PRODCON_POD/$$ start $PRODCON_ITEM_ID:$1 >>history; sleep 0.05; echo $PRODCON_POD/$$ end >>history";
+/// Its child leaves the session and the environment, and loses its parent when the command is killed.
+const STDIO_CONSUMER: &str = "echo $PRODCON_POD/$$ start $PRODCON_ITEM_ID:$1 >>history; \
+    env -i setsid sh -c \"while echo $PRODCON_POD/$$ child >>history; do sleep 0.2; done\" >/dev/null 2>&1 & \
+    sleep 0.05; while [ -e slow-$PRODCON_POD ]; do sleep 0.05; done; \
+    kill -9 $!; wait; echo $PRODCON_POD/$$ end >>history";
 
 pub struct Traffic {
     pub pods: Vec<Pod>,

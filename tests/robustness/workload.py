@@ -3,6 +3,8 @@
 import http.client
 import json
 import os
+import signal
+import subprocess
 import sys
 import time
 from typing import Any
@@ -72,5 +74,14 @@ def http_consumer() -> None:
             record("end")
 
 
+def detach_child() -> int:
+    """Starts a process that has another session, no environment and no parent, and returns its id."""
+    loop = f"while echo {POD}/{os.getpid()} child >>history; do sleep 0.2; done"
+    return int(subprocess.check_output(["sh", "-c", 'setsid sh -c "$0" >/dev/null 2>&1 & echo $!', loop], env={}))
+
+
 record("up")
+child = detach_child()
 {"http-producer": http_producer, "stdio-producer": stdio_producer, "http-consumer": http_consumer}[sys.argv[1]]()
+# After a success it would stay.
+os.kill(child, signal.SIGKILL)

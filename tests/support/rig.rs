@@ -165,7 +165,7 @@ impl Drop for Rig {
 pub enum Part {
     Sidecar,
     Worker,
-    /// Whatever the worker has started.
+    /// The commands' processes, wherever they have moved.
     Commands,
 }
 
@@ -232,9 +232,8 @@ impl Pod {
             return vec![];
         };
         match part {
-            Part::Commands => {
-                living_processes().filter(|other| *other != pid && getsid(Some(*other)) == Ok(pid)).collect()
-            }
+            // The worker's own children are its supervisors.
+            Part::Commands => generations(pid).into_iter().skip(1).flatten().collect(),
             _ => vec![pid],
         }
     }
@@ -245,18 +244,19 @@ impl Pod {
         }
     }
 
-    /// Like the end of a container: a worker takes its commands with it.
+    /// A worker takes all its descendants with it, like the end of a container. Of the commands' processes, those that
+    /// have left the worker's session are spared: it is for their supervisors to end them.
     pub fn kill(&self, part: Part) {
-        if part == Part::Worker {
-            self.signal(part, Signal::SIGSTOP);
-            while !self.pids(Part::Commands).is_empty() {
-                self.signal(Part::Commands, Signal::SIGKILL);
-            }
+        let Some(&pid) = self.pids(if part == Part::Sidecar { part } else { Part::Worker }).first() else { return };
+        if part == Part::Commands {
+            return kill_each(self.pids(part).into_iter().filter(|other| getsid(Some(*other)) == Ok(pid)));
+        }
+        self.signal(part, Signal::SIGSTOP);
+        while let descendants @ [_, ..] = &generations(pid).concat()[..] {
+            kill_each(descendants.iter().copied());
         }
         self.signal(part, Signal::SIGKILL);
-        if part != Part::Commands {
-            self.child(part).lock().take().map(|mut child| child.wait());
-        }
+        self.child(part).lock().take().map(|mut child| child.wait());
     }
 
     pub fn has_exited(&self, part: Part) -> bool {
@@ -307,18 +307,43 @@ impl Drop for Pod {
     }
 }
 
-/// Zombies aside.
-fn living_processes() -> impl Iterator<Item = Pid> {
-    let pids =
-        std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let lives =
-        |pid: &i32| std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
-    pids.filter(lives).map(Pid::from_raw)
+fn kill_each(pids: impl Iterator<Item = Pid>) {
+    for pid in pids {
+        let _ = kill(pid, Signal::SIGKILL);
+    }
+}
+
+/// Each with its parent, zombies aside.
+fn living_processes() -> impl Iterator<Item = (Pid, Pid)> {
+    let with_parent = |entry: std::fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
+        let stat = std::fs::read_to_string(entry.path().join("stat")).ok()?;
+        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+        fields.next().filter(|state| *state != "Z")?;
+        Some((pid, Pid::from_raw(fields.next()?.parse().ok()?)))
+    };
+    std::fs::read_dir("/proc").unwrap().flatten().filter_map(with_parent)
+}
+
+/// Its children, their children, and so on.
+fn generations(ancestor: Pid) -> Vec<Vec<Pid>> {
+    let all: Vec<_> = living_processes().collect();
+    let children = |parents: &Vec<Pid>| {
+        let children: Vec<_> = all.iter().filter(|(_, parent)| parents.contains(parent)).map(|(pid, _)| *pid).collect();
+        (!children.is_empty()).then_some(children)
+    };
+    std::iter::successors(Some(vec![ancestor]), children).skip(1).collect()
+}
+
+/// Whether the process whose id a command has written down is still there.
+pub fn lives(pid: &str) -> bool {
+    let pid = Pid::from_raw(pid.trim().parse().unwrap());
+    living_processes().any(|(other, _)| other == pid)
 }
 
 /// The processes that work in a folder or below it, with their command lines.
 pub fn processes_in(folder: &std::path::Path) -> Vec<(Pid, String)> {
     let is_there = |pid: &Pid| std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd.starts_with(folder));
     let words = |pid| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default().replace('\0', " ");
-    living_processes().filter(is_there).map(|pid| (pid, words(pid))).collect()
+    living_processes().map(|(pid, _)| pid).filter(is_there).map(|pid| (pid, words(pid))).collect()
 }

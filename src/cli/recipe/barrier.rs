@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use super::{Patience, Stop, Target};
-use crate::recipes::Barrier;
+use super::{Patience, Target, waiting};
+use crate::recipes::{Barrier, Session};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,15 +27,19 @@ enum Action {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let path = &self.target.path;
+        let pass = async |session: &Session, limit| {
+            let removal = async { format!("the removal of the barrier {path}") };
+            Ok(waiting::aloud(Barrier::new(session, path)?.wait_timeout(limit), removal).await?.then_some(()))
+        };
         self.target
-            .in_session(async |session, signals| {
-                let barrier = Barrier::new(session, &self.target.path)?;
+            .connected(async |connection, signals| {
+                let barrier = Barrier::new(&signals.interrupt(connection.session()).await?, path)?;
                 match self.action {
                     Action::Set => signals.interrupt(barrier.set()).await?,
                     Action::Remove => signals.interrupt(barrier.remove()).await?,
                     Action::Wait => {
-                        let passed = signals.interrupt(barrier.wait_timeout(self.patience.limit())).await?;
-                        anyhow::ensure!(passed, Stop::TimedOut);
+                        signals.interrupt(waiting::across_sessions(connection, self.patience.timeout, pass)).await?;
                     }
                 }
                 Ok(ExitCode::SUCCESS)

@@ -1,18 +1,16 @@
 //! Runs the user's command for no longer than a hold lasts.
 
 use std::ffi::OsString;
-use std::io::IsTerminal;
-use std::os::unix::process::ExitStatusExt;
+use std::io;
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::{Pid, getpgid, getpgrp};
-use tokio::process::{Child, Command};
 
-use super::watchdog::{Watchdog, kill_command};
-use super::{Signals, Stop};
+use super::{Signals, Stop, nesting, waiting};
 use crate::cli::connect::SECRET_VARIABLES;
+use crate::recipes::Session;
+use crate::supervisor::{Command, End, Exit, Group, Process, Supervisors};
 
 #[derive(clap::Args)]
 #[group(id = "child")]
@@ -22,57 +20,75 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
+/// What the command gets to know of a lock or a permit.
+pub struct Grant<'a> {
+    pub token: i64,
+    pub node: &'a str,
+}
+
 impl Args {
     pub(super) async fn run_until(
         &self,
         lost: impl Future<Output = ()>,
-        token: Option<i64>,
+        session: &Session,
+        grant: Option<Grant<'_>>,
         signals: &mut Signals,
     ) -> anyhow::Result<ExitCode> {
-        let mut watchdog = Watchdog::start().await.context("cannot start the command's watchdog")?;
-        // A process group reaches the command's children too, but only the foreground group can read a terminal.
-        let group = (!std::io::stdin().is_terminal()).then_some(watchdog.group);
-        let mut child = self.spawn(token, group)?;
-        let pid = Pid::from_raw(child.id().context("the command has no process id")?.cast_signed());
-        watchdog.watch(pid).await;
-        tokio::pin!(lost);
-        let status = loop {
-            tokio::select! {
-                biased;
-                () = &mut lost => {
-                    // No time is left for a gentler signal.
-                    kill_command(Some(pid), watchdog.group);
-                    break None;
+        let supervisors = Supervisors::new()?;
+        signals.catch_all_for_a_command()?;
+        let mut trust = session.trust();
+        let follow_trust = async {
+            loop {
+                supervisors.set_deadline(*trust.borrow_and_update());
+                if trust.changed().await.is_err() {
+                    return;
                 }
-                status = child.wait() => break Some(status?),
-                signal = signals.next() => forward(signal, pid),
             }
         };
-        watchdog.dismiss().await?;
-        child.wait().await?;
-        let status = status.ok_or(Stop::Lost)?;
-        Ok(ExitCode::from(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8))
+        let run = async {
+            let process = self.start(&supervisors, grant).await?;
+            let mut finished = std::pin::pin!(finish(&process));
+            loop {
+                tokio::select! {
+                    exit = &mut finished => return exit,
+                    caught = signals.next() => if !caught.is_from_terminal {
+                        process.signal(caught.signal);
+                    },
+                }
+            }
+        };
+        let result = tokio::select! {
+            biased;
+            () = lost => Err(Stop::Lost.into()),
+            () = follow_trust => Err(Stop::Lost.into()),
+            exit = run => exit,
+        };
+        // No time is left for a gentler signal.
+        waiting::aloud(supervisors.kill_all(), async { format!("the end of {}", supervisors.describe()) }).await;
+        result.map(|exit| ExitCode::from(exit.code() as u8))
     }
 
-    fn spawn(&self, token: Option<i64>, group: Option<Pid>) -> anyhow::Result<Child> {
-        let (program, arguments) = self.command.split_first().context("the command is empty")?;
-        let mut command = Command::new(program);
-        command.args(arguments).envs(token.map(|token| ("PRODCON_TOKEN", token.to_string()))).kill_on_drop(true);
-        for variable in SECRET_VARIABLES {
-            command.env_remove(variable);
+    async fn start(&self, supervisors: &Supervisors, grant: Option<Grant<'_>>) -> anyhow::Result<Process> {
+        let program = self.command.first().context("the command is empty")?;
+        let mut env: Vec<_> = SECRET_VARIABLES.iter().map(|name| (name.to_string(), None)).collect();
+        if let Some(Grant { token, node }) = grant {
+            env.push(("PRODCON_TOKEN".into(), Some(token.to_string())));
+            env.push((nesting::VARIABLE.into(), Some(nesting::with(node))));
         }
-        if let Some(group) = group {
-            command.process_group(group.as_raw());
-        }
-        Ok(command.spawn().map_err(|error| Stop::CannotRun(program.display().to_string(), error))?)
+        let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+        let stdio = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
+        let command = Command { words: &self.command, env, stdio, group: Group::Shared, file_limit: None };
+        Ok(supervisors.start(command).await.map_err(|error| Stop::CannotRun(program.display().to_string(), error))?)
     }
 }
 
-fn forward(signal: Signal, command: Pid) {
-    let _ = match getpgid(Some(command)) {
-        Ok(group) if group != getpgrp() => killpg(group, signal),
-        // A terminal sends its interrupt to the whole foreground group.
-        _ if signal == Signal::SIGINT => Ok(()),
-        _ => kill(command, signal),
+/// What a successful command leaves running stays. What any other leaves would overlap with the next holder.
+async fn finish(process: &Process) -> anyhow::Result<Exit> {
+    let exit = process.exit().await;
+    let end = match exit {
+        Exit::Code(0) => process.release().await,
+        _ => waiting::aloud(process.terminate(), async { format!("the end of {}", process.describe()) }).await,
     };
+    anyhow::ensure!(end != End::CutOff, Stop::Lost);
+    Ok(exit)
 }

@@ -34,8 +34,8 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         anyhow::ensure!(matches!(self.action, Action::Add) || self.amount.is_none(), "get takes no number");
         self.target
-            .in_session(async |session, signals| {
-                let counter = AtomicLong::new(session, &self.target.path)?;
+            .connected(async |connection, signals| {
+                let counter = AtomicLong::new(&signals.interrupt(connection.session()).await?, &self.target.path)?;
                 output::print(match self.amount {
                     Some(amount) => signals.interrupt(counter.add(amount)).await?,
                     None => signals.interrupt(counter.get()).await?,

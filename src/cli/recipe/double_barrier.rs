@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::{Stop, Target, child};
+use super::{Target, child, waiting};
 use crate::cli::connect;
-use crate::recipes::DoubleBarrier;
+use crate::recipes::{DoubleBarrier, Session};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,13 +23,18 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let (path, members) = (&self.target.path, self.members);
+        let enter = async |session: &Session, limit| {
+            let barrier = DoubleBarrier::new(session, path, members.into())?;
+            Ok(waiting::aloud(barrier.enter_timeout(limit), async { format!("{members} members at {path}") }).await?)
+        };
         self.target
-            .in_session(async |session, signals| {
-                let barrier = DoubleBarrier::new(session, &self.target.path, self.members.into())?;
-                let entered = signals.interrupt(barrier.enter_timeout(self.timeout.unwrap_or(Duration::MAX))).await?;
-                let membership = entered.ok_or(Stop::TimedOut)?;
-                let exit_code = self.child.run_until(membership.lost(), None, signals).await?;
-                signals.interrupt(membership.leave()).await?;
+            .connected(async |connection, signals| {
+                let entered = waiting::across_sessions(connection, self.timeout, enter);
+                let (session, membership) = signals.interrupt(entered).await?;
+                let exit_code = self.child.run_until(membership.lost(), &session, None, signals).await?;
+                let others = async { format!("the other members of {path} to finish") };
+                signals.interrupt(waiting::aloud(membership.leave(), others)).await?;
                 Ok(exit_code)
             })
             .await

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use super::{Patience, Stop, Target, child};
-use crate::recipes::Mutex;
+use super::{Patience, Target, child, nesting, waiting};
+use crate::recipes::{Mutex, Session};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,12 +17,22 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let path = &self.target.path;
+        let acquire = async |session: &Session, limit| {
+            let mutex = Mutex::new(session, path)?;
+            let holder = async {
+                let holder = mutex.holder().await.ok().flatten();
+                format!("the lock {path}, which {:?} holds", holder.unwrap_or_default())
+            };
+            let acquired = nesting::unless_deadlocked(session, path, async { Ok(1) }, mutex.acquire_timeout(limit));
+            waiting::aloud(acquired, holder).await
+        };
         self.target
-            .in_session(async |session, signals| {
-                let mutex = Mutex::new(session, &self.target.path)?;
-                let guard = signals.interrupt(mutex.acquire_timeout(self.patience.limit())).await?;
-                let guard = guard.ok_or(Stop::TimedOut)?;
-                self.child.run_until(guard.lost(), Some(guard.token()), signals).await
+            .connected(async |connection, signals| {
+                let acquired = waiting::across_sessions(connection, self.patience.timeout, acquire);
+                let (session, guard) = signals.interrupt(acquired).await?;
+                let grant = child::Grant { token: guard.token(), node: guard.node() };
+                self.child.run_until(guard.lost(), &session, Some(grant), signals).await
             })
             .await
     }

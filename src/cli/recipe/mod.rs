@@ -5,10 +5,11 @@ mod child;
 mod counter;
 mod double_barrier;
 mod lock;
+mod nesting;
 mod queue;
 mod semaphore;
 mod signals;
-mod watchdog;
+mod waiting;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use nix::sys::signal::Signal;
 
 use self::signals::Signals;
 use super::connect;
-use crate::recipes::{self, Session};
+use crate::recipes::{self, Connection};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -33,8 +34,6 @@ pub enum Command {
     Counter(counter::Args),
     /// Put an item into a queue, or take one
     Queue(queue::Args),
-    #[command(hide = true)]
-    Watchdog,
 }
 
 impl Command {
@@ -46,7 +45,6 @@ impl Command {
             Self::DoubleBarrier(args) => args.run().await,
             Self::Counter(args) => args.run().await,
             Self::Queue(args) => args.run().await,
-            Self::Watchdog => watchdog::run(),
         }
     }
 }
@@ -93,23 +91,17 @@ struct Patience {
     timeout: Option<Duration>,
 }
 
-impl Patience {
-    fn limit(&self) -> Duration {
-        self.timeout.unwrap_or(Duration::MAX)
-    }
-}
-
 impl Target {
-    /// Does the work in a session, which is closed however the work ends, so that nobody waits for it to expire.
-    async fn in_session(
+    /// Does the work on a connection, whose session is closed however the work ends, so that nobody waits for it to expire.
+    async fn connected(
         &self,
-        work: impl AsyncFnOnce(&Session, &mut Signals) -> anyhow::Result<ExitCode>,
+        work: impl AsyncFnOnce(&Connection, &mut Signals) -> anyhow::Result<ExitCode>,
     ) -> anyhow::Result<ExitCode> {
         let connected = async {
             let mut signals = Signals::catch()?;
-            let session = signals.interrupt(Session::connect(&self.connect.config()?)).await?;
-            let outcome = work(&session, &mut signals).await;
-            session.close().await;
+            let connection = Connection::new(self.connect.config()?);
+            let outcome = work(&connection, &mut signals).await;
+            connection.close().await;
             outcome
         };
         connected.await.or_else(|error| {

@@ -2,8 +2,10 @@
 
 use std::process::ExitCode;
 
-use super::{Patience, Stop, Target, child, znode};
-use crate::recipes::{Limit, Semaphore};
+use super::{Patience, Target, child, nesting, waiting, znode};
+use crate::recipes::{Limit, Occupancy, Semaphore, Session};
+
+const MOST_NAMED: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,12 +27,26 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let limit = self.limit_path.map_or(Limit::Fixed(self.permits.unwrap_or(1)), Limit::Shared);
+        let path = &self.target.path;
+        let acquire = async |session: &Session, time| {
+            let (semaphore, leases) = (Semaphore::new(session, path, limit.clone())?, format!("{path}/leases"));
+            let holders = async {
+                let Occupancy { limit, holders, .. } = semaphore.inspect().await.unwrap_or_default();
+                format!(
+                    "a permit of {path}, which has {limit}, held by {:?}",
+                    &holders[..holders.len().min(MOST_NAMED)]
+                )
+            };
+            let permits = async { semaphore.inspect().await.map(|occupancy| occupancy.limit) };
+            let acquired = nesting::unless_deadlocked(session, &leases, permits, semaphore.acquire_timeout(time));
+            waiting::aloud(acquired, holders).await
+        };
         self.target
-            .in_session(async |session, signals| {
-                let semaphore = Semaphore::new(session, &self.target.path, limit)?;
-                let permit = signals.interrupt(semaphore.acquire_timeout(self.patience.limit())).await?;
-                let permit = permit.ok_or(Stop::TimedOut)?;
-                self.child.run_until(permit.lost(), Some(permit.token()), signals).await
+            .connected(async |connection, signals| {
+                let acquired = waiting::across_sessions(connection, self.patience.timeout, acquire);
+                let (session, permit) = signals.interrupt(acquired).await?;
+                let grant = child::Grant { token: permit.token(), node: permit.node() };
+                self.child.run_until(permit.lost(), &session, Some(grant), signals).await
             })
             .await
     }

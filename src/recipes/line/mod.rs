@@ -34,6 +34,11 @@ fn rank(name: &str) -> &str {
     name.rsplit_once(MARKER).map_or(name, |(_, number)| number)
 }
 
+/// Other children, such as another recipe's node, hold nobody up.
+pub(super) fn is_waiter(name: &str) -> bool {
+    name.rsplit_once(MARKER).is_some_and(|(_, number)| number.len() >= 10 && number.parse::<i32>().is_ok())
+}
+
 pub(super) fn id(name: &str) -> Option<Uuid> {
     name.strip_prefix("_c_")?.get(..36)?.parse().ok()
 }

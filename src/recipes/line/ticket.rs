@@ -1,7 +1,7 @@
 use tokio::time::Instant;
 use zookeeper_client::{self as zk, CreateMode, MultiReadResult};
 
-use super::{Place, rank, renew, worn_out};
+use super::{Place, is_waiter, rank, renew, worn_out};
 use crate::recipes::node::OwnedNode;
 use crate::recipes::read::{self, Read};
 use crate::recipes::{Error, Result, Session, path, watch};
@@ -88,7 +88,8 @@ impl Ticket {
 
     fn view(&self, reads: Vec<MultiReadResult>) -> Result<View> {
         let mut reads = reads.into_iter();
-        let names = read::children(reads.next())?;
+        let mut names = read::children(reads.next())?;
+        names.retain(|name| is_waiter(name));
         let own = path::name(&self.node.path);
         if !names.iter().any(|name| name == own) {
             return Err(self.node.not_held());

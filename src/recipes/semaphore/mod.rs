@@ -305,6 +305,11 @@ impl Permit {
         self.token
     }
 
+    /// The path of its lease.
+    pub fn node(&self) -> &str {
+        &self.hold.node.path
+    }
+
     /// Resolves when the permit may be lost: before the session can have expired, or once its lease is deleted.
     pub fn lost(&self) -> impl Future<Output = ()> + Send + use<> {
         self.hold.lost()

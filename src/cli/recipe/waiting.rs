@@ -1,0 +1,58 @@
+//! Waits that outlast a session, and that say what they wait for.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{info, warn};
+
+use super::Stop;
+use crate::recipes::{self, Connection, Session};
+
+/// How long a wait lasts before the log tells of it.
+pub const QUIET_WAIT: Duration = Duration::from_secs(2);
+const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
+
+/// `what` is awaited only if the wait is long.
+pub async fn aloud<T>(wait: impl Future<Output = T>, what: impl Future<Output = String>) -> T {
+    let tell = async {
+        sleep(QUIET_WAIT).await;
+        let what = what.await;
+        info!("waiting for {what}");
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        result = wait => result,
+        never = tell => never,
+    }
+}
+
+/// Waits in one session after another, since a waiter holds nothing that an outage could take from it. `wait` gets the
+/// time that is left, and gives `None` when that is up.
+pub async fn across_sessions<T>(
+    connection: &Connection,
+    limit: Option<Duration>,
+    wait: impl AsyncFn(&Session, Duration) -> anyhow::Result<Option<T>>,
+) -> anyhow::Result<(Session, T)> {
+    // The first connection is not waited for, since its address may be wrong.
+    let mut session = connection.session().await?;
+    let began = Instant::now();
+    let left = || limit.map_or(Duration::MAX, |limit| limit.saturating_sub(began.elapsed()));
+    loop {
+        match wait(&session, left()).await {
+            Err(error) if error.downcast_ref() == Some(&recipes::Error::SessionLost) => {}
+            result => return Ok((session, result?.ok_or(Stop::TimedOut)?)),
+        }
+        warn!("waiting for ZooKeeper, to go on in a new session");
+        session = timeout(left(), reconnect(connection)).await.map_err(|_| Stop::TimedOut)??;
+    }
+}
+
+async fn reconnect(connection: &Connection) -> recipes::Result<Session> {
+    loop {
+        match connection.session().await {
+            Err(recipes::Error::Unreachable { .. } | recipes::Error::SessionLost) => sleep(RECONNECT_PAUSE).await,
+            result => return result,
+        }
+    }
+}
