@@ -53,13 +53,6 @@ impl Script {
         eventually(&format!("{words:?} in {name}"), async || self.read(name).contains(words)).await;
     }
 
-    /// The run that wrote this log.
-    pub fn run_id(&self, log: &str) -> String {
-        let log = self.read(log);
-        let id: String = log.split_once("job@").unwrap().1.chars().take_while(char::is_ascii_hexdigit).collect();
-        format!("job@{id}")
-    }
-
     pub fn consumer_worker(&self) -> Pid {
         let mut processes = processes_in(self.folder.path()).into_iter();
         processes.find(|(_, words)| words.contains(" worker ") && words.contains("--workers")).unwrap().0
