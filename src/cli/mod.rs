@@ -6,6 +6,7 @@ pub mod connect;
 mod crd;
 mod dashboard;
 mod dead;
+mod delete;
 mod logging;
 mod operator;
 mod output;
@@ -13,6 +14,7 @@ mod put;
 mod recipe;
 mod replica;
 mod run;
+mod runs;
 mod sidecar;
 mod site;
 mod status;
@@ -43,6 +45,10 @@ struct Cli {
 enum Command {
     /// Run a ProducerConsumer on this machine, without Kubernetes
     Run(run::Args),
+    /// List the runs of `prodcon run`, running and kept
+    Runs(runs::Args),
+    /// Delete kept runs of `prodcon run`, with their items
+    Delete(delete::Args),
     /// Show a job's progress, and who holds and who waits for what
     Status(status::Args),
     /// Wait for a job on the cluster to end, and exit 0 only if it has succeeded
@@ -87,6 +93,8 @@ impl Command {
     async fn run(self, logs: &logging::Args) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => args.run(logs).await,
+            Self::Runs(args) => args.run().await,
+            Self::Delete(args) => args.run().await,
             Self::Status(args) => args.run().await,
             Self::Dashboard(args) => args.run().await,
             Self::Put(args) => args.run().await,

@@ -1,6 +1,5 @@
 //! The options that say where a job is, as kubectl has them.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,7 +8,8 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::connect;
 use crate::api::{self, Client};
-use crate::remote::{Cluster, Direct, Site};
+use crate::job::local;
+use crate::remote::{Cluster, Direct, Private, Site};
 
 /// How long a command keeps trying while no sidecar answers.
 pub const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
@@ -42,7 +42,7 @@ impl Kubernetes {
             })
         };
         let mut config = config.await.map_err(|error| {
-            anyhow::anyhow!("no cluster to talk to; give --kubeconfig or --context, or --zookeeper for a job of `prodcon run`\n({error})")
+            anyhow::anyhow!("no cluster to talk to; give --kubeconfig or --context, or --local or --zookeeper for a job of `prodcon run`\n({error})")
         })?;
         // Somebody is waiting, and would rather hear of a busy server than sit through 15 retries.
         config.default_retry = false;
@@ -63,26 +63,62 @@ impl Kubernetes {
     }
 }
 
+/// Where the runs of `prodcon run` are.
+#[derive(clap::Args)]
+#[group(id = "home")]
+pub struct RunsHome {
+    /// Your own private runs on this machine, running or kept, whatever PRODCON_ZOOKEEPER says
+    #[arg(long, help_heading = "ZooKeeper")]
+    local: bool,
+    #[command(flatten)]
+    pub connect: connect::Args,
+}
+
+impl RunsHome {
+    pub fn is_private(&self) -> bool {
+        self.local || connect::given(&self.connect.zookeeper).is_none()
+    }
+
+    /// `None` for private runs.
+    pub fn direct(&self) -> anyhow::Result<Option<Direct>> {
+        (!self.is_private()).then(|| self.connect.config().map(Direct::new)).transpose()
+    }
+}
+
+pub fn check_run(run: &str) -> anyhow::Result<()> {
+    anyhow::ensure!(local::is_uid(run), "{run:?} is not a run: give it as NAME@ID, which `prodcon runs` lists");
+    Ok(())
+}
+
 #[derive(clap::Args)]
 #[group(id = "site")]
 pub struct Args {
     #[command(flatten)]
     pub kubernetes: Kubernetes,
     #[command(flatten)]
-    connect: connect::Args,
+    home: RunsHome,
 }
 
 impl Args {
     /// `--zookeeper` means the jobs of `prodcon run`. A Kubernetes option wins, since the other may be a stray variable.
     pub async fn site(&self) -> anyhow::Result<Site> {
-        if self.connect.zookeeper.is_some() && !self.kubernetes.is_chosen() {
-            return Ok(Site::Direct(Direct::new(self.connect.config()?)));
+        if self.home.local {
+            anyhow::ensure!(
+                !self.kubernetes.is_chosen(),
+                "--local goes with none of --namespace, --context and --kubeconfig"
+            );
+            return Ok(Site::Private(Private::default()));
+        }
+        if !self.kubernetes.is_chosen()
+            && let Some(direct) = self.home.direct()?
+        {
+            return Ok(Site::Direct(direct));
         }
         Ok(Site::Cluster(self.kubernetes.cluster().await?))
     }
 
     pub fn is_loopback_zookeeper(&self) -> bool {
-        let address = self.connect.zookeeper.as_ref().and_then(|hosts| hosts.parse::<SocketAddr>().ok());
+        let address = self.home.connect.zookeeper.as_ref().and_then(|hosts| hosts.parse::<std::net::SocketAddr>().ok());
         !self.kubernetes.is_chosen() && address.is_some_and(|address| address.ip().is_loopback())
     }
 

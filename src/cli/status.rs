@@ -38,7 +38,7 @@ impl Args {
     }
 
     async fn once(&self, site: &Site) -> anyhow::Result<ExitCode> {
-        let mut observer = site.observe(&self.name);
+        let mut observer = site.observe(&site.identify(&self.name).await?);
         let mut view = observer.look().await?;
         // A rate takes two looks, and a low one a few more.
         for _ in 0..4 {
@@ -60,13 +60,16 @@ impl Args {
             if view.phase.is_finished() {
                 return Ok(if view.phase == Phase::Failed { ExitCode::FAILURE } else { ExitCode::SUCCESS });
             }
+            if view.phase == Phase::Suspended && matches!(site, Site::Private(_)) {
+                anyhow::bail!("the run has stopped");
+            }
             let seen = Instant::now();
             view = loop {
                 tokio::time::sleep(INTERVAL).await;
                 match observer.look().await {
                     Ok(view) => break view,
-                    Err(remote::Error::NotFound { .. }) => anyhow::bail!("the job is gone"),
-                    // A run's private ZooKeeper ends with it, and never comes back.
+                    Err(remote::Error::NotFound { .. } | remote::Error::Stopped(_)) => anyhow::bail!("the job is gone"),
+                    // A server on this machine is not one of several, and is unlikely to come back by itself.
                     Err(error) if self.site.is_loopback_zookeeper() && Some(seen.elapsed()) > site::PATIENCE => {
                         return Err(anyhow::Error::from(error).context("the run seems to have been stopped"));
                     }

@@ -21,6 +21,7 @@ use tokio::net::TcpListener;
 
 use crate::job::now_ms;
 use crate::remote::{self, Observer, Site};
+use crate::sidecar::peer::OwnerOnly;
 use history::History;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
@@ -48,7 +49,7 @@ pub async fn serve(listener: TcpListener, site: Site) -> std::io::Result<()> {
         .route("/refresh.js", file("text/javascript", include_str!("refresh.js")))
         .with_state(Arc::new(Dashboard { site, watched: Mutex::default() }))
         .layer(middleware::from_fn(guard));
-    axum::serve(listener, routes).await
+    axum::serve(OwnerOnly::new(listener), routes).await
 }
 
 async fn guard(request: Request, next: Next) -> Response {
@@ -84,7 +85,9 @@ async fn one(State(dashboard): State<Arc<Dashboard>>, Path(name): Path<String>) 
 fn respond(title: &str, content: remote::Result<maud::Markup>) -> Response {
     let (status, content) = match content {
         Ok(content) => (StatusCode::OK, content),
-        Err(error @ remote::Error::NotFound { .. }) => (StatusCode::NOT_FOUND, page::problem(&error)),
+        Err(error @ (remote::Error::NotFound { .. } | remote::Error::NotRunning { .. })) => {
+            (StatusCode::NOT_FOUND, page::problem(&error))
+        }
         Err(error) => (StatusCode::BAD_GATEWAY, page::problem(&error)),
     };
     (status, Html(page::frame(title, content).into_string())).into_response()

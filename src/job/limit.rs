@@ -1,13 +1,14 @@
 //! A semaphore's limit: the lowest that any running job asks for.
 //!
-//! Each job's wish is a node named `UID_PERMITS`, so one listing tells them all.
+//! Each job's wish is a node named `UID_PERMITS`, so one listing tells them all. A local run has no operator to withdraw
+//! its wish if it is killed, so that wish counts only while one of its sessions lasts.
 
 use zookeeper_client::CreateMode;
 
-use super::Result;
 pub use super::layout::SemaphorePath;
 use super::store::{Store, optional};
 use super::turn::STALLED;
+use super::{Result, local};
 use crate::recipes::error::found;
 use crate::recipes::{self, Limit, Semaphore, Session, SharedCount};
 
@@ -56,12 +57,26 @@ async fn follow_wishes(session: &Session, path: &SemaphorePath) -> Result<bool> 
     let count = SharedCount::new(session, path.limit())?;
     // Reading again after each write settles a race between two jobs.
     loop {
-        match wishes(session, path).await?.iter().filter_map(|name| parse(name)).map(|(_, permits)| permits).min() {
+        match lowest_wish(session, path).await? {
             None => return Ok(false),
             Some(lowest) if stored(&count).await? == Some(lowest) => return Ok(true),
             Some(lowest) => count.set(lowest).await?,
         }
     }
+}
+
+async fn lowest_wish(session: &Session, path: &SemaphorePath) -> Result<Option<i32>> {
+    let names = wishes(session, path).await?;
+    let mut listed: Vec<(&str, i32)> = names.iter().filter_map(|name| parse(name)).collect();
+    listed.sort_by_key(|(_, permits)| *permits);
+    let is_local = path.0.strip_prefix(local::ROOT).is_some_and(|rest| rest.starts_with('/'));
+    for (uid, permits) in listed {
+        // In doubt the lower limit stays.
+        if !is_local || !local::Run::new(session.clone(), uid).is_abandoned().await.unwrap_or(false) {
+            return Ok(Some(permits));
+        }
+    }
+    Ok(None)
 }
 
 async fn wishes(session: &Session, path: &SemaphorePath) -> Result<Vec<String>> {

@@ -1,9 +1,14 @@
 //! Runs a job without Kubernetes: the same sidecars and workers as local processes, with this as their operator.
 
+mod claim;
+mod folder;
+mod installation;
+mod purge;
 mod replica;
 mod zookeeper;
 
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -14,6 +19,8 @@ use tokio_util::sync::CancellationToken;
 use crate::crd::Spec;
 use crate::job::{self, Job, Snapshot, local};
 use crate::recipes::Connection;
+pub use claim::{claim, keep_claim};
+pub use folder::{RunFolder, RunLock, Summary};
 use replica::Replica;
 pub use zookeeper::PrivateZooKeeper;
 
@@ -25,10 +32,22 @@ pub enum Error {
     NoZooKeeper(String),
     #[error("cannot start {what}: {cause}")]
     Start { what: &'static str, cause: std::io::Error },
+    #[error("there is no folder to keep runs in: set XDG_STATE_HOME or HOME to an absolute path")]
+    NoStateFolder,
+    #[error("cannot keep the run's data in {}: {cause}. Runs are kept under XDG_STATE_HOME, or else ~/.local/state", path.display())]
+    Disk { path: PathBuf, cause: std::io::Error },
+    #[error("{uid} is being run by {runner}; stop that first")]
+    Running { uid: String, runner: String },
     #[error("the job's data is gone from ZooKeeper, which must have been wiped")]
     Wiped,
     #[error(transparent)]
     Job(#[from] job::Error),
+}
+
+impl Error {
+    fn at(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+        |cause| Self::Disk { path: path.to_owned(), cause }
+    }
 }
 
 pub struct Runner {

@@ -1,112 +1,187 @@
-//! A real ZooKeeper for one run: on loopback, in a temporary folder, and gone with this process however that ends.
+//! A real ZooKeeper for one run: on loopback, with its data in the run's folder, and closed to all who cannot read the
+//! password there.
+//!
+//! It runs for as long as some process uses it, be that the runner or a command that looks at a kept run. Each user
+//! holds a named pipe open for writing, and a shell, the *keeper*, ends the server when the pipe has no writer left.
+//! The kernel sees to that even after `kill -9`. The keeper and the server hold a lock, so there is only ever one.
 
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use tempfile::TempDir;
+use nix::sys::stat::Mode;
 use tokio::net::TcpStream;
-use tokio::process::{Child, Command};
+use tokio::process::Command;
+use tokio::time::{sleep, timeout};
 
-use super::Error;
+use super::folder::{RunFolder, is_locked, lock_within};
+use super::installation::{HOW_TO_GET, Installation};
+use super::{Error, purge};
+use crate::recipes::Config;
 
+const USER: &str = "prodcon";
+const USERS_PIPE: &str = "users";
+const SERVER_LOCK: &str = "server.lock";
+const LOG: &str = "zookeeper.log";
 const START_LIMIT: Duration = Duration::from_secs(60);
+const STOP_LIMIT: Duration = Duration::from_secs(30);
+const START_INTERVAL: Duration = Duration::from_millis(10);
+const CARE_INTERVAL: Duration = Duration::from_millis(500);
+/// With less room than this, the disk is tried with a write. Root may use more than is said to be free.
+const LITTLE_ROOM: u64 = 1 << 20;
+const PROBE_BYTES: usize = 256 * 1024;
+const LOG_LINES_SHOWN: usize = 20;
 
-const HOW_TO_GET: &str = "Install both with `sudo apt install zookeeper` (Debian, Ubuntu) or `brew install zookeeper`, \
-    or unpack a release from zookeeper.apache.org and set ZOOKEEPER_HOME to it. Or give --zookeeper HOSTS";
+/// A new user writes a word to the pipe. The answer, a file with the address, proves that the keeper has not seen the
+/// pipe's end, which it then cannot while that user lives. A server that dies is started again, twice.
+const KEEPER: &str = r#"address=$1; shift
+exec 3>&1 >zookeeper.log 2>&1
+{ for try in 1 2 3; do "$@" </dev/null; echo "ZooKeeper ended with code $?"; done; kill -9 0; } &
+while read -r user && [ "$user" != stop ]; do echo "$address" >"user-$user"; done
+kill -9 0"#;
 
-/// Keeps the server running until standard input ends, which the kernel sees to even after `kill -9`.
-///
-/// ZooKeeper's own purge runs at most hourly, and a fast job writes gigabytes in less. Files that are no newer than the
-/// third newest snapshot are needed by neither of the other two.
-const KEEPER: &str = r#"folder=$1; shift
-while :; do "$@" </dev/null; echo "ZooKeeper ended"; sleep 1; done >"$folder/log" 2>&1 &
-while sleep 2; do
-  third=$(ls -t data/version-2/snapshot.* | sed -n 3p)
-  [ -z "$third" ] || find data/version-2 -type f ! -newer "$third" -exec rm -f {} +
-done &
-read -r _; rm -rf "$folder"; kill -9 0"#;
-
+/// One process's use of the server.
 pub struct PrivateZooKeeper {
+    folder: RunFolder,
     address: SocketAddr,
-    keeper: Child,
-    folder: TempDir,
+    password: String,
+    _in_use: File,
 }
 
 impl PrivateZooKeeper {
-    pub async fn start() -> Result<Self, Error> {
-        let missing = |what| {
-            Error::NoZooKeeper(format!("a local run needs Java and ZooKeeper, and {what} was not found. {HOW_TO_GET}"))
-        };
-        let java = find_java().ok_or_else(|| missing("`java`"))?;
-        let classpath = find_classpath().ok_or_else(|| missing("ZooKeeper"))?;
-        let server = Self::spawn(&java, &classpath).map_err(|cause| Error::Start { what: "ZooKeeper", cause })?;
-        let log = || std::fs::read_to_string(server.folder.path().join("log")).unwrap_or_default();
-        let began = tokio::time::Instant::now();
-        while TcpStream::connect(server.address).await.is_err() {
-            if began.elapsed() > START_LIMIT || log().contains("ZooKeeper ended") {
-                return Err(Error::NoZooKeeper(format!("ZooKeeper did not start. {HOW_TO_GET}. It said:\n{}", log())));
-            }
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-        Ok(server)
-    }
+    /// Joins the run's server, and starts it if nobody has.
+    pub async fn open(folder: &RunFolder) -> Result<Self, Error> {
+        let failed = |cause| Error::at(&folder.path)(cause);
+        let password = folder.password().map_err(failed)?;
+        let mut pipe = open_pipe(folder).map_err(failed)?;
+        let user = format!("{:016x}", rand::random::<u64>());
+        pipe.write_all(format!("{user}\n").as_bytes()).map_err(failed)?;
+        let answer = folder.path.join(format!("user-{user}"));
 
-    fn spawn(java: &Path, classpath: &str) -> io::Result<Self> {
-        let folder = tempfile::Builder::new().prefix("prodcon-zookeeper-").tempdir()?;
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        // The data ends with the run, so waiting for the disk would protect nothing.
-        let config = format!(
-            "clientPortAddress={}\nclientPort={}\ndataDir=./data\ntickTime=500\nmaxSessionTimeout=600000\nmaxClientCnxns=0\n\
-             forceSync=no\nadmin.enableServer=false\nsnapSizeLimitInKb=262144\n",
-            address.ip(),
-            address.port()
-        );
-        std::fs::write(folder.path().join("zoo.cfg"), config)?;
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", KEEPER, "prodcon-zookeeper"]).arg(folder.path()).arg(java);
-        command.args([
-            "-XX:+UseSerialGC",
-            "-XX:-UsePerfData",
-            "-cp",
-            classpath,
-            "org.apache.zookeeper.server.ZooKeeperServerMain",
-            "./zoo.cfg",
-        ]);
-        command.current_dir(folder.path()).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Self { address, keeper: command.process_group(0).spawn()?, folder })
+        let serving = async {
+            let mut has_started = false;
+            loop {
+                let address = fs::read_to_string(&answer).ok().and_then(|text| text.strip_suffix('\n')?.parse().ok());
+                let lock = File::create(folder.path.join(SERVER_LOCK)).map_err(failed)?;
+                match (lock.try_lock().is_ok(), address) {
+                    (true, None) if !has_started => start(folder, &password, lock)?,
+                    (true, _) => return Ok::<_, Error>(None),
+                    (false, Some(address)) if TcpStream::connect(address).await.is_ok() => return Ok(Some(address)),
+                    (false, _) => {
+                        sleep(START_INTERVAL).await;
+                        continue;
+                    }
+                }
+                has_started = true;
+            }
+        };
+        let address = timeout(START_LIMIT, serving).await.unwrap_or(Ok(None));
+        let _ = fs::remove_file(&answer);
+        let address = address?.ok_or_else(|| why_down(folder, &format!("ZooKeeper did not start. {HOW_TO_GET}")))?;
+        Ok(Self { folder: folder.clone(), address, password, _in_use: pipe })
     }
 
     pub fn hosts(&self) -> String {
         self.address.to_string()
     }
 
-    pub async fn stop(mut self) {
-        // Waiting closes the keeper's standard input.
-        let _ = self.keeper.wait().await;
+    /// `user:password`, both for SASL, without which the server grants no request, and for the nodes' digest ACLs.
+    pub fn login(&self) -> String {
+        format!("{USER}:{}", self.password)
+    }
+
+    pub fn config(&self) -> Config {
+        Config::new(self.hosts()).sasl(USER, &self.password).digest(self.login())
+    }
+
+    pub fn is_up(&self) -> bool {
+        is_locked(&self.folder.path.join(SERVER_LOCK))
+    }
+
+    /// Resolves when the server can no longer store anything, which its clients would take for an outage to wait out.
+    pub async fn failed(&self) -> Error {
+        loop {
+            sleep(CARE_INTERVAL).await;
+            let room =
+                rustix::fs::statvfs(&self.folder.path).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+            if !self.is_up() || (room < LITTLE_ROOM && try_disk(&self.folder.path).is_err()) {
+                return why_down(&self.folder, "the run's ZooKeeper has ended");
+            }
+        }
+    }
+
+    /// Never ends.
+    pub async fn keep_purging<Never>(&self) -> Never {
+        loop {
+            let data = self.folder.path.join("data/version-2");
+            if let Ok(Err(error)) = tokio::task::spawn_blocking(move || purge::purge(&data)).await {
+                tracing::debug!("cannot delete ZooKeeper's old files: {error}");
+            }
+            sleep(4 * CARE_INTERVAL).await;
+        }
     }
 }
 
-fn find_java() -> Option<PathBuf> {
-    let homes =
-        std::env::var_os("JAVA_HOME").map(PathBuf::from).into_iter().chain(["/opt/homebrew/opt/openjdk".into()]);
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = homes.map(|home| home.join("bin")).chain(std::env::split_paths(&path));
-    folders.filter_map(|folder| std::path::absolute(folder.join("java")).ok()).find(|java| java.is_file())
+/// Ends the run's server, if it has one. None starts while the file that this returns is open.
+pub(super) async fn stop(folder: &RunFolder) -> io::Result<File> {
+    let (mut pipe, lock) = (open_pipe(folder)?, File::create(folder.path.join(SERVER_LOCK))?);
+    pipe.write_all(b"stop\n")?;
+    match lock_within(&lock, STOP_LIMIT).await? {
+        true => Ok(lock),
+        false => Err(io::Error::other("its ZooKeeper does not stop")),
+    }
 }
 
-fn find_classpath() -> Option<String> {
-    const DEBIAN: &str = "/usr/share/java/zookeeper.jar";
-    if let Ok(classpath) = std::env::var("PRODCON_ZOOKEEPER_CLASSPATH") {
-        return Some(classpath);
+/// Opened for reading too, it neither waits for a keeper nor breaks without one.
+fn open_pipe(folder: &RunFolder) -> io::Result<File> {
+    let path = folder.path.join(USERS_PIPE);
+    match nix::unistd::mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR) {
+        Ok(()) | Err(nix::Error::EEXIST) => File::options().read(true).write(true).open(path),
+        Err(error) => Err(error.into()),
     }
-    let home =
-        std::env::var_os("ZOOKEEPER_HOME").and_then(|home| std::path::absolute(Path::new(&home).join("lib")).ok());
-    let folders = home
-        .into_iter()
-        .chain(["/opt/homebrew/opt/zookeeper/libexec".into(), "/usr/local/opt/zookeeper/libexec".into()]);
-    let unpacked = folders.into_iter().find(|folder| folder.is_dir()).map(|folder| format!("{}/*", folder.display()));
-    unpacked.or_else(|| Path::new(DEBIAN).is_file().then(|| DEBIAN.to_owned()))
+}
+
+fn start(folder: &RunFolder, password: &str, lock: File) -> Result<(), Error> {
+    let Installation { java, classpath } = Installation::find()?;
+    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
+    let address = address.map_err(|cause| Error::Start { what: "ZooKeeper", cause })?;
+    let settings = format!(
+        "clientPortAddress={}\nclientPort={}\ndataDir=./data\ntickTime=500\nmaxSessionTimeout=600000\nmaxClientCnxns=0\n\
+         admin.enableServer=false\nsnapSizeLimitInKb=262144\npreAllocSize=4096\nsessionRequireClientSASLAuth=true\n\
+         authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider\n",
+        address.ip(),
+        address.port()
+    );
+    let logins = format!(
+        r#"Server {{ org.apache.zookeeper.server.auth.DigestLoginModule required user_{USER}="{password}"; }};"#
+    );
+    let prepare = || {
+        fs::write(folder.path.join("zoo.cfg"), settings)?;
+        fs::write(folder.path.join("jaas.conf"), logins)?;
+        File::open(folder.path.join(USERS_PIPE))
+    };
+    let users = prepare().map_err(Error::at(&folder.path))?;
+    let mut keeper = Command::new("/bin/sh");
+    keeper.args(["-c", KEEPER, "prodcon-zookeeper", &address.to_string()]).arg(java);
+    keeper.args(["-XX:+UseSerialGC", "-XX:-UsePerfData", "-Djava.security.auth.login.config=jaas.conf"]);
+    keeper.args(["-cp", &classpath, "org.apache.zookeeper.server.ZooKeeperServerMain", "./zoo.cfg"]);
+    keeper.current_dir(&folder.path).stdin(users).stdout(lock).stderr(Stdio::null()).process_group(0);
+    keeper.spawn().map(drop).map_err(|cause| Error::Start { what: "ZooKeeper", cause })
+}
+
+fn try_disk(folder: &Path) -> io::Result<()> {
+    tempfile::tempfile_in(folder)?.write_all(&vec![0; PROBE_BYTES])
+}
+
+/// The server's own words may be missing, since its log is on the same disk.
+fn why_down(folder: &RunFolder, what: &str) -> Error {
+    if let Err(cause) = try_disk(&folder.path) {
+        return Error::at(&folder.path)(cause);
+    }
+    let log = String::from_utf8_lossy(&fs::read(folder.path.join(LOG)).unwrap_or_default()).into_owned();
+    let lines: Vec<&str> = log.lines().collect();
+    Error::NoZooKeeper(format!("{what}. It said:\n{}", lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n")))
 }

@@ -1,17 +1,24 @@
-//! The jobs of `prodcon run`, read from ZooKeeper.
+//! The jobs of `prodcon run` in one ZooKeeper.
 
-use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use tokio::net::TcpListener;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::runs::{self, ListedRun, START_PATIENCE};
 use super::{Error, Result};
 use crate::api::Client;
-use crate::job::{self, Job, local};
+use crate::job::local::{self, Run};
+use crate::job::{self, Job};
 use crate::recipes::{Config, Connection};
 use crate::sidecar;
 use crate::view::JobView;
+
+const PLACE: &str = "in this ZooKeeper; only the jobs of `prodcon run` are found with --zookeeper";
+/// Also the time that a call has to return once it has ended the run, as `close` may.
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Direct {
@@ -24,7 +31,7 @@ impl Direct {
         Self { connection: Connection::new(config.clone()), config }
     }
 
-    pub(super) async fn close(&self) {
+    pub async fn close(&self) {
         self.connection.close().await;
     }
 
@@ -32,68 +39,135 @@ impl Direct {
         Ok(Job::list(&self.connection.session().await?, local::ROOT).await?)
     }
 
-    /// A name means the latest run of that name, and a UID means that run.
-    async fn find(&self, name: &str) -> Result<String> {
-        let runs = self.uids().await?.into_iter().filter(|uid| uid == name || local::name_of(uid) == name);
-        runs.max().ok_or_else(|| not_found(name))
+    async fn run(&self, uid: &str) -> Result<Run> {
+        Ok(Run::new(self.connection.session().await?, uid))
     }
 
-    /// The UID of the run, which now waits at its end until this process has seen that.
-    pub(super) async fn attend(&self, name: &str) -> Result<String> {
-        let uid = self.find(name).await?;
+    pub(super) async fn job(&self, uid: &str) -> Result<Job> {
+        Ok(Job::new(self.connection.session().await?, local::ROOT, uid))
+    }
+
+    async fn seems_running(&self, uid: &str) -> Result<bool> {
+        Ok(self.run(uid).await?.seems_running().await?)
+    }
+
+    /// For those who only look.
+    pub(super) async fn find(&self, name: &str, patience: Duration) -> Result<String> {
+        runs::resolve(name, PLACE, patience, || self.uids(), |uid| async move { self.seems_running(&uid).await }).await
+    }
+
+    /// The run now waits at its end until this process has seen that.
+    pub(super) async fn attend(&self, uid: &str) -> Result<()> {
         // One who may only read can still watch.
-        let _ = Job::new(self.connection.session().await?, local::ROOT, &uid).announce_watcher().await;
-        Ok(uid)
+        let _ = self.job(uid).await?.announce_watcher().await;
+        Ok(())
     }
 
-    pub(super) async fn list(&self) -> Result<Vec<JobView>> {
-        let mut views = Vec::new();
-        for name in self.uids().await?.iter().map(|uid| local::name_of(uid)).collect::<BTreeSet<_>>() {
-            match self.look(name).await {
+    pub async fn runs(&self) -> Result<Vec<ListedRun>> {
+        let (mut uids, mut listed) = (self.uids().await?, Vec::new());
+        uids.sort();
+        for uid in uids {
+            let list = async {
+                let (running, origin) = (self.seems_running(&uid).await?, self.run(&uid).await?.origin().await?);
+                Ok(ListedRun { view: self.look_at(&uid, running).await?, run: uid.clone(), running, origin })
+            };
+            match list.await {
+                Ok(run) => listed.push(run),
                 Err(Error::NotFound { .. }) => {}
-                view => views.push(view?),
+                // It may be another user's.
+                Err(Error::Job(error)) => tracing::warn!("cannot read {uid}: {error}"),
+                Err(error) => return Err(error),
             }
         }
-        Ok(views)
+        Ok(listed)
     }
 
     pub(super) async fn look(&self, name: &str) -> Result<JobView> {
-        let uid = self.find(name).await?;
-        let job = Job::new(self.connection.session().await?, local::ROOT, &uid);
-        match tokio::try_join!(job.owner(), job.snapshot()) {
-            Ok((owner, snapshot)) => Ok(JobView::new(local::name_of(&uid), owner, None, Some(snapshot), &[])),
-            Err(job::Error::Missing) => Err(not_found(name)),
-            Err(error) => Err(error.into()),
-        }
+        let uid = self.find(name, Duration::ZERO).await?;
+        self.look_at(&uid, self.seems_running(&uid).await?).await
     }
 
-    /// The gateway runs in this process.
-    pub(super) async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {
-        let uid = self.find(name).await?;
+    pub(super) async fn look_at(&self, uid: &str, is_running: bool) -> Result<JobView> {
+        let job = self.job(uid).await?;
+        let (owner, snapshot) = match tokio::try_join!(job.owner(), job.snapshot()) {
+            Err(job::Error::Missing) => return Err(Error::NotFound { name: uid.into(), place: PLACE.into() }),
+            seen => seen?,
+        };
+        let mut view = JobView::new(local::name_of(uid), owner, None, Some(snapshot), &[]);
+        if !is_running {
+            runs::show_stopped(&mut view, uid);
+        }
+        Ok(view)
+    }
+
+    pub async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {
+        let is_running = |uid: String| async move { Ok(self.run(&uid).await?.is_running().await?) };
+        let uid = runs::resolve(name, PLACE, START_PATIENCE, || self.uids(), is_running).await?;
+        // An outage says nothing of the run.
+        self.with_gateway(&uid, async || self.seems_running(&uid).await.unwrap_or(true), calls).await
+    }
+
+    /// The gateway runs in this process. A call that waits for the run is given up when that has stopped.
+    pub(super) async fn with_gateway<T>(
+        &self,
+        uid: &str,
+        is_running: impl AsyncFn() -> bool,
+        calls: impl AsyncFnOnce(&Client) -> T,
+    ) -> Result<T> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let client = Client::tcp(listener.local_addr()?.to_string());
         let options = sidecar::Options {
             connection: Connection::new(self.config.clone()),
             root: local::ROOT.into(),
-            uid: uid.clone(),
+            uid: uid.into(),
             pod: "gateway".into(),
             seat: None,
             session_timeout: self.connection.session().await?.timeout(),
             idle_limit: None,
         };
+        let was_running = is_running().await;
         let done = CancellationToken::new();
-        let call = async {
-            let _done = done.drop_guard_ref();
-            Ok(calls(&client).await)
+        let mut gateway = std::pin::pin!(sidecar::run(options, listener, None, done.cancelled()));
+        let answer = tokio::select! {
+            biased;
+            answer = calls(&client) => Ok(answer),
+            () = until_stopped(uid, was_running, is_running) => Err(Error::Stopped(uid.into())),
+            ended = &mut gateway => return Err(match ended {
+                Ok(()) | Err(job::Error::Missing) => Error::Stopped(uid.into()),
+                Err(error) => error.into(),
+            }),
         };
-        let gateway = async { Ok::<_, Error>(sidecar::run(options, listener, None, done.cancelled()).await?) };
-        Ok(tokio::try_join!(call, gateway)?.0)
+        done.cancel();
+        // The answer stands, also if the run has ended on it and taken its data along.
+        let _ = gateway.await;
+        answer
+    }
+
+    /// Removes a run that nobody runs.
+    pub async fn delete(&self, uid: &str) -> Result<()> {
+        self.find(uid, Duration::ZERO).await?;
+        let run = self.run(uid).await?;
+        // The version that runs it may make no claim.
+        if run.origin().await?.is_none() && run.has_replicas().await? {
+            return Err(crate::local::Error::Running { uid: uid.into(), runner: "another process".into() }.into());
+        }
+        crate::local::claim(&self.connection, uid).await?;
+        Ok(self.job(uid).await?.remove().await?)
     }
 }
 
-fn not_found(name: &str) -> Error {
-    Error::NotFound {
-        name: name.into(),
-        place: "in this ZooKeeper; only the jobs of `prodcon run` are found with --zookeeper".into(),
+async fn until_stopped(uid: &str, was_running: bool, is_running: impl AsyncFn() -> bool) {
+    if !was_running {
+        sleep(2 * WATCH_INTERVAL).await;
+        tracing::info!("nobody runs {uid}, so its buffer gets no more room until it is resumed");
+        while !is_running().await {
+            sleep(WATCH_INTERVAL).await;
+        }
+    }
+    // Twice, since a runner whose session was lost needs a moment to say that it is still there.
+    let mut absences = 0;
+    while absences < 2 {
+        sleep(WATCH_INTERVAL).await;
+        absences = if is_running().await { 0 } else { absences + 1 };
     }
 }

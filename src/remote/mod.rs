@@ -4,17 +4,26 @@
 
 mod cluster;
 mod direct;
+mod private;
+mod runs;
 
 use crate::api::Client;
 use crate::view::{JobView, Meter};
 use crate::{job, recipes};
 pub use cluster::{Cluster, is_serving};
 pub use direct::Direct;
+pub use private::Private;
+pub use runs::ListedRun;
+use runs::START_PATIENCE;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("there is no job {name:?} {place}")]
     NotFound { name: String, place: String },
+    #[error("nobody runs {name:?} now. To mean a kept run, name it in full: {}", kept.join(", "))]
+    NotRunning { name: String, kept: Vec<String> },
+    #[error("the run {0} has ended")]
+    Stopped(String),
     #[error("the job has not started yet; `kubectl describe prodcon {0}` says what it waits for")]
     NotStarted(String),
     #[error("none of the job's pods is running")]
@@ -28,6 +37,8 @@ pub enum Error {
     #[error(transparent)]
     Job(#[from] job::Error),
     #[error(transparent)]
+    Local(#[from] crate::local::Error),
+    #[error(transparent)]
     Recipe(#[from] recipes::Error),
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -35,20 +46,24 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Where jobs are: a namespace of a cluster, or a ZooKeeper that local runs use.
+/// Where jobs are: a namespace of a cluster, a ZooKeeper that local runs use, or the user's state folder.
 #[derive(Clone)]
 pub enum Site {
     Cluster(Cluster),
     Direct(Direct),
+    Private(Private),
 }
 
 impl Site {
     /// Each job, with no more detail than one listing gives.
     pub async fn list(&self) -> Result<Vec<JobView>> {
-        match self {
-            Self::Cluster(cluster) => cluster.list().await,
-            Self::Direct(direct) => direct.list().await,
-        }
+        let runs = match self {
+            Self::Cluster(cluster) => return cluster.list().await,
+            Self::Direct(direct) => direct.runs().await?,
+            Self::Private(_) => Private::runs()?,
+        };
+        // Only its UID leads to a run that has stopped, or to each of several with one name.
+        Ok(runs.into_iter().map(|listed| JobView { name: listed.run, ..listed.view }).collect())
     }
 
     /// Gives `calls` a client of one of the job's sidecars, and starts a gateway for it if none runs.
@@ -56,6 +71,7 @@ impl Site {
         match self {
             Self::Cluster(cluster) => cluster.with_client(name, calls).await,
             Self::Direct(direct) => direct.with_client(name, calls).await,
+            Self::Private(private) => private.with_client(name, calls).await,
         }
     }
 
@@ -63,17 +79,31 @@ impl Site {
         Observer { site: self.clone(), name: name.to_owned(), sidecar: None, meter: Meter::default() }
     }
 
+    /// A name that will go on to mean the job that `name` means now.
+    pub async fn identify(&self, name: &str) -> Result<String> {
+        match self {
+            Self::Cluster(_) => Ok(name.into()),
+            Self::Direct(direct) => direct.find(name, START_PATIENCE).await,
+            Self::Private(_) => Ok(Private::find(name, START_PATIENCE).await?.uid),
+        }
+    }
+
     /// Observes one job to its end, whatever other runs have its name.
     pub async fn follow(&self, name: &str) -> Result<Observer> {
-        Ok(match self {
-            Self::Cluster(_) => self.observe(name),
-            Self::Direct(direct) => self.observe(&direct.attend(name).await?),
-        })
+        let name = self.identify(name).await?;
+        match self {
+            Self::Cluster(_) => {}
+            Self::Direct(direct) => direct.attend(&name).await?,
+            Self::Private(private) => private.attend(&name).await?,
+        }
+        Ok(self.observe(&name))
     }
 
     pub async fn close(&self) {
-        if let Self::Direct(direct) = self {
-            direct.close().await;
+        match self {
+            Self::Cluster(_) => {}
+            Self::Direct(direct) => direct.close().await,
+            Self::Private(private) => private.close().await,
         }
     }
 }
@@ -92,6 +122,7 @@ impl Observer {
         let mut view = match &self.site {
             Site::Cluster(cluster) => cluster.look(&self.name, &mut self.sidecar).await?,
             Site::Direct(direct) => direct.look(&self.name).await?,
+            Site::Private(private) => private.look(&self.name).await?,
         };
         // The resource's counts lag, and a rate across the two sources would be wrong.
         if view.live.is_some() {

@@ -9,9 +9,11 @@ mod extract;
 mod health;
 mod items;
 mod manage;
+pub mod peer;
 mod problem;
 pub mod recipes;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,8 +23,8 @@ use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
+use axum::serve::{Listener, ListenerExt};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -84,12 +86,15 @@ pub async fn run(
         calls: watch::Sender::new(0),
         waiting_bytes: Semaphore::new(MAX_WAITING_BYTES),
     });
+    // A pod has its loopback to itself, and its containers may run as different users.
+    let shares_loopback = root == job::local::ROOT;
     let recipe_routes = recipes::router(connection.clone(), root);
     let (api_routes, health_routes) =
         (routes(&sidecar, recipe_routes), health::routes().with_state(Arc::clone(&sidecar)));
     let servers = async {
         match health {
             Some(health) => tokio::join!(serve(api, api_routes), serve(health, health_routes)).0,
+            None if shares_loopback => serve(peer::OwnerOnly::new(api), api_routes.merge(health_routes)).await,
             None => serve(api, api_routes.merge(health_routes)).await,
         }
     };
@@ -135,7 +140,7 @@ fn routes(sidecar: &Arc<Sidecar>, recipes: Router) -> Router {
         .layer(middleware::from_fn_with_state(Arc::clone(sidecar), admit))
 }
 
-async fn serve(listener: TcpListener, routes: Router) {
+async fn serve(listener: impl Listener<Io = TcpStream, Addr = SocketAddr>, routes: Router) {
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     // This never ends: axum waits and retries when it cannot accept.
     let _ = axum::serve(listener, routes).await;

@@ -8,6 +8,7 @@ mod dashboard;
 mod faults;
 mod http;
 mod layout;
+mod local;
 mod lost_replies;
 mod producers;
 mod run;

@@ -14,53 +14,71 @@ use crate::support::zookeeper::Ensemble;
 use crate::support::{eventually, soon};
 use crate::{Ran, STEADY, sorted};
 
-struct Run {
-    folder: TempDir,
-    server: std::sync::Arc<Ensemble>,
+pub struct Run {
+    pub folder: TempDir,
+    pub server: std::sync::Arc<Ensemble>,
 }
 
 impl Run {
-    async fn of(spec: &str) -> Self {
+    pub async fn of(spec: &str) -> Self {
         let folder = TempDir::new().unwrap();
         std::fs::write(folder.path().join("job.yaml"), resource("job", &format!("{STEADY}\n{spec}"))).unwrap();
         Self { folder, server: Ensemble::shared().await }
     }
 
-    fn on_its_own_zookeeper(&self) -> Command {
-        let mut command = Command::new(PRODCON);
-        command.args(["run", "job.yaml", "--output", "json"]).current_dir(self.folder.path()).kill_on_drop(true);
-        command.env("TMPDIR", self.folder.path());
+    pub fn state(&self) -> std::path::PathBuf {
+        self.folder.path().join("state")
+    }
+
+    pub fn in_folder(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.folder.path()).env("TMPDIR", self.folder.path()).env("XDG_STATE_HOME", self.state());
+        command.stdin(Stdio::null()).kill_on_drop(true);
         command
     }
 
-    fn command(&self) -> Command {
+    pub fn prodcon(&self, words: &str) -> Command {
+        let mut command = self.in_folder(PRODCON);
+        command.args(words.split_whitespace());
+        command
+    }
+
+    fn on_its_own_zookeeper(&self) -> Command {
+        self.prodcon("run job.yaml --output json")
+    }
+
+    pub fn command(&self) -> Command {
         let mut command = self.on_its_own_zookeeper();
         command.args(["--zookeeper", &self.server.hosts()]);
         command
     }
 
-    async fn finish(&self) -> Ran {
+    pub async fn finish(&self) -> Ran {
         Ran::of(&mut self.command()).await
     }
 
     /// Starts it with its log in the file `log`.
-    fn logged(&self, command: &mut Command) -> Child {
+    pub fn logged(&self, command: &mut Command) -> Child {
         let log = std::fs::File::create(self.folder.path().join("log")).unwrap();
         command.stdout(Stdio::null()).stderr(log).spawn().unwrap()
     }
 
-    fn read(&self, name: &str) -> String {
+    pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.folder.path().join(name)).unwrap_or_default()
     }
 
     /// Every process that works in the run's folder, ZooKeeper too.
-    fn processes(&self) -> Vec<(Pid, String)> {
+    pub fn processes(&self) -> Vec<(Pid, String)> {
         processes_in(self.folder.path())
     }
 }
 
+pub fn send(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id().unwrap() as i32), signal).unwrap();
+}
+
 fn interrupt(child: &Child) {
-    kill(Pid::from_raw(child.id().unwrap() as i32), Signal::SIGINT).unwrap();
+    send(child, Signal::SIGINT);
 }
 
 /// What the commands printed, and the final status.
@@ -93,7 +111,7 @@ async fn checksums_prints_what_find_and_sha256sum_do() {
 }
 
 #[tokio::test]
-async fn nothing_outlives_a_run_that_is_killed() {
+async fn no_process_outlives_a_run_that_is_killed() {
     let run =
         Run::of("producers: {command: [seq, '5']}\nconsumers: {command: [sh, -c, 'sleep 1000 & touch began; wait']}")
             .await;
@@ -110,7 +128,6 @@ async fn nothing_outlives_a_run_that_is_killed() {
     );
     child.kill().await.unwrap();
     eventually("every process to be gone", async || run.processes().is_empty()).await;
-    assert_eq!(std::fs::read_dir(run.folder.path()).unwrap().count(), 2, "ZooKeeper's folder is left");
 }
 
 fn listening_addresses(pid: Pid) -> Vec<String> {
@@ -161,6 +178,7 @@ async fn without_java_it_says_how_to_get_it() {
     Ran::of(run.on_its_own_zookeeper().env("PRODCON_ZOOKEEPER_CLASSPATH", "/nowhere"))
         .await
         .fails_saying("ZOOKEEPER_HOME");
+    assert_eq!(std::fs::read_dir(run.state()).unwrap().count(), 0);
 }
 
 #[tokio::test]
@@ -355,9 +373,9 @@ async fn the_printed_watch_command_sees_the_end() {
     let mut child = run.logged(&mut run.on_its_own_zookeeper());
     eventually("a look at the job", async || run.read("log").contains("Draining")).await;
     let log = run.read("log");
-    let words = log.split_once("to watch it: prodcon ").unwrap().1.lines().next().unwrap().split(' ');
+    let words = log.split_once("to watch it: prodcon ").unwrap().1.lines().next().unwrap();
     let shown = std::fs::File::create(run.folder.path().join("shown")).unwrap();
-    let mut watcher = Command::new(PRODCON).args(words).stdout(shown).kill_on_drop(true).spawn().unwrap();
+    let mut watcher = run.prodcon(words).stdout(shown).spawn().unwrap();
     eventually("the watcher to look", async || run.read("shown").contains("Phase")).await;
     std::fs::write(run.folder.path().join("go"), "").unwrap();
     assert!(soon("the watcher's end", watcher.wait()).await.unwrap().success());

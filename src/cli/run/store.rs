@@ -1,0 +1,90 @@
+//! Where a run's data is: in a folder and a ZooKeeper of its own, or in the ZooKeeper that the user has named.
+
+use std::ffi::OsString;
+
+use crate::cli::connect;
+use crate::job::local::Origin;
+use crate::local::{self, PrivateZooKeeper, RunFolder, RunLock};
+use crate::remote::Private;
+
+pub struct Store {
+    pub connect: connect::Args,
+    pub private: Option<PrivateStore>,
+}
+
+pub struct PrivateStore {
+    pub folder: RunFolder,
+    pub server: PrivateZooKeeper,
+    pub lock: RunLock,
+}
+
+impl Store {
+    pub async fn private(connect: connect::Args, uid: &str, resumes: bool) -> anyhow::Result<Self> {
+        let (folder, lock) = if resumes {
+            let folder = Private::named(uid).await?;
+            let lock = folder.lock().await?;
+            (folder, lock)
+        } else {
+            RunFolder::create(uid)?
+        };
+        let server = PrivateZooKeeper::open(&folder).await;
+        if server.is_err() && !resumes {
+            // There is nothing in it to keep.
+            let _ = folder.remove(&lock).await;
+        }
+        let server = server?;
+        let (zookeeper, login) = (Some(server.hosts()), Some(server.login()));
+        let connect = connect::Args { zookeeper, auth: login.clone(), sasl: login, ..connect };
+        Ok(Self { connect, private: Some(PrivateStore { folder, server, lock }) })
+    }
+
+    /// Looks after a private ZooKeeper, and resolves if that fails for good.
+    pub async fn failed(&self) -> local::Error {
+        let Some(PrivateStore { server, .. }) = &self.private else { return std::future::pending().await };
+        tokio::select! {
+            error = server.failed() => error,
+            never = server.keep_purging() => never,
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.private.as_ref().is_none_or(|private| private.server.is_up())
+    }
+
+    /// What tells another command where the run is.
+    pub fn option(&self) -> String {
+        match (&self.private, &self.connect.zookeeper) {
+            (None, Some(hosts)) => format!("--zookeeper {}", quoted(hosts)),
+            _ => "--local".into(),
+        }
+    }
+
+    pub fn resume_command(&self, origin: &Origin, uid: &str) -> String {
+        format!("prodcon run {} {} --resume {uid}", quoted(&origin.file), self.option())
+    }
+
+    pub fn sidecar_env(&self) -> Vec<(&'static str, OsString)> {
+        let connect = self.connect.clone();
+        let timeout = humantime::format_duration(connect.session_timeout).to_string();
+        let words = [
+            ("PRODCON_ZOOKEEPER", connect.zookeeper),
+            ("PRODCON_AUTH", connect.auth),
+            ("PRODCON_SASL", connect.sasl),
+            ("PRODCON_SESSION_TIMEOUT", Some(timeout)),
+        ];
+        let files = [
+            ("PRODCON_TLS_CA", connect.tls_ca),
+            ("PRODCON_TLS_CERT", connect.tls_cert),
+            ("PRODCON_TLS_KEY", connect.tls_key),
+        ];
+        let words = words.into_iter().filter_map(|(name, word)| Some((name, word?.into())));
+        words.chain(files.into_iter().filter_map(|(name, file)| Some((name, file?.into())))).collect()
+    }
+}
+
+/// As one word that can be pasted into a shell.
+fn quoted(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/.,:@_-+".contains(c));
+    let word = crate::view::text::inert(word);
+    if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,57 @@
+//! `prodcon runs`
+
+use std::process::ExitCode;
+
+use super::output::{self, Format};
+use super::site;
+use crate::crd::Phase;
+use crate::remote::{ListedRun, Private};
+use crate::view::text::inert;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// With json, one object per run
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+    #[command(flatten)]
+    home: site::RunsHome,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let runs = match self.home.direct()? {
+            None => Private::runs()?,
+            Some(direct) => {
+                let runs = direct.runs().await;
+                direct.close().await;
+                runs?
+            }
+        };
+        match self.output {
+            Format::Json => runs.iter().try_for_each(output::print_json)?,
+            Format::Text if runs.is_empty() => eprintln!("no runs"),
+            Format::Text => print_table(&runs)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn print_table(runs: &[ListedRun]) -> std::io::Result<()> {
+    let width = runs.iter().map(|run| run.run.len()).max().unwrap_or(0);
+    let print = |[run, state, produced, consumed, dead, origin]: [&str; 6]| {
+        output::print(format_args!("{run:width$}  {state:9}  {produced:>8}  {consumed:>8}  {dead:>6}  {origin}"))
+    };
+    print(["RUN", "STATE", "PRODUCED", "CONSUMED", "DEAD", "STARTED FROM"])?;
+    runs.iter().try_for_each(|ListedRun { run, running, origin, view }| {
+        let state = match view.phase {
+            _ if *running => "running",
+            Phase::Failed => "failed",
+            Phase::Succeeded => "succeeded",
+            _ => "stopped",
+        };
+        let origin = origin.as_ref().map_or("-".into(), |origin| format!("{} in {}", origin.file, origin.folder));
+        let [produced, consumed, dead] =
+            [view.counts.produced, view.counts.consumed, view.counts.dead].map(|n| n.to_string());
+        print([&inert(run), state, &produced, &consumed, &dead, &inert(&origin)])
+    })
+}

@@ -1,0 +1,44 @@
+//! Sees to it that no two processes run one run.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use tracing::{debug, info};
+
+use super::Error;
+use crate::job::{self, local::Claim, local::Run};
+use crate::recipes::Connection;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// The longest `sessionTimeout`, and time for the server to notice.
+const EXPIRY_LIMIT: Duration = Duration::from_secs(11 * 60);
+
+/// Waits out the session of a runner that was killed, and refuses a run whose runner answers.
+pub async fn claim(connection: &Connection, uid: &str) -> Result<(), Error> {
+    let running = |runner: String| Error::Running { uid: uid.into(), runner };
+    let (began, mut has_told) = (Instant::now(), false);
+    loop {
+        match Run::new(connection.session().await.map_err(job::Error::from)?, uid).claim().await? {
+            Claim::Granted => return Ok(()),
+            Claim::Taken(runner) => return Err(running(runner)),
+            Claim::Unanswered if began.elapsed() > EXPIRY_LIMIT => return Err(running("a silent process".into())),
+            Claim::Unanswered if std::mem::replace(&mut has_told, true) => {}
+            Claim::Unanswered => info!("the last process to run {uid} does not answer; waiting for its session to end"),
+        }
+    }
+}
+
+/// Keeps the claim through lost sessions. Resolves if another process has taken the run meanwhile.
+pub async fn keep_claim(connection: &Connection, uid: &str) -> Error {
+    loop {
+        let keep = async {
+            claim(connection, uid).await?;
+            Ok(Run::new(connection.session().await.map_err(job::Error::from)?, uid).answer_calls().await?)
+        };
+        match keep.await {
+            Err(taken @ Error::Running { .. }) => return taken,
+            result => debug!("claiming the run again: {result:?}"),
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+}

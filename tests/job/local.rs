@@ -1,0 +1,283 @@
+//! Runs that last: kept, resumed, listed and deleted, and closed to other users.
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
+
+use nix::sys::signal::Signal;
+use prodcon::job::local;
+use prodcon::recipes::zookeeper_client::{Acls, CreateMode};
+use prodcon::recipes::{Config, Session};
+use serde_json::Value;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
+
+use crate::run::{Run, send};
+use crate::support::rig::{PRODCON, Rig, resource};
+use crate::support::{eventually, soon};
+use crate::{BRIEF, Ran, STEADY, sorted};
+
+const RECORD: &str = "consumers: {command: [sh, -c, 'echo $1 >>done', _, '{}']}";
+const STUCK: &str = "consumers: {command: [sh, -c, 'echo $PRODCON_URL >began; sleep 1000']}";
+const NOBODY: u32 = 65534;
+
+impl Run {
+    /// Gives the job a name of its own, since tests share a ZooKeeper.
+    fn write(&self, file: &str, spec: &str) -> String {
+        let name = format!("job-{:08x}", rand::random::<u32>());
+        std::fs::write(self.folder.path().join(file), resource(&name, spec)).unwrap();
+        name
+    }
+
+    fn touch(&self, file: &str) {
+        std::fs::write(self.folder.path().join(file), "").unwrap();
+    }
+
+    async fn ran(&self, words: &str) -> Ran {
+        Ran::of(&mut self.prodcon(words)).await
+    }
+
+    /// Also gives the run's UID.
+    async fn start(&self, words: &str) -> (Child, String) {
+        let child = self.logged(&mut self.prodcon(words));
+        eventually("the run to start", async || self.read("log").contains("; to watch it")).await;
+        let log = self.read("log");
+        (child, log.split_once("; to watch it").unwrap().0.rsplit(' ').next().unwrap().to_owned())
+    }
+
+    /// Both homes of runs.
+    fn homes(&self) -> [String; 2] {
+        ["--local".into(), format!("--zookeeper {}", self.server.hosts())]
+    }
+
+    async fn listed(&self, home: &str, uid: &str) -> Option<Value> {
+        let list = self.ran(&format!("runs -o json {home}")).await.ok().stdout;
+        list.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).find(|run| run["run"] == uid)
+    }
+}
+
+async fn exit_code(child: &mut Child) -> Option<i32> {
+    soon("a command's end", child.wait()).await.unwrap().code()
+}
+
+#[tokio::test]
+async fn a_failed_run_says_why_and_how_to_go_on_and_leaves_nothing_once_it_has_succeeded() {
+    let run = Run::of("").await;
+    let spec = "producers: {command: [sh, -c, 'seq 20; [ -e fixed ] || { echo no input >&2; exit 1; }']}
+        consumers: {command: [sh, -c, '[ $1 != 7 ] || [ -e fixed ] || exit 1; echo $1 >>done', _, '{}']}
+        retry: {maxAttempts: 1}";
+    run.write("my job.yaml", &format!("{STEADY}\n{spec}"));
+    let failed = Ran::of(run.prodcon("run --log error").arg("my job.yaml")).await;
+    let log = failed.fails_saying("exit code 1: no input").stderr;
+    let uid = log.rsplit("--resume ").next().unwrap().trim();
+    let listed = run.listed("", uid).await.unwrap();
+    assert_eq!(
+        (&listed["phase"], &listed["running"], &listed["file"]),
+        (&"Failed".into(), &false.into(), &"my job.yaml".into())
+    );
+    assert!(run.ran("runs").await.ok().stdout.contains(&format!("{uid}  failed")));
+
+    run.touch("fixed");
+    let advice = log.rsplit("To go on: ").next().unwrap().replace("prodcon ", &format!("'{PRODCON}' "));
+    Ran::of(run.in_folder("sh").args(["-c", &advice])).await.ok();
+    assert_eq!(sorted(run.read("done").lines()), sorted(1..=20));
+    assert_eq!(std::fs::read_dir(run.state()).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn what_was_put_survives_a_kill_and_a_kept_run_takes_commands() {
+    let run = Run::of("").await;
+    let consumers = "consumers: {command: [sh, -c, '[ $1 != 1 ] && until [ -e go ]; do sleep 0.02; done && echo $1 >>done', _, '{}']}";
+    let name = run.write("q.yaml", &format!("{BRIEF}\n{consumers}\nretry: {{maxAttempts: 1}}"));
+    std::fs::write(run.folder.path().join("items"), "1\n2\n3\n").unwrap();
+    let (mut child, uid) = run.start("run q.yaml").await;
+    run.ran(&format!("put {name} items --local")).await.ok();
+    eventually("an item to die", async || {
+        run.ran(&format!("dead {name} list --local")).await.ok().stdout.contains("item 1")
+    })
+    .await;
+    child.kill().await.unwrap();
+    eventually("every process to be gone", async || run.processes().is_empty()).await;
+
+    // The page keeps the run's ZooKeeper up, and the other commands share that.
+    let page = std::fs::File::create(run.folder.path().join("page")).unwrap();
+    let _dashboard = run.prodcon("dashboard --local --port 0").stdout(page).spawn().unwrap();
+    eventually("the page's address", async || run.read("page").ends_with('\n')).await;
+    let url = run.read("page").rsplit(' ').next().unwrap().trim().to_owned();
+    let fetch =
+        async |path: &str| Ran::of(Command::new("curl").args(["-sf", &format!("{url}{path}")])).await.ok().stdout;
+    assert!(fetch("").await.contains(&format!("/jobs/{uid}")));
+    assert!(fetch(&format!("jobs/{uid}")).await.contains("nobody runs it"));
+
+    assert!(run.ran(&format!("status {uid} --local")).await.ok().stdout.contains("nobody runs it"));
+    run.ran(&format!("dead {uid} drop --local")).await.ok();
+    std::fs::write(run.folder.path().join("items"), "4\n").unwrap();
+    run.ran(&format!("put {uid} items --local")).await.ok();
+    run.ran(&format!("close {uid} --local")).await.ok();
+    assert_eq!(run.listed("", &uid).await.unwrap()["produced"], 4);
+    run.touch("go");
+    run.ran(&format!("run q.yaml --resume {uid}")).await.ok();
+    assert_eq!(sorted(run.read("done").lines()), ["2", "3", "4"]);
+    assert_eq!(run.listed("", &uid).await, None);
+}
+
+#[tokio::test]
+async fn a_run_is_resumed_only_as_its_own_job_and_by_one_process_and_deleted_only_when_kept() {
+    let run = Run::of(STUCK).await;
+    for home in run.homes() {
+        let name = run.write("q.yaml", &format!("{STEADY}\n{STUCK}"));
+        let (mut child, uid) = run.start(&format!("run q.yaml {home}")).await;
+        run.ran(&format!("run q.yaml {home} --resume {uid}")).await.fails_saying("is being run by");
+        run.ran(&format!("delete {uid} {home}")).await.fails_saying("is being run by");
+        assert_eq!(run.listed(&home, &uid).await.unwrap()["running"], true);
+        send(&child, Signal::SIGTERM);
+        assert_eq!(exit_code(&mut child).await, Some(130));
+
+        run.ran(&format!("run job.yaml {home} --resume {uid}")).await.fails_saying("it is a run of the job");
+        let with_producers = resource(&name, &format!("producers: {{demo: {{}}}}\n{STUCK}"));
+        std::fs::write(run.folder.path().join("q.yaml"), with_producers).unwrap();
+        run.ran(&format!("run q.yaml {home} --resume {uid}")).await.fails_saying("spec.producers cannot be added");
+        run.ran(&format!("delete {name} {home}")).await.fails_saying("NAME@ID");
+        run.ran(&format!("delete {uid} {home}")).await.ok();
+        assert_eq!(run.listed(&home, &uid).await, None);
+        run.ran(&format!("delete {uid} {home}")).await.fails_saying("there is no job");
+    }
+}
+
+#[tokio::test]
+async fn a_bare_name_never_means_a_run_that_nobody_runs() {
+    let run = Run::of("").await;
+    std::fs::write(run.folder.path().join("items"), "1\n").unwrap();
+    for home in run.homes() {
+        let name = run.write("q.yaml", &format!("{STEADY}\n{RECORD}"));
+        let (mut child, killed) = run.start(&format!("run q.yaml {home}")).await;
+        child.kill().await.unwrap();
+        let put = format!("put {name} items {home}");
+        run.ran(&put).await.fails_saying(&format!("name it in full: {killed}"));
+
+        let (mut child, _) = run.start(&format!("run q.yaml {home}")).await;
+        run.ran(&put).await.ok();
+        run.ran(&format!("close {name} {home}")).await.ok();
+        assert_eq!(exit_code(&mut child).await, Some(0));
+        assert_eq!(run.listed(&home, &killed).await.unwrap()["produced"], 0);
+    }
+    assert_eq!(run.read("done"), "1\n1\n");
+}
+
+#[tokio::test]
+async fn a_put_ends_when_its_run_does() {
+    let run = Run::of("").await;
+    for home in run.homes() {
+        let name = run.write("q.yaml", &format!("{STEADY}\n{STUCK}\nbuffer: {{capacity: 1}}"));
+        let (mut child, uid) = run.start(&format!("run q.yaml {home}")).await;
+        let mut put =
+            run.prodcon(&format!("put {name} {home}")).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        put.stdin.take().unwrap().write_all(b"1\n2\n3\n").await.unwrap();
+        eventually("an item to begin", async || std::fs::remove_file(run.folder.path().join("began")).is_ok()).await;
+        send(&child, Signal::SIGINT);
+        eventually("the offer to stop at once", async || run.read("log").contains("interrupt again")).await;
+        send(&child, Signal::SIGINT);
+        assert_eq!(exit_code(&mut child).await, Some(130));
+        Ran::from(soon("the put's end", put.wait_with_output()).await.unwrap())
+            .fails_saying(&format!("{uid} has ended"));
+    }
+}
+
+#[tokio::test]
+async fn a_run_that_an_earlier_version_kept_is_resumed() {
+    let run = Run::of("").await;
+    let spec = format!("{STEADY}\nproducers: {{command: [seq, '2']}}\n{RECORD}");
+    let kept = Rig::new(&run.server.hosts(), &spec).await;
+    kept.change(|settings| settings.suspended = true).await;
+    std::fs::write(run.folder.path().join("job.yaml"), resource(&kept.name, &spec)).unwrap();
+    Ran::of(run.command().args(["--resume", &kept.uid])).await.ok();
+    assert_eq!(run.read("done"), "1\n2\n");
+}
+
+#[tokio::test]
+async fn a_limit_on_a_shared_semaphore_ends_with_its_run() {
+    let run = Run::of("").await;
+    let [_, home] = run.homes();
+    let semaphore = format!("db-{:08x}", rand::random::<u32>());
+    let spec = |permits| format!("{BRIEF}\n{STUCK}\nsemaphore: {{name: {semaphore}, permits: {permits}}}");
+    let other = Rig::new(&run.server.hosts(), &spec(5)).await;
+    run.write("strict.yaml", &spec(1));
+    for signal in [Signal::SIGHUP, Signal::SIGKILL] {
+        let (child, _) = run.start(&format!("run strict.yaml {home}")).await;
+        other.until("the lower limit", |job| job.permits.as_ref().unwrap().limit == 1).await;
+        send(&child, signal);
+        other.until("its own limit", |job| job.permits.as_ref().unwrap().limit == 5).await;
+    }
+}
+
+#[tokio::test]
+async fn a_full_disk_stops_the_run_which_goes_on_once_there_is_room() {
+    let run = Run::of(
+        "producers: {demo: {items: 24, itemBytes: 200000, interval: 0s}}
+         consumers: {demo: {duration: 0s}}",
+    )
+    .await;
+    let file = run.folder.path().join("job.yaml");
+    std::fs::write(&file, run.read("job.yaml").replace(STEADY, BRIEF)).unwrap();
+    let script = r#"mkdir state && mount -t tmpfs -o size=2m small state || exit
+        "$0" run job.yaml 2>log; echo $? >code
+        mount -o remount,size=64m state
+        "$0" run job.yaml --output json --resume "$(ls state/prodcon/runs)""#;
+    let resumed =
+        Ran::of(run.in_folder("unshare").args(["--map-root-user", "--mount", "sh", "-c", script, PRODCON])).await.ok();
+    let log = run.read("log");
+    assert!(run.read("code") == "1\n" && log.contains("No space left on device") && log.contains("--resume"), "{log}");
+    assert_eq!(serde_json::from_str::<Value>(&resumed.stdout).unwrap()["consumed"], 24);
+}
+
+#[tokio::test]
+async fn another_user_can_neither_read_nor_write_a_private_run() {
+    let run = Run::of(&format!("producers: {{command: [echo, secret]}}\n{STUCK}")).await;
+    std::fs::create_dir_all(run.state().join("prodcon/runs")).unwrap();
+    std::fs::set_permissions(run.folder.path(), PermissionsExt::from_mode(0o755)).unwrap();
+    let (_child, uid) = run.start("run job.yaml --dashboard").await;
+    eventually("an item to begin", async || run.read("began").ends_with('\n')).await;
+    let folder = format!("state/prodcon/runs/{uid}");
+    let password = run.read(&format!("{folder}/password"));
+    assert!(!password.is_empty() && run.processes().iter().all(|(_, words)| !words.contains(&password)));
+    assert_eq!(run.folder.path().join(&folder).metadata().unwrap().permissions().mode() & 0o777, 0o700);
+
+    // ZooKeeper knows a user only by the password.
+    let settings = run.read(&format!("{folder}/zoo.cfg"));
+    let port = settings.lines().find_map(|line| line.strip_prefix("clientPort=")).unwrap();
+    let config = Config::new(format!("127.0.0.1:{port}"));
+    let reach = async |config: Config| {
+        let connect = async || Session::connect(&config).await.ok();
+        let open = CreateMode::Ephemeral.with_acls(Acls::anyone_all());
+        let ledger = format!("{}/jobs/{uid}/ledger", local::ROOT);
+        let reads = async { connect().await?.client().check_stat(&ledger).await.ok() }.await.is_some();
+        let writes = async { connect().await?.client().create("/mine", b"", &open).await.ok() }.await.is_some();
+        (reads, writes)
+    };
+    assert_eq!(reach(config.clone()).await, (false, false));
+    assert_eq!(reach(config.clone().digest("prodcon:guess")).await, (false, false));
+    assert_eq!(reach(config.clone().sasl("prodcon", "guess")).await, (false, false));
+    assert_eq!(reach(config.sasl("prodcon", &password).digest(format!("prodcon:{password}"))).await, (true, true));
+
+    if !rustix::process::geteuid().is_root() {
+        return eprintln!("only root can act as a second user, so the ports are not tried");
+    }
+    let log = run.read("log");
+    let page = log.split_once("the dashboard is at ").unwrap().1.lines().next().unwrap();
+    let sidecar = run.read("began");
+    let sidecar = sidecar.trim();
+    let succeeds = async |user, script: &str| {
+        Ran::of(run.in_folder("sh").args(["-c", script]).uid(user).gid(user)).await.code == Some(0)
+    };
+    assert!(succeeds(NOBODY, "cat job.yaml && ls state/prodcon/runs && curl --version").await);
+    for script in [
+        format!("cat {folder}/data/version-2/log.* >/dev/null"),
+        format!("cat {folder}/password"),
+        format!("touch {folder}/mine"),
+        format!("curl -sf {sidecar}/v1/job"),
+        format!("curl -sf -X POST {sidecar}/v1/dead/drop -H content-type:application/json -d '{{}}'"),
+        format!("curl -sf {page}"),
+    ] {
+        assert!(!succeeds(NOBODY, &script).await, "another user can: {script}");
+        assert!(succeeds(0, &script).await, "the owner cannot: {script}");
+    }
+}
