@@ -61,7 +61,7 @@ impl Page {
         page.session = format!("/session/{}", opened["sessionId"].as_str().unwrap());
         page.resize(1280, 1050).await;
         page.drive("POST", "/url", json!({"url": format!("http://{}/", page.address)})).await;
-        page.run(&format!("document.querySelector('a[href$={}]').click()", json!(rig.name))).await;
+        page.run(&format!("document.querySelector('a[href*={}]').click()", json!(rig.name))).await;
         page
     }
 
