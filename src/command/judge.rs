@@ -190,7 +190,9 @@ impl Judge {
             }
         }
         let (own, passed_on) = arguments.split_at(arguments.len().min(at + 1));
-        refuse_items(own, || code_of(program, name))?;
+        if !self.guessing || own.iter().any(|word| word.text.starts_with('-') && word.text.contains('c')) {
+            refuse_items(own, || code_of(program, name))?;
+        }
         self.outline.shell_scripts.extend(arguments.get(at).map(|script| script.index));
         self.guess_commands(passed_on)
     }
@@ -264,7 +266,9 @@ impl Judge {
             Operands::Subcommand(table) => self.one_of(table, &word[0], after)?,
             Operands::Script if progress.has_script && !program.options_follow_operands => self.guess_commands(rest)?,
             Operands::Script if !progress.has_script => {
-                refuse_items(word, || code_of(program, name))?;
+                if !(self.guessing && program.script_is_file) {
+                    refuse_items(word, || code_of(program, name))?;
+                }
                 if program.options_follow_operands {
                     return Ok(Some(Progress { has_script: true, ..next }));
                 }

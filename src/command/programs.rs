@@ -19,6 +19,8 @@ pub struct Program {
     /// Options that give the script. For a wrapper, options that make its command script text.
     pub script: &'static str,
     pub script_ends_options: bool,
+    /// Whether the operand that gives the script is the name of a file.
+    pub script_is_file: bool,
     pub options_follow_operands: bool,
     /// Whether `-ab` is `-a -b`.
     pub clusters: bool,
@@ -78,6 +80,7 @@ const fn program(names: &'static str, operands: Operands) -> Program {
         code: "",
         script: "",
         script_ends_options: false,
+        script_is_file: false,
         options_follow_operands: false,
         clusters: true,
         advice: "",
@@ -90,7 +93,7 @@ const fn tool(names: &'static str, operands: Operands) -> Program {
 }
 
 const fn interpreter(names: &'static str) -> Program {
-    program(names, Operands::Script)
+    Program { script_is_file: true, ..program(names, Operands::Script) }
 }
 
 const fn wrapper(names: &'static str, after: usize) -> Program {
@@ -112,7 +115,7 @@ const IN_CONTAINER: Program = Program {
 pub const PROGRAMS: &[Program] = &[
     program(
         "cp mv ln rm rmdir mkdir touch cat tac ls stat file du wc head tail cut tr tee echo printf test basename dirname \
-         realpath readlink chmod chown chgrp cmp diff grep egrep fgrep gzip gunzip zcat bzip xz zstd unzip base md5sum \
+         realpath readlink chmod chown chgrp cmp diff grep egrep fgrep gzip gunzip zcat bzip xz zstd zip unzip base md5sum \
          sha1sum sha256sum sha512sum shasum cksum dd sleep true false logger notify-send pdftotext",
         Operands::Inert,
     ),
@@ -132,9 +135,10 @@ pub const PROGRAMS: &[Program] = &[
     Program { flags: "-p --print --enable-source-maps --expose-gc --trace-warnings --experimental-strip-types",
         attached: "--max-old-space-size --env-file", code: "-r --require --import --loader", script: "-e --eval",
         advice: "[node, -e, 'console.log(process.argv[1])', --, \"{}\"]", ..interpreter("node nodejs bun tsx ts-node qjs") },
+    Program { code: "-p -pe --print", ..program("node nodejs", Operands::Data) },
     program("deno bun", Operands::Subcommand(&[
         Program { flags: "-A -p -q --print --allow-all --allow-read --allow-write --allow-net --allow-env --allow-run",
-            ..interpreter("run eval") },
+            ..program("run eval", Operands::Script) },
     ])),
     Program { flags: "-n -q", code: "-d -c -B -E", script: "-r -R -f -F", ..interpreter("php") },
     Program { flags: "-i -q -W --vanilla --quiet --slave", code: "-l -L", script: "-e -E --eval",
@@ -147,7 +151,7 @@ pub const PROGRAMS: &[Program] = &[
     // Small languages.
     Program { flags: "-b -c -n -M -N -O -P -S --posix --csv --sandbox", values: "-F -v --assign --field-separator",
         code: "-i -l --include --load", script: "-f -e -E --file --source --exec",
-        advice: r#"[awk, -v, "item={}", 'index($0, item)', FILE]"#, ..interpreter("awk gawk mawk nawk goawk original-awk") },
+        advice: r#"[awk, -v, "item={}", 'index($0, item)', FILE]"#, ..program("awk gawk mawk nawk goawk original-awk", Operands::Script) },
     Program { flags: "-n -r -E -s -u -z --quiet --silent --regexp-extended --null-data --separate --posix --sandbox",
         attached: "-i --in-place", values: "-l", script: "-e -f --expression --file",
         advice: r#"[awk, -v, "item={}", '{ gsub(/old/, item); print }', FILE]"#, ..tool("sed gsed", Operands::Script) },
@@ -173,7 +177,7 @@ pub const PROGRAMS: &[Program] = &[
     Program { code: "-e -f -i -q -Q --eval --execute --file --query", clusters: false, advice: SQL_ADVICE,
         ..tool("mongo mongosh cqlsh clickhouse clickhouse-client clickhouse-local sqlcmd trino spark-sql hive beeline", Operands::Data) },
     Program { values: "-h -p -n -a -u", code: "--eval",
-        ..program("redis-cli valkey-cli", Operands::Subcommand(&[interpreter("eval eval_ro")])) },
+        ..program("redis-cli valkey-cli", Operands::Subcommand(&[program("eval eval_ro", Operands::Script)])) },
 
     // Programs that hand their operands to a shell.
     Program { flags: "-4 -6 -A -a -C -f -g -K -k -N -n -q -T -t -v -X -x -Y", values: "-b -c -E -i -J -l -L -m -p -R",

@@ -27,8 +27,8 @@ pub fn looks_like_code(before: &str, argument: &str) -> bool {
     }
     let has_operator = text.contains([';', '|', '`', '<', '>', '$']) || text.contains("&&");
     let could_be_program = first.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "./_-".contains(c));
-    let has_own_argument =
-        rest.iter().any(|word| word.starts_with([ITEM, '-', '/']) && *word != "-" || word.starts_with("./"));
+    let is_argument = |word: &&str| *word == ITEM.to_string() || (word.len() > 1 && word.starts_with(['-', '/', '.']));
+    let has_own_argument = rest.iter().any(is_argument);
     has_operator
         || lists(LIKELY_CODE_OPTIONS, option)
         || lists(SQL_VERBS, &first.to_lowercase())
