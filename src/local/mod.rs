@@ -54,7 +54,7 @@ pub struct Runner {
     pub spec: Spec,
     pub uid: String,
     pub connection: Connection,
-    /// What tells a sidecar how to reach ZooKeeper. Workers and commands do not get it.
+    /// What tells a sidecar, and a command that uses the recipes, how to reach ZooKeeper.
     pub sidecar_env: Vec<(&'static str, OsString)>,
     pub common_env: Vec<(&'static str, OsString)>,
     /// Asks the replicas to finish what they hold and leave.

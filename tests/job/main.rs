@@ -7,6 +7,7 @@ mod commands;
 mod dashboard;
 mod faults;
 mod http;
+mod items_as_data;
 mod layout;
 mod local;
 mod lost_replies;

@@ -220,7 +220,7 @@ async fn the_commands_own_times_show_the_permit_limit() {
 async fn items_reach_the_command_as_text_however_they_were_printed() {
     let items = r#"'\357\273\277a b\r\n\r\n\n$(touch hacked); "ñ" {}\n-n\n日本語'"#;
     let expected = ["[a b]", r#"[$(touch hacked); "ñ" {}]"#, "[-n]", "[日本語]"];
-    for consumer in [r#"[sh, -c, 'printf "[%s]" "$1"', _, '{}']"#, r#"[sh, -c, 'printf "[%s]" "$(cat)"']"#] {
+    for consumer in [r#"[sh, -c, 'printf "[%s]\n" "$1"', _, '{}']"#, r#"[sh, -c, 'printf "[%s]\n" "$(cat)"']"#] {
         let run =
             Run::of(&format!("producers: {{command: [printf, {items}]}}\nconsumers: {{command: {consumer}}}")).await;
         assert_eq!(split(&run.finish().await.ok()).0, expected);
@@ -234,7 +234,7 @@ async fn items_reach_the_command_as_text_however_they_were_printed() {
 async fn long_lines_of_many_commands_stay_whole() {
     let run = Run::of(
         r#"producers: {command: [seq, '10', '33']}
-        consumers: {command: [sh, -c, 'yes $1 | head -n 50000 | tr -d "\n"', _, '{}'], replicas: 2, workers: 4}"#,
+        consumers: {command: [sh, -c, 'yes $1 | head -n 50000 | tr -d "\n"; echo', _, '{}'], replicas: 2, workers: 4}"#,
     )
     .await;
     let ran = run.finish().await.ok();

@@ -5,6 +5,8 @@ use std::io;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use crate::supervisor;
+
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
@@ -13,7 +15,7 @@ pub struct Signals {
 
 impl Signals {
     pub fn listen() -> io::Result<Self> {
-        let hangup = (!may_ignore_hangups()).then(|| signal(SignalKind::hangup())).transpose()?;
+        let hangup = (!supervisor::may_ignore_hangups()).then(|| signal(SignalKind::hangup())).transpose()?;
         Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())?, hangup })
     }
 
@@ -34,11 +36,4 @@ impl Signals {
             self.next().await;
         }
     }
-}
-
-/// Whether SIGHUP is ignored, as under `nohup`. Where the system does not tell, it may be.
-fn may_ignore_hangups() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_none_or(|mask| mask & 1 != 0)
 }
