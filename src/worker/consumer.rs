@@ -68,6 +68,7 @@ impl Worker {
         if start.flatten().is_none_or(|beat| beat.over) {
             return ShiftEnd::Stopped;
         }
+        let stalls = Stalls::default();
         let out_of_time = async {
             let asked_to_leave = async {
                 self.leaving.cancelled().await;
@@ -80,7 +81,9 @@ impl Worker {
                 () = asked_to_leave => {}
                 Some(_) = link.hear(|beat| beat.over) => {}
             }
-            sleep(self.wind_down()).await;
+            // A long-lived command may have acknowledged items whose output still waits for a slow reader.
+            let clock = if self.options.finish_items { stalls.clone() } else { Stalls::default() };
+            clock.sleep(self.wind_down()).await;
         };
         let work = async {
             // Dropping the work terminates its commands.
@@ -88,7 +91,7 @@ impl Worker {
                 biased;
                 () = out_of_time => ("the grace period is ending", self.last_grace()),
                 () = self.quit.cancelled() => ("the run is ending", GRACE),
-                end = self.work(link) => match end {
+                end = self.work(link, &stalls) => match end {
                     Ok(end) => return end,
                     Err(error) => return self.stop_work(link, error.to_string(), GRACE).await,
                 },
@@ -115,10 +118,10 @@ impl Worker {
         ShiftEnd::Stopped
     }
 
-    async fn work(&self, link: &Link) -> Result<ShiftEnd, Interruption> {
+    async fn work(&self, link: &Link, stalls: &Stalls) -> Result<ShiftEnd, Interruption> {
         let options = &self.options;
         if options.io == Io::Http && !options.command.is_empty() {
-            return self.run_long_lived(link).await;
+            return self.run_long_lived(link, stalls).await;
         }
         let log = RefCell::default();
         let attempt = async |item: Claimed| {
@@ -133,8 +136,9 @@ impl Worker {
         Ok(ShiftEnd::Stopped)
     }
 
-    async fn run_long_lived(&self, link: &Link) -> Result<ShiftEnd, Interruption> {
-        let launch = Launch { words: &self.options.command, env: Vec::new(), stdin: Stdin::Empty };
+    async fn run_long_lived(&self, link: &Link, stalls: &Stalls) -> Result<ShiftEnd, Interruption> {
+        let launch =
+            Launch { words: &self.options.command, env: Vec::new(), stdin: Stdin::Empty, stalls: stalls.clone() };
         let (running, pipes) = match self.start(launch).await {
             Ok(started) => started,
             Err(StartError { blame: Blame::Machine, .. }) => return Ok(ShiftEnd::Stopped),
@@ -145,14 +149,14 @@ impl Worker {
             }
         };
         let sink = self.options.shared_stdout.clone().map_or(Sink::Stdout, Sink::Shared);
-        let stdout_closed = process::stream(pipes.stdout, sink, &running.stalls);
+        let stdout_closed = process::stream(pipes.stdout, sink, stalls);
         tokio::select! {
             biased;
             end = running.finish_and_clear("the command", stdout_closed) => Ok(match end {
                 Unsuccessful::Failed(failure) => ShiftEnd::Exited(failure.shortened()),
                 Unsuccessful::CutOff => ShiftEnd::Stopped,
             }),
-            () = overdue(link, &running.stalls, self.options.timeout.unwrap_or_default()) => Err(Interruption::Overdue),
+            () = overdue(link, stalls, self.options.timeout.unwrap_or_default()) => Err(Interruption::Overdue),
         }
     }
 }

@@ -28,6 +28,7 @@ pub struct Launch<'a> {
     pub words: &'a [OsString],
     pub env: Vec<(String, Option<String>)>,
     pub stdin: Stdin<'a>,
+    pub stalls: Stalls,
 }
 
 pub enum Stdin<'a> {
@@ -109,7 +110,7 @@ impl Worker {
             group: Group::Own,
             file_limit: Some(self.options.file_limit),
         };
-        let (process, stalls) = (self.supervisors.start(command).await?, Stalls::default());
+        let (process, stalls) = (self.supervisors.start(command).await?, launch.stalls.clone());
         let stderr = tokio::spawn(output::forward(stderr, Sink::Stderr, stalls.clone()));
         Ok((Running { process, stalls, stderr: stderr.map(Result::unwrap_or_default).boxed().shared() }, pipes))
     }

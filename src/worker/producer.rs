@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::feed::{self, Feed};
 use super::input::{Input, Tripwire};
 use super::link::Link;
-use super::output::Sink;
+use super::output::{Sink, Stalls};
 use super::process::{self, Blame, Launch, Pipes, Running, Stdin, Unsuccessful};
 use super::{Io, Worker, stdio};
 use crate::api::link::Hello;
@@ -124,8 +124,10 @@ impl Worker {
         let (stdin, tripwire) =
             input.next_run().map_err(|error| failed(Failure::new(format!("cannot give it its input: {error}"))))?;
         let stdin = stdin.as_ref().map_or(Stdin::Empty, |stdin| Stdin::From(stdin.as_fd()));
-        let (running, pipes) =
-            self.start(Launch { words: &options.command, env: Vec::new(), stdin }).await.map_err(|error| {
+        let (running, pipes) = self
+            .start(Launch { words: &options.command, env: Vec::new(), stdin, stalls: Stalls::default() })
+            .await
+            .map_err(|error| {
                 let fatal = matches!(error.blame, Blame::Command | Blame::Arguments);
                 feed::Error::Input(CommandFailure { failure: error.failure, fatal })
             })?;

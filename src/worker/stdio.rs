@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Worker;
 use super::dispatch::Setback;
-use super::output::{Collected, SharedStdout, Sink};
+use super::output::{Collected, SharedStdout, Sink, Stalls};
 use super::process::{self, Blame, Launch, Running, Stdin, Unsuccessful};
 use crate::api::CommandFailure;
 use crate::api::items::{self, Delimiter, Splitter};
@@ -43,6 +43,7 @@ impl Worker {
             words: &filled.words,
             env: env.map(|(name, value)| (name.into(), Some(value))).into(),
             stdin: if filled.has_item { Stdin::Empty } else { Stdin::Piped },
+            stalls: Stalls::default(),
         };
         let (running, pipes) = self.start(launch).await.map_err(|error| match error.blame {
             Blame::Command => Setback::BadCommand(error.failure),
