@@ -21,13 +21,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::Client;
 use crate::api::items::Delimiter;
 use crate::command::Template;
-use crate::job::{Role, Throttle};
+use crate::job::Role;
 use crate::supervisor::{Supervisors, limits};
 pub use demo::{ConsumerDemo, ProducerDemo};
 pub use input::Stdin;
@@ -90,13 +90,15 @@ struct Worker {
     /// Cancelled by either of the two gentler [`Stops`].
     leaving: CancellationToken,
     quit: CancellationToken,
-    shortage_log: Mutex<Throttle>,
+    /// When the log last told of a limit of the machine.
+    shortage_told: Mutex<Option<Instant>>,
     epoch: u64,
 }
 
 /// Works until the role's part is done, the job is over, or it is stopped. No command is left then, and no half-written
 /// output.
 pub async fn run(mut options: Options, stops: Stops) -> io::Result<()> {
+    output::prepare();
     options.workers = affordable_workers(options.workers);
     let input = input::Input::new(options.stdin)?;
     let worker = Worker {
@@ -106,7 +108,7 @@ pub async fn run(mut options: Options, stops: Stops) -> io::Result<()> {
         null: File::open("/dev/null")?,
         leaving: stops.leave,
         quit: stops.quit,
-        shortage_log: Mutex::default(),
+        shortage_told: Mutex::default(),
         epoch: rand::random(),
     };
     let work = async {

@@ -10,7 +10,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use nix::errno::Errno;
 use tokio::net::unix::pipe;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::Worker;
 use super::output::{self, Sink, Stalls};
@@ -23,6 +23,7 @@ const QUIET_WAIT: Duration = Duration::from_secs(2);
 const LAST_WORDS_LIMIT: Duration = Duration::from_secs(1);
 /// Between tries to start a command while the machine is at a limit.
 const SHORTAGE_PAUSE_MS: std::ops::Range<u64> = 100..1000;
+const SHORTAGE_LOG_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Launch<'a> {
     pub words: &'a [OsString],
@@ -81,7 +82,8 @@ impl Worker {
                 Err(error) => error,
             };
             let Some(shortage) = limits::shortage(&error) else { return Err(explain(launch.words, &error)) };
-            if self.shortage_log.lock().allows() {
+            if self.shortage_told.lock().is_none_or(|told| told.elapsed() >= SHORTAGE_LOG_INTERVAL) {
+                *self.shortage_told.lock() = Some(Instant::now());
                 tokio::spawn(output::warn(format!("waiting to start the command: {shortage}")));
             }
             let pause = sleep(Duration::from_millis(rand::random_range(SHORTAGE_PAUSE_MS)));

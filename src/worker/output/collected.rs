@@ -6,7 +6,7 @@ use std::io::{self, Seek, Write};
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::{SMALLEST_READ, Stalls};
+use super::{SMALLEST_READ, Stalls, TEMPORARY_FILES};
 
 const IN_MEMORY: usize = 64 * 1024;
 
@@ -35,7 +35,7 @@ impl Collected {
                 read => (output.length, output.last_byte) = (output.length + read as u64, output.rest.last().copied()),
             }
             if output.rest.len() >= IN_MEMORY {
-                output = stalls.during(tokio::task::spawn_blocking(|| output.spill())).await??;
+                output = stalls.during(TEMPORARY_FILES.run(|| output.spill())).await?;
             }
         }
     }
@@ -74,7 +74,7 @@ impl Collected {
         if !self.is_empty() {
             let write = move || {
                 let mut log = io::stderr().lock();
-                let _ = self.write_to(&mut log).and_then(|()| log.write_all(line_end));
+                self.write_to(&mut log).and_then(|()| log.write_all(line_end))
             };
             super::log(write).await;
         }

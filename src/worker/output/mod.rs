@@ -5,26 +5,33 @@
 mod collected;
 mod shared;
 mod stalls;
+mod writer;
 
 use std::io::{self, Write};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::sync::Mutex;
 
 use crate::job::ledger::Failure;
 pub use collected::Collected;
 pub use shared::SharedStdout;
 pub use stalls::Stalls;
+use writer::Writer;
 
 /// A longer line is written in pieces.
 const LONGEST_LINE: usize = 1024 * 1024;
 const SMALLEST_READ: usize = 4096;
 const LARGEST_READ: usize = 64 * 1024;
 
-/// Writers to the log take turns, so that one thread serves them all.
-static LOG_TURN: Mutex<()> = Mutex::const_new(());
+static LOG: LazyLock<Writer> = LazyLock::new(Writer::start);
+static TEMPORARY_FILES: LazyLock<Writer> = LazyLock::new(Writer::start);
+
+/// Starts the threads that write, before commands can have used up the machine's processes.
+pub fn prepare() {
+    LazyLock::force(&LOG);
+    LazyLock::force(&TEMPORARY_FILES);
+}
 
 #[derive(Clone)]
 pub enum Sink {
@@ -39,8 +46,8 @@ impl Sink {
     async fn write(&self, data: Bytes) {
         // A closed log is no reason to fail the work, and a shared output keeps its own failure.
         match self {
-            Self::Stdout => log(move || drop(io::stdout().lock().write_all(&data))).await,
-            Self::Stderr => log(move || drop(io::stderr().lock().write_all(&data))).await,
+            Self::Stdout => log(move || io::stdout().lock().write_all(&data)).await,
+            Self::Stderr => log(move || io::stderr().lock().write_all(&data)).await,
             Self::Shared(stdout) => drop(stdout.write(data.into()).await),
         }
     }
@@ -71,11 +78,14 @@ pub async fn forward(mut source: impl AsyncRead + Unpin, sink: Sink, stalls: Sta
 }
 
 /// Runs code that writes to the log, while commands may have filled it.
-pub async fn log(write: impl FnOnce() + Send + 'static) {
-    let _turn = LOG_TURN.lock().await;
-    let _ = tokio::task::spawn_blocking(write).await;
+async fn log(write: impl FnOnce() -> io::Result<()> + Send + 'static) {
+    let _ = LOG.run(write).await;
 }
 
 pub async fn warn(message: String) {
-    log(move || tracing::warn!("{message}")).await;
+    let write = move || {
+        tracing::warn!("{message}");
+        Ok(())
+    };
+    log(write).await;
 }

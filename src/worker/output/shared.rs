@@ -14,9 +14,9 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::retry_on_intr;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::watch;
 
-use super::Collected;
+use super::{Collected, Writer};
 
 const RECORD_BYTES: usize = 1024;
 
@@ -25,8 +25,8 @@ pub struct SharedStdout {
     stdout: File,
     is_regular_file: bool,
     record: File,
-    /// The file's lock belongs to the whole process.
-    turn: Arc<Mutex<()>>,
+    /// The record's lock belongs to the whole process, so only this thread takes it.
+    writer: Writer,
     failure: watch::Sender<Option<String>>,
 }
 
@@ -51,12 +51,18 @@ impl SharedStdout {
     pub fn join(record: File) -> io::Result<Arc<Self>> {
         let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let is_regular_file = stdout.metadata()?.is_file();
-        Ok(Arc::new(Self { stdout, is_regular_file, record, turn: Arc::default(), failure: watch::Sender::new(None) }))
+        Ok(Arc::new(Self {
+            stdout,
+            is_regular_file,
+            record,
+            writer: Writer::start(),
+            failure: watch::Sender::new(None),
+        }))
     }
 
     /// Closing the copy drops this process's lock, so it must not be done during a write.
     pub async fn lend_record<T>(&self, borrow: impl FnOnce(File) -> io::Result<T>) -> io::Result<T> {
-        let _turn = self.turn.lock().await;
+        let _paused = self.writer.pause().await;
         borrow(self.record.try_clone()?)
     }
 
@@ -92,21 +98,20 @@ impl SharedStdout {
 
     /// Waits for this process's write in progress.
     pub async fn idle(&self) {
-        drop(self.turn.lock().await);
+        drop(self.writer.pause().await);
     }
 
     async fn in_turn(
         self: &Arc<Self>,
         action: impl FnOnce(&Self, &mut Record) -> io::Result<()> + Send + 'static,
     ) -> io::Result<()> {
-        let (this, turn) = (Arc::clone(self), Arc::clone(&self.turn).lock_owned().await);
+        let this = Arc::clone(self);
         let locked = move || {
-            let _turn = turn;
             let result = this.lock(FlockOperation::LockExclusive).and_then(|()| this.with_record(action));
             let result = result.and(this.lock(FlockOperation::Unlock));
             result.inspect_err(|error| drop(this.failure.send_replace(Some(error.to_string()))))
         };
-        tokio::task::spawn_blocking(locked).await?
+        self.writer.run(locked).await
     }
 
     fn lock(&self, operation: FlockOperation) -> io::Result<()> {

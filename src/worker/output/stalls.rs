@@ -26,9 +26,9 @@ impl Tally {
     }
 }
 
-struct Writer<'a>(&'a Mutex<Tally>);
+struct Write<'a>(&'a Mutex<Tally>);
 
-impl Drop for Writer<'_> {
+impl Drop for Write<'_> {
     fn drop(&mut self) {
         let mut tally = self.0.lock();
         tally.writers -= 1;
@@ -40,11 +40,11 @@ impl Drop for Writer<'_> {
 
 impl Stalls {
     pub async fn during<T>(&self, write: impl Future<Output = T>) -> T {
-        let _writer = {
+        let _write = {
             let mut tally = self.0.lock();
             tally.writers += 1;
             tally.since.get_or_insert_with(Instant::now);
-            Writer(&self.0)
+            Write(&self.0)
         };
         write.await
     }
