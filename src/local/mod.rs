@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::crd::Spec;
 use crate::job::{self, Job, Snapshot, local};
 use crate::recipes::Connection;
-pub use claim::{claim, keep_claim};
+pub use claim::{claim, keep_claim, take_over};
 pub use folder::{RunFolder, RunLock, Summary};
 use replica::Replica;
 pub use zookeeper::PrivateZooKeeper;

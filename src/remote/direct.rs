@@ -146,12 +146,7 @@ impl Direct {
     /// Removes a run that nobody runs.
     pub async fn delete(&self, uid: &str) -> Result<()> {
         self.find(uid, Duration::ZERO).await?;
-        let run = self.run(uid).await?;
-        // The version that runs it may make no claim.
-        if run.origin().await?.is_none() && run.has_replicas().await? {
-            return Err(crate::local::Error::Running { uid: uid.into(), runner: "another process".into() }.into());
-        }
-        crate::local::claim(&self.connection, uid).await?;
+        crate::local::take_over(&self.connection, uid).await?;
         Ok(self.job(uid).await?.remove().await?)
     }
 }

@@ -8,6 +8,7 @@ mod private;
 mod runs;
 
 use crate::api::Client;
+use crate::crd::Phase;
 use crate::view::{JobView, Meter};
 use crate::{job, recipes};
 pub use cluster::{Cluster, is_serving};
@@ -125,7 +126,7 @@ impl Observer {
             Site::Private(private) => private.look(&self.name).await?,
         };
         // The resource's counts lag, and a rate across the two sources would be wrong.
-        if view.live.is_some() {
+        if view.live.is_some() && view.phase != Phase::Suspended {
             self.meter.measure(&mut view, job::now_ms());
         }
         Ok(view)

@@ -144,6 +144,36 @@ async fn a_run_is_resumed_only_as_its_own_job_and_by_one_process_and_deleted_onl
 }
 
 #[tokio::test]
+async fn a_run_is_taken_from_a_silent_runner_only_once_its_replicas_have_gone() {
+    let run = Run::of("").await;
+    let [_, home] = run.homes();
+    let consumers = "consumers: {command: [sh, -c, 'echo >began; until [ -e go ]; do sleep 0.02; done']}";
+    run.write("q.yaml", &format!("{BRIEF}\nproducers: {{command: [seq, '2']}}\n{consumers}"));
+    let (mut child, uid) = run.start(&format!("run q.yaml {home}")).await;
+    eventually("an item to begin", async || !run.read("began").is_empty()).await;
+    send(&child, Signal::SIGSTOP);
+    let resume = format!("run q.yaml {home} --resume {uid}");
+    run.ran(&resume).await.fails_saying("whose replicas are still up");
+    child.kill().await.unwrap();
+    run.touch("go");
+    run.ran(&resume).await.ok();
+}
+
+#[tokio::test]
+async fn a_private_zookeeper_that_is_killed_is_started_again() {
+    let run = Run::of(RECORD).await;
+    let (mut child, uid) = run.start("run job.yaml").await;
+    eventually("the queue to open", async || run.read("log").contains("the queue is open")).await;
+    let is_server = |words: &str| words.contains("ZooKeeperServerMain") && !words.contains("sh -c");
+    let (server, _) = run.processes().into_iter().find(|(_, words)| is_server(words)).unwrap();
+    nix::sys::signal::kill(server, Signal::SIGKILL).unwrap();
+    std::fs::write(run.folder.path().join("items"), "1\n").unwrap();
+    run.ran(&format!("put {uid} items --local")).await.ok();
+    run.ran(&format!("close {uid} --local")).await.ok();
+    assert_eq!((exit_code(&mut child).await, run.read("done")), (Some(0), "1\n".into()));
+}
+
+#[tokio::test]
 async fn a_bare_name_never_means_a_run_that_nobody_runs() {
     let run = Run::of("").await;
     std::fs::write(run.folder.path().join("items"), "1\n").unwrap();

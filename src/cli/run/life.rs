@@ -86,9 +86,12 @@ impl Life<'_> {
         }
         run.prepare().await?;
         if self.store.private.is_some() {
+            // The folder's lock proves that the last runner is dead.
             run.evict_runner().await?;
+            local::claim(&runner.connection, uid).await?;
+        } else {
+            local::take_over(&runner.connection, uid).await?;
         }
-        local::claim(&runner.connection, uid).await?;
         if stored.is_none() {
             runner.create().await?;
         }
@@ -97,7 +100,7 @@ impl Life<'_> {
 
         let (name, option) = (name_of(uid), self.store.option());
         info!("running {uid}; to watch it: prodcon status {name} --watch {option}");
-        if run.has_replicas().await? {
+        if run.has_replicas().await.unwrap_or(false) {
             let limit = humantime::format_duration(runner.spec.session_timeout());
             info!("it was cut off: the items and permits that it held come back within its sessionTimeout, {limit}");
         }
@@ -115,16 +118,8 @@ impl Life<'_> {
             stored.settings.producers.is_some() == self.runner.spec.producers.is_some(),
             "cannot resume {uid}: spec.producers cannot be added to or removed from a run"
         );
-        match run.origin().await? {
-            Some(before) if before.folder != self.origin.folder => {
-                warn!("{uid} last ran in {:?}, so relative paths meant other files there", before.folder);
-            }
-            Some(_) => {}
-            // The version that runs it may make no claim.
-            None => anyhow::ensure!(
-                stored.settings.suspended || !run.has_replicas().await?,
-                "cannot resume {uid}: it is running, or was killed less than its sessionTimeout ago"
-            ),
+        if let Some(before) = run.origin().await?.filter(|before| before.folder != self.origin.folder) {
+            warn!("{uid} last ran in {:?}, so relative paths meant other files there", before.folder);
         }
         Ok(())
     }
