@@ -50,6 +50,16 @@ impl Error {
     }
 }
 
+/// One process that puts a source's items.
+#[derive(Clone, Copy)]
+pub struct Writer<'a> {
+    /// `None` for the pod's own producer.
+    pub source: Option<&'a str>,
+    pub epoch: u64,
+    /// Its items come as lines.
+    pub lines: bool,
+}
+
 #[derive(Clone)]
 pub struct Client {
     dial: Arc<Dial>,
@@ -144,15 +154,14 @@ impl Client {
         postcard::from_bytes(&batch).map_err(Error::broken)
     }
 
-    /// Stores items that were joined by [`super::items::put_prefixed`]. `source` is `None` for the pod's own producer.
-    pub async fn put(&self, source: Option<&str>, epoch: u64, sequence: u64, items: Bytes) -> Result<(), Error> {
-        let request =
-            as_writer(Request::post("/v1/items?framed=true"), source, epoch).header(super::SEQUENCE, sequence);
-        self.call::<super::Stored>(request, items).await.map(drop)
+    /// Stores items that were joined by [`super::items::put_prefixed`].
+    pub async fn put(&self, writer: Writer<'_>, sequence: u64, items: Bytes) -> Result<(), Error> {
+        let request = Request::post(format!("/v1/items?framed=true&from_lines={}", writer.lines));
+        self.call::<super::Stored>(as_writer(request, writer).header(super::SEQUENCE, sequence), items).await.map(drop)
     }
 
-    pub async fn move_cursor(&self, source: Option<&str>, epoch: u64, action: CursorAction) -> Result<Cursor, Error> {
-        self.post(as_writer(Request::post("/v1/cursor"), source, epoch), &action).await
+    pub async fn move_cursor(&self, writer: Writer<'_>, action: CursorAction) -> Result<Cursor, Error> {
+        self.post(as_writer(Request::post("/v1/cursor"), writer), &action).await
     }
 
     pub async fn worker_is_silent(&self) -> bool {
@@ -226,7 +235,7 @@ fn json(body: &impl Serialize) -> Result<Bytes, Error> {
     serde_json::to_vec(body).map(Bytes::from).map_err(Error::broken)
 }
 
-fn as_writer(request: Builder, source: Option<&str>, epoch: u64) -> Builder {
+fn as_writer(request: Builder, Writer { source, epoch, .. }: Writer) -> Builder {
     source.into_iter().fold(request.header(super::EPOCH, epoch), |request, name| request.header(super::SOURCE, name))
 }
 

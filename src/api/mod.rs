@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
 
-pub use client::{Client, Error, Stream, insist};
+pub use client::{Client, Error, Stream, Writer, insist};
 
 use crate::job::ledger::{Claimed, Failure};
 

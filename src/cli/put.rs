@@ -12,9 +12,9 @@ use tokio_util::codec::FramedRead;
 
 use super::output::{self, Format};
 use super::{replica, site};
-use crate::api::Client;
 use crate::api::items::{Delimiter, Splitter};
-use crate::worker::feed::Feed;
+use crate::api::{Client, Writer};
+use crate::worker::feed::{self, Feed};
 
 const READ_BYTES: usize = 256 * 1024;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -86,8 +86,10 @@ impl Args {
     async fn put(&self, client: &Client, id: &str, input: impl AsyncRead, stored: &Cell<u64>) -> anyhow::Result<()> {
         // A header takes only some characters, and an id may have any.
         let source = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(id.as_bytes()));
-        let feed = Feed { client, source: Some(&source), epoch: rand::random(), patience: site::PATIENCE };
+        let writer = Writer { source: Some(&source), epoch: rand::random(), lines: !self.null };
+        let feed = Feed::new(client, writer, site::PATIENCE);
         let cursor = feed.take().await?;
+        let is_new = cursor.marks.is_empty();
         if let count @ 1.. = cursor.last().count {
             eprintln!("resuming: an earlier run stored {count} items");
         }
@@ -103,10 +105,14 @@ impl Args {
             }
         };
         tokio::select! {
-            result = feed.resume(cursor, items, |count| stored.set(count)) => result?,
-            never = follow_cursor => return never,
+            result = feed.resume(cursor, items, |count| stored.set(count)) => match result {
+                Ok(()) => Ok(feed.finish().await?),
+                // With nothing stored there is nothing to resume.
+                Err(error @ feed::Error::Input(_)) if is_new && stored.get() == 0 => Err(feed.finish().await.map_or_else(Into::into, |()| error.into())),
+                Err(error) => Err(error.into()),
+            },
+            never = follow_cursor => never,
         }
-        Ok(feed.finish().await?)
     }
 }
 

@@ -115,6 +115,7 @@ impl Status {
             Some(Outcome::Failed { reason, message }) => (format!("{reason:?}"), message.clone()),
             _ => (status.phase.to_string(), describe(status.phase, snapshot)),
         };
+        let message = if status.phase.is_at_work() { message + &describe_slowed(snapshot) } else { message };
         status.explain(status.phase.is_at_work(), &reason, &message);
         status
     }
@@ -167,6 +168,16 @@ fn describe(phase: Phase, snapshot: &Snapshot) -> String {
             Some(_) => "producers and consumers are at work".into(),
         },
     }
+}
+
+fn describe_slowed(snapshot: &Snapshot) -> String {
+    let mut slowed = snapshot.members.iter().filter(|member| member.slowed);
+    let Some(first) = slowed.next() else { return String::new() };
+    let others = match slowed.count() {
+        0 => String::new(),
+        count => format!(", like {count} more"),
+    };
+    format!("; {} keeps failing where other pods succeed, so it gets few items{others}", first.pod)
 }
 
 fn describe_barrier(snapshot: &Snapshot) -> String {

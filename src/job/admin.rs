@@ -6,14 +6,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use zookeeper_client::{self as zk, CreateMode, MultiWriteError};
 
 use super::layout::{self, Layout};
-use super::ledger::{self, Context, Failure, Key, Ledger, MemberId, Node, Reply, Request};
-use super::store::{Store, Versioned, optional};
-use super::turn::{Commit, Turn};
-use super::{Counts, Error, MemberView, PermitsView, Result, Settings, Snapshot, limit, now_ms};
+use super::ledger::{self, ChunkId, Context, Failure, Key, Ledger, MemberId, Node, Request, RequestId, View};
+use super::lock::{Commit, CommitLock};
+use super::store::{Store, optional};
+use super::{Counts, Error, MemberView, PermitsView, Result, Settings, Snapshot, limit, migrate, now_ms};
 use crate::recipes::{Session, line};
 
-/// How a job's managers appear in the line for its mutex.
-const OWNER: &str = "operator";
 const DELETES_IN_FLIGHT: usize = 256;
 
 #[derive(Clone)]
@@ -45,8 +43,7 @@ impl Job {
     pub async fn create(&self, settings: &Settings) -> Result<()> {
         let Store { session, layout } = &self.store;
         let options = CreateMode::Persistent.with_acls(session.acls());
-        let ledger = ledger::encode(&Ledger::new(settings.clone(), now_ms()))
-            .map_err(|cause| Error::Format { path: layout.ledger(), cause })?;
+        let ledger = ledger::encode(&Ledger::new(settings.clone(), now_ms()));
         session.client().mkdir(&layout.job, &options).await?;
         let mut multi = session.client().new_multi_writer();
         multi.add_create(&layout.ledger(), &ledger, &options)?;
@@ -61,15 +58,18 @@ impl Job {
         }
     }
 
-    /// Stores the settings, and does what no pod may be there to do: taking back lost members' items, timing out the
-    /// barrier, and ending the job. Writes nothing when nothing changes.
+    /// Stores the settings, and does what no pod may be there to do: migrating the data, taking back lost members'
+    /// items, timing out the barrier, and ending the job. Writes nothing when nothing changes.
     pub async fn configure(&self, settings: &Settings) -> Result<Snapshot> {
         let store = &self.store;
-        let mut state = self.read().await?;
-        let before = state.view.ledger.settings.clone();
+        let mut view = View::of(self.read().await?);
+        if view.ledger.needs_migration() {
+            view.ledger = migrate::read_current(store).await?;
+        }
+        let before = view.ledger.settings.clone();
         if before != *settings {
             // The limit comes first, so that no consumer finds a semaphore without one.
-            self.keep_limit(settings, state.view.ledger.outcome.is_none()).await?;
+            self.keep_limit(settings, view.ledger.outcome.is_none()).await?;
             if store.layout.semaphore(&before) != store.layout.semaphore(settings) {
                 self.keep_limit(&before, false).await?;
             }
@@ -78,10 +78,9 @@ impl Job {
         let lost = store.lost_members(&store.list(layout::ALIVE).await?).await?;
         let requests: Vec<Request> =
             std::iter::once(Request::Configure(settings.clone())).chain(lost.into_iter().map(Request::Reap)).collect();
-        let requests: Vec<&Request> = requests.iter().collect();
-        let context = Context { actor: None, now: now_ms() };
-        if store.rehearse(&mut state.view, &context, &requests).await?.is_none_or(|plan| plan.changed) {
-            self.commit(&context, &requests).await?;
+        let requests: Vec<(RequestId, &Request)> = (0..).map(RequestId).zip(&requests).collect();
+        if store.dry_run(&mut view, &context(), &requests).await?.is_none_or(|plan| plan.changed) {
+            self.commit(&requests).await?;
         }
 
         let snapshot = self.snapshot().await?;
@@ -89,28 +88,27 @@ impl Job {
         Ok(snapshot)
     }
 
-    async fn read(&self) -> Result<Versioned> {
-        match self.store.read(&[]).await {
+    async fn read(&self) -> Result<Ledger> {
+        let query = self.store.query([]);
+        let read = match self.store.read(&query).await {
             // A server that lags must not be taken for one that was wiped.
             Err(Error::Missing) => {
                 self.store.client().sync("/").await?;
-                Ok(self.store.read(&[]).await?.1.into())
+                self.store.read(&query).await
             }
-            read => Ok(read?.1.into()),
-        }
+            read => read,
+        };
+        Ok(read?.0.ledger)
     }
 
-    /// A lock node that an error leaves behind is thrown out by the next in line, like any stalled one.
-    async fn commit(&self, context: &Context<'_>, requests: &[&Request]) -> Result<()> {
-        let (store, mut turn) = (&self.store, Turn::new(OWNER));
+    async fn commit(&self, requests: &[(RequestId, &Request)]) -> Result<()> {
+        let store = &self.store;
         loop {
-            let mut state = Versioned::from(turn.take(store, &[]).await?);
-            let plan = store.plan(&mut state.view, context, requests).await?;
-            if !plan.changed {
-                return turn.leave(store).await;
-            }
-            let commit = turn.commit(store, &plan, state.version, false).await?;
-            if matches!(commit, Commit::Landed { .. }) && !plan.replies.contains(&Reply::Wait) {
+            let query = store.query_all(&store.list(layout::REPORTS).await?, []);
+            let (lock, mut view) = CommitLock::acquire(store, None, &query).await?;
+            let plan = store.plan(&mut view, &context(), requests).await?;
+            let is_last = plan.replies.len() == requests.len() && !plan.unfinished;
+            if !plan.changed || matches!(lock.commit(&plan, false).await?, Commit::Landed(_)) && is_last {
                 return Ok(());
             }
         }
@@ -156,24 +154,24 @@ impl Job {
         Ok(())
     }
 
-    /// One small read, where a snapshot takes one for each pod.
+    /// As of the last commit. It is one small read, where a snapshot reads every pod's records.
     pub async fn counts(&self) -> Result<Counts> {
-        Ok(self.read().await?.view.ledger.counts)
+        Ok(self.read().await?.counts)
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot> {
         let store = &self.store;
-        let (mut names, reading) = store.read(&[Key::Journal]).await?;
-        let notices = match reading.nodes.into_iter().next() {
-            Some((_, Some(Node::Journal(journal)))) => journal.notices,
+        let (mut view, ids) = self.read_members().await?;
+        let notices = match view.nodes.remove(&Key::Journal) {
+            Some(Some(Node::Journal(journal))) => journal.notices,
             _ => Vec::new(),
         };
-        let ledger = reading.ledger;
-        line::sort(&mut names);
-        let (mutex, members, permits) =
-            tokio::try_join!(self.owners(&names), self.members(), self.permits(&ledger.settings))?;
+        let (mutex, alive, permits) =
+            tokio::try_join!(self.mutex_owners(), store.list(layout::ALIVE), self.permits(&view.ledger.settings))?;
+        let (counts, members) = members(&view, &ids, &alive);
+        let ledger = view.ledger;
         Ok(Snapshot {
-            counts: ledger.counts,
+            counts,
             bytes: ledger.bytes,
             barrier_open: ledger.gate.is_none(),
             arrived: ledger.gate.into_iter().flat_map(|gate| gate.arrived.into_keys()).collect(),
@@ -188,33 +186,27 @@ impl Job {
         })
     }
 
-    /// The owners of the lock nodes that are still there when asked.
-    async fn owners(&self, names: &[String]) -> Result<Vec<String>> {
+    /// The ledger, the journal, and the records of these members, as of one instant.
+    async fn read_members(&self) -> Result<(View, Vec<MemberId>)> {
+        loop {
+            let ids = self.store.list(layout::MEMBERS).await?;
+            let (view, _) = self.store.read(&self.store.query_all(&ids, [Key::Journal])).await?;
+            // One that has joined since the listing matters only if it has items.
+            if view.ledger.gate.is_some() || view.consumers.iter().all(|id| ids.contains(id)) {
+                return Ok((view, ids));
+            }
+        }
+    }
+
+    /// The owners of the lock nodes that are still there when asked, first in line first.
+    async fn mutex_owners(&self) -> Result<Vec<String>> {
         let folder = self.store.layout.child(layout::MUTEX);
+        let mut names = optional(self.store.client().list_children(&folder).await)?.unwrap_or_default();
+        line::sort(&mut names);
         let paths: Vec<String> = names.iter().map(|name| format!("{folder}/{name}")).collect();
         let nodes =
             try_join_all(paths.iter().map(async |path| optional(self.store.client().get_data(path).await))).await?;
         Ok(nodes.into_iter().flatten().map(|(owner, _)| String::from_utf8_lossy(&owner).into_owned()).collect())
-    }
-
-    async fn members(&self) -> Result<Vec<MemberView>> {
-        let store = &self.store;
-        let (ids, alive) = tokio::try_join!(store.list(layout::MEMBERS), store.list::<MemberId>(layout::ALIVE))?;
-        let records = store.load(ids.into_iter().map(Key::Member).collect()).await?;
-        let view = |(_, node)| {
-            let Some(Node::Member(member)) = node else { return None };
-            Some(MemberView {
-                seat: member.identity.seat?,
-                alive: alive.contains(&member.identity.id),
-                pod: member.identity.pod,
-                in_flight: member.claims.len() as u64,
-                produced: member.produced,
-                consumed: member.consumed,
-            })
-        };
-        let mut members: Vec<MemberView> = records.into_iter().filter_map(view).collect();
-        members.sort_by_key(|member| (member.seat, member.alive));
-        Ok(members)
     }
 
     async fn permits(&self, settings: &Settings) -> Result<Option<PermitsView>> {
@@ -234,9 +226,10 @@ impl Job {
     pub async fn dead_items(&self, ids: &[u64]) -> Result<Vec<DeadItem>> {
         let nodes = self.store.load(ids.iter().copied().map(Key::Dead).collect()).await?;
         let dead = |(_, node)| {
-            let Some(Node::Parked(item)) = node else { return None };
-            let (crashes, failure) = (item.crashes.len() as u32, item.last_failure.unwrap_or_default());
-            Some(DeadItem { id: item.id, data: item.data, attempts: item.failures, crashes, failure })
+            let Some(Node::Dead(item)) = node else { return None };
+            let history = item.history.unwrap_or_default();
+            let (crashes, failure) = (history.crashes.len() as u32, history.last_failure.unwrap_or_default());
+            Some(DeadItem { id: item.id, data: item.data, attempts: history.failures, crashes, failure })
         };
         Ok(nodes.into_iter().filter_map(dead).collect())
     }
@@ -245,14 +238,12 @@ impl Job {
     pub async fn remove(&self) -> Result<()> {
         let layout = &self.store.layout;
         match self.read().await {
-            Ok(Versioned { view, .. }) => {
-                let ledger = view.ledger;
+            Ok(ledger) => {
                 self.keep_limit(&ledger.settings, false).await?;
-                // The ledger names the items, of which there may be too many to list.
-                let chunks = (ledger.head.chunk..ledger.next_chunk).map(Key::Chunk);
-                let lanes = ledger.lanes.into_iter();
-                let retries = lanes.flat_map(|(lane, span)| (span.head..span.tail).map(move |at| Key::Retry(lane, at)));
-                delete_each(self.store.client(), chunks.chain(retries).map(|key| layout.path(&key))).await?;
+                // The ledger names the chunks, of which there may be too many to list.
+                let chunks = (ledger.lanes.into_iter())
+                    .flat_map(|(lane, queue)| (queue.head..queue.tail).map(move |number| ChunkId { lane, number }));
+                delete_each(self.store.client(), chunks.map(|id| layout.path(&Key::Chunk(id)))).await?;
                 optional(self.store.client().delete(&layout.ledger(), None).await)?;
             }
             Err(Error::Missing | Error::Format { .. }) => {}
@@ -260,6 +251,24 @@ impl Job {
         }
         delete_tree(self.store.client(), &layout.job).await
     }
+}
+
+fn context() -> Context<'static> {
+    Context { actor: None, now: now_ms(), stalled: Vec::new() }
+}
+
+/// The job's counts and its members, with what those have reported since the last commit.
+fn members(view: &View, ids: &[MemberId], alive: &[MemberId]) -> (Counts, Vec<MemberView>) {
+    let (mut counts, mut members, no_report) = (view.ledger.counts, Vec::new(), ledger::Report::default());
+    for member in ids.iter().filter_map(|id| view.member(*id)) {
+        let ledger::Identity { id, pod, seat: Some(seat) } = member.identity.clone() else { continue };
+        let (in_flight, consumed) = ledger::count_unsettled(&mut counts, member, view.report(id).unwrap_or(&no_report));
+        let slowed = member.streak.is_some_and(|streak| streak.slowed_until.is_some());
+        let (alive, produced) = (alive.contains(&id), member.produced);
+        members.push(MemberView { pod, seat, alive, in_flight, produced, consumed, slowed });
+    }
+    members.sort_by_key(|member| (member.seat, member.alive));
+    (counts, members)
 }
 
 /// Deletes a node and all below it.

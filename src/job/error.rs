@@ -13,6 +13,8 @@ pub enum Error {
     Absent(String),
     #[error("this pod was cut off for so long that the job has forgotten it")]
     Forgotten,
+    #[error("an older prodcon still runs this job, whose data is upgraded once that has stopped")]
+    OlderMembers,
     #[error("ZooKeeper refused a commit at operation {index}: {cause}")]
     Refused { index: usize, cause: zookeeper_client::Error },
     #[error(transparent)]

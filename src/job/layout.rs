@@ -1,7 +1,7 @@
 //! Where a job's znodes are.
 
 use super::Settings;
-use super::ledger::{Key, Source};
+use super::ledger::{ChunkId, Key, Lane, Source};
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -15,12 +15,14 @@ pub const ITEMS: &str = "items";
 pub const RETRY: &str = "retry";
 pub const DEAD: &str = "dead";
 pub const MEMBERS: &str = "members";
+pub const REPORTS: &str = "reports";
+pub const INDEX: &str = "index";
 pub const ALIVE: &str = "alive";
 pub const MUTEX: &str = "mutex";
 pub const WATCHER: &str = "watcher-";
 const LOST: &str = "lost";
 const CURSORS: &str = "cursors";
-pub const FOLDERS: [&str; 8] = [ITEMS, RETRY, DEAD, MEMBERS, ALIVE, MUTEX, LOST, CURSORS];
+pub const FOLDERS: [&str; 10] = [ITEMS, INDEX, RETRY, DEAD, MEMBERS, REPORTS, ALIVE, MUTEX, LOST, CURSORS];
 
 impl Layout {
     pub fn new(root: &str, uid: &str) -> Self {
@@ -42,8 +44,10 @@ impl Layout {
     pub fn path(&self, key: &Key) -> String {
         let job = &self.job;
         match key {
-            Key::Chunk(number) => format!("{job}/{ITEMS}/{number}"),
-            Key::Retry(lane, position) => format!("{job}/{RETRY}/{}-{position}", lane.0),
+            Key::Chunk(ChunkId { lane: Lane::FRESH, number }) => format!("{job}/{ITEMS}/{number}"),
+            Key::Chunk(ChunkId { lane, number }) => format!("{job}/{RETRY}/{}-{number}", lane.0),
+            Key::Page(number) => format!("{job}/{INDEX}/{number}"),
+            Key::Report(id) => format!("{job}/{REPORTS}/{id}"),
             Key::Dead(id) => format!("{job}/{DEAD}/{id}"),
             Key::Member(id) => format!("{job}/{MEMBERS}/{id}"),
             Key::Alive(id) => format!("{job}/{ALIVE}/{id}"),

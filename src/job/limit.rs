@@ -6,8 +6,8 @@
 use zookeeper_client::CreateMode;
 
 pub use super::layout::SemaphorePath;
+use super::lock::STALLED;
 use super::store::{Store, optional};
-use super::turn::STALLED;
 use super::{Result, local};
 use crate::recipes::error::found;
 use crate::recipes::{self, Limit, Semaphore, Session, SharedCount};

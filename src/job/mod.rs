@@ -1,8 +1,8 @@
 //! A job's state in ZooKeeper, and the commits that change it.
 //!
 //! Every change is one `multi`, made while holding the job's mutex. [`ledger`] decides what a commit holds, `store`
-//! reads and writes it, and `turn` stands in line for the mutex. A [`Member`] is a pod that takes part and commits in a
-//! loop. A [`Job`] is a handle for those who manage the job from outside.
+//! reads the records, and `lock` takes the mutex and commits. A [`Member`] is a pod that takes part: it reports its work
+//! without the mutex, and commits when that is of use. A [`Job`] is a handle for those who manage the job from outside.
 
 mod admin;
 mod error;
@@ -10,12 +10,13 @@ mod layout;
 pub mod ledger;
 pub mod limit;
 pub mod local;
+mod lock;
 mod member;
+mod migrate;
 mod settings;
 mod snapshot;
 mod store;
 mod throttle;
-mod turn;
 
 pub use admin::{Job, delete_tree};
 pub use error::{Error, Result};

@@ -3,13 +3,16 @@
 use std::fmt;
 use std::time::Duration;
 
+use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 /// The largest item, in bytes.
 pub const MAX_ITEM_BYTES: usize = 256 * 1024;
 /// The largest body of a request to the sidecar, in bytes.
 pub const MAX_REQUEST_BYTES: usize = 4 * 1024 * 1024;
-/// The longest wait before a retry.
+/// A commit takes no more items once it has so many bytes, which is with its third item of the largest size.
+pub const COMMIT_ITEM_BYTES: usize = 544 * 1024;
+/// The longest wait before a retry, jitter aside.
 pub const MAX_BACKOFF: Duration = Duration::from_secs(300);
 /// The highest `retry.maxDead`. The names of that many dead items fit one ZooKeeper reply.
 pub const MAX_DEAD: u32 = 20_000;
@@ -18,37 +21,53 @@ pub const MAX_REPLICAS: u32 = 1000;
 /// The most items that one pod may hold at once, and so the highest `consumers.workers`.
 pub const MAX_CLAIMS: usize = 1024;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
     /// Producer replicas, or `None` for a standing queue.
+    #[n(0)]
     pub producers: Option<u32>,
+    #[n(1)]
     pub consumers: u32,
+    #[n(2)]
     pub capacity: u64,
+    #[n(3)]
     pub max_bytes: u64,
+    #[n(4)]
     pub permits: Option<u32>,
     /// The name under which jobs of one namespace share their permits.
+    #[n(5)]
     pub semaphore: Option<String>,
+    #[n(6)]
     pub gang: Gang,
+    #[n(7)]
     pub retry: Retry,
+    #[n(8)]
     pub suspended: bool,
 }
 
 /// Who must be up before the barrier opens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
 #[serde(rename_all = "camelCase")]
 pub struct Gang {
+    #[n(0)]
     pub producers: u32,
+    #[n(1)]
     pub consumers: u32,
+    #[n(2)]
     pub timeout: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
 #[serde(rename_all = "camelCase")]
 pub struct Retry {
+    #[n(0)]
     pub max_attempts: u32,
+    #[n(1)]
     pub max_crashes: u32,
+    #[n(2)]
     pub backoff: Duration,
+    #[n(3)]
     pub max_dead: u32,
 }
 
@@ -59,10 +78,15 @@ impl Retry {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum, Encode, Decode,
+)]
 #[serde(rename_all = "camelCase")]
+#[cbor(index_only)]
 pub enum Role {
+    #[n(0)]
     Producer,
+    #[n(1)]
     Consumer,
 }
 
@@ -76,9 +100,11 @@ impl fmt::Display for Role {
 }
 
 /// One replica's place in the job. Pods come and go, and seats stay.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Encode, Decode)]
 pub struct Seat {
+    #[n(0)]
     pub role: Role,
+    #[n(1)]
     pub index: u32,
 }
 

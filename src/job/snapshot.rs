@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use minicbor::{Decode, Encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -63,22 +64,29 @@ impl Snapshot {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Encode, Decode)]
 #[serde(rename_all = "camelCase")]
 pub struct Counts {
     /// Items accepted.
+    #[n(0)]
     pub produced: u64,
     /// Items acknowledged.
+    #[n(1)]
     pub consumed: u64,
     /// Items that wait for a consumer or for their next attempt.
+    #[n(2)]
     pub buffered: u64,
     /// Items in work.
+    #[n(3)]
     pub in_flight: u64,
     /// Items that have used up their retries. `prodcon dead NAME list` shows them.
+    #[n(4)]
     pub dead: u64,
     /// Dead items that were given up with `prodcon dead NAME drop`.
+    #[n(5)]
     pub dropped: u64,
     /// Times that an item was handed out again.
+    #[n(6)]
     pub redelivered: u64,
 }
 
@@ -89,19 +97,32 @@ impl Counts {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
 pub enum Outcome {
+    #[n(0)]
     Succeeded,
-    Failed { reason: FailureReason, message: String },
+    #[n(1)]
+    Failed {
+        #[n(0)]
+        reason: FailureReason,
+        #[n(1)]
+        message: String,
+    },
 }
 
 /// The variants' names are the reasons of the `Failed` condition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+#[cbor(index_only)]
 pub enum FailureReason {
+    #[n(0)]
     DeadItems,
+    #[n(1)]
     TooManyDead,
+    #[n(2)]
     ProducerFailed,
+    #[n(3)]
     ConsumerFailed,
+    #[n(4)]
     BarrierTimeout,
 }
 
@@ -116,6 +137,9 @@ pub struct MemberView {
     pub in_flight: u64,
     pub produced: u64,
     pub consumed: u64,
+    /// It keeps failing while other pods do not, and gets few items.
+    #[serde(default)]
+    pub slowed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,31 +154,48 @@ pub struct PermitsView {
 }
 
 /// Something that happened to the job and that its owner would want to know.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
 #[serde(rename_all = "camelCase")]
 pub struct Notice {
     /// Rises by one with each of the job's notices, from 1.
+    #[n(0)]
     pub number: u64,
     /// Milliseconds since the Unix epoch.
+    #[n(1)]
     pub at: u64,
+    #[n(2)]
     pub kind: NoticeKind,
+    #[n(3)]
     pub pod: String,
     /// May quote a command's output, so it can hold any character.
+    #[n(4)]
     pub message: String,
 }
 
 /// The variants' names are the reasons of Events.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+#[cbor(index_only)]
 pub enum NoticeKind {
+    #[n(0)]
     BarrierOpened,
+    #[n(1)]
     SessionLost,
+    #[n(2)]
     WorkerCrashed,
+    #[n(3)]
     AttemptFailed,
+    #[n(4)]
     ItemDead,
+    #[n(5)]
     CommandFailed,
+    #[n(6)]
     ProducerOutputChanged,
+    #[n(7)]
     ProducerRemoved,
+    #[n(8)]
     Reopened,
+    #[n(9)]
+    PodFailing,
 }
 
 impl NoticeKind {

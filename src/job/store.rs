@@ -1,14 +1,16 @@
-//! Reads a job's records into a view, and writes a plan as one `multi`.
+//! Reads a job's records into a view, and turns a plan into writes.
+
+use std::collections::HashSet;
 
 use futures::future::try_join_all;
-use zookeeper_client::{self as zk, CreateMode, MultiReadResult, MultiWriter, OneshotWatcher};
+use zookeeper_client::{self as zk, CreateMode, MultiReadResult, OneshotWatcher};
 
 use super::layout::{self, Layout};
-use super::ledger::{self, Context, FormatError, Gap, Key, Ledger, MemberId, Node, Plan, Request, View, Write};
+use super::ledger::{self, Context, Gap, Key, Ledger, MemberId, Node, Plan, Request, RequestId, View, Write};
 use super::{Error, Result};
-use crate::recipes::Session;
 use crate::recipes::error::found;
-use crate::recipes::read::data;
+use crate::recipes::read::{self, Read};
+use crate::recipes::{Session, Transaction};
 
 #[derive(Clone)]
 pub struct Store {
@@ -16,34 +18,19 @@ pub struct Store {
     pub layout: Layout,
 }
 
-/// A view, and the version of the ledger that it shows.
-pub struct Versioned {
-    pub view: View,
-    pub version: i32,
+/// The ledger and some small records, to be read in one request and so as of one instant.
+pub struct Query {
+    ledger: String,
+    /// The folders that tell who is alive and who is a consumer.
+    folders: Vec<String>,
+    records: Vec<(Key, String)>,
 }
 
-/// The ledger and some small records, all as of one instant.
-pub struct Reading {
-    pub ledger: Ledger,
-    pub version: i32,
-    pub nodes: Vec<(Key, Option<Node>)>,
-}
-
-impl From<Reading> for Versioned {
-    fn from(reading: Reading) -> Self {
-        Self {
-            view: View { ledger: reading.ledger, nodes: reading.nodes.into_iter().collect() },
-            version: reading.version,
-        }
-    }
-}
-
-impl Versioned {
-    /// Moves to a newer reading, keeping the items already read and the records that `keep` names.
-    pub fn advance(&mut self, reading: Reading, keep: impl Fn(&Key) -> bool) {
-        self.view.advance(reading.ledger, keep);
-        self.view.nodes.extend(reading.nodes);
-        self.version = reading.version;
+impl Query {
+    pub fn reads(&self) -> Vec<Read<'_>> {
+        let folders = self.folders.iter().map(|folder| Read::Children(folder));
+        let records = self.records.iter().map(|(_, path)| Read::Data(path));
+        std::iter::once(Read::Data(&self.ledger)).chain(folders).chain(records).collect()
     }
 }
 
@@ -57,57 +44,72 @@ impl Store {
         self.session.client()
     }
 
-    /// Sends one request, at the call, for the mutex's line, the ledger and `keys`. The line is empty if it is gone.
-    pub fn read<'a>(&'a self, keys: &'a [Key]) -> impl Future<Output = Result<(Vec<String>, Reading)>> + 'a {
-        let mut reader = self.client().new_multi_reader();
-        let added = reader
-            .add_get_children(&self.layout.child(layout::MUTEX))
-            .and_then(|()| reader.add_get_data(&self.layout.ledger()))
-            .and_then(|()| keys.iter().try_for_each(|key| reader.add_get_data(&self.layout.path(key))));
-        let sent = added.map(|()| reader.commit());
-        async move {
-            let mut results = sent?.await?.into_iter();
-            let line =
-                if let Some(MultiReadResult::Children { children }) = results.next() { children } else { vec![] };
-            let (ledger, stat) = data(results.next())?.ok_or(Error::Missing)?;
-            let mut reading = self.reading(&ledger, stat)?;
-            for key in keys {
-                reading.nodes.push((key.clone(), self.decode(key, data(results.next())?)?));
-            }
-            Ok((line, reading))
+    /// For the ledger and `keys`.
+    pub fn query(&self, keys: impl IntoIterator<Item = Key>) -> Query {
+        let with_path = |key: Key| (key.clone(), self.layout.path(&key));
+        Query { ledger: self.layout.ledger(), folders: Vec::new(), records: keys.into_iter().map(with_path).collect() }
+    }
+
+    /// For all that a commit settles. `consumers` is a guess, and the view names any that it lacks.
+    pub fn query_all(&self, consumers: &[MemberId], keys: impl IntoIterator<Item = Key>) -> Query {
+        let records = consumers.iter().flat_map(|id| [Key::Member(*id), Key::Report(*id)]);
+        let folders = [layout::ALIVE, layout::REPORTS].map(|folder| self.layout.child(folder)).into();
+        Query { folders, ..self.query(records.chain(keys)) }
+    }
+
+    /// Returns the ledger's version too.
+    pub async fn read(&self, query: &Query) -> Result<(View, i32)> {
+        self.parse(query, read::all(&self.session, &query.reads()).await?)
+    }
+
+    pub fn parse(&self, query: &Query, results: Vec<MultiReadResult>) -> Result<(View, i32)> {
+        let mut results = results.into_iter();
+        let (ledger, stat) = read::data(results.next())?.ok_or(Error::Missing)?;
+        let mut view = self.view_of(&ledger)?;
+        if !query.folders.is_empty() {
+            let alive: HashSet<MemberId> = parse_names(&read::children(results.next())?);
+            view.consumers = parse_names(&read::children(results.next())?);
+            view.consumers.sort_unstable();
+            view.nodes
+                .extend(view.consumers.iter().map(|id| (Key::Alive(*id), alive.contains(id).then_some(Node::Marker))));
         }
+        for (key, _) in &query.records {
+            view.nodes.insert(key.clone(), self.decode(key, read::data(results.next())?)?);
+        }
+        Ok((view, stat.version))
     }
 
-    pub async fn read_and_watch(&self) -> Result<(Reading, OneshotWatcher)> {
+    pub async fn read_and_watch(&self) -> Result<(View, OneshotWatcher)> {
         let path = self.layout.ledger();
-        let (data, stat, watcher) = optional(self.client().get_and_watch_data(&path).await)?.ok_or(Error::Missing)?;
-        Ok((self.reading(&data, stat)?, watcher))
+        let (data, _, watcher) = optional(self.client().get_and_watch_data(&path).await)?.ok_or(Error::Missing)?;
+        Ok((self.view_of(&data)?, watcher))
     }
 
-    fn reading(&self, data: &[u8], stat: zk::Stat) -> Result<Reading> {
-        let ledger = ledger::decode(data).map_err(|cause| Error::Format { path: self.layout.ledger(), cause })?;
-        Ok(Reading { ledger, version: stat.version, nodes: Vec::new() })
+    fn view_of(&self, ledger: &[u8]) -> Result<View> {
+        Ledger::decode(ledger).map(View::of).map_err(|cause| Error::Format { path: self.layout.ledger(), cause })
     }
 
-    fn decode(&self, key: &Key, found: Option<(Vec<u8>, zk::Stat)>) -> Result<Option<Node>> {
-        found.map(|(data, _)| Node::decode(key, &data)).transpose().map_err(|cause| self.unreadable(key, cause))
+    pub fn decode(&self, key: &Key, found: Option<(Vec<u8>, zk::Stat)>) -> Result<Option<Node>> {
+        let node = found.map(|(data, _)| Node::decode(key, &data)).transpose();
+        node.map_err(|cause| Error::Format { path: self.layout.path(key), cause })
     }
 
-    fn unreadable(&self, key: &Key, cause: FormatError) -> Error {
-        Error::Format { path: self.layout.path(key), cause }
+    pub async fn load_one(&self, key: &Key) -> Result<Option<Node>> {
+        self.decode(key, optional(self.client().get_data(&self.layout.path(key)).await)?)
     }
 
-    /// Reads each record with a request of its own, since items together could exceed the size of a reply.
+    /// Reads each record with a request of its own, since items together could make a huge reply.
     pub async fn load(&self, keys: Vec<Key>) -> Result<Vec<(Key, Option<Node>)>> {
-        try_join_all(keys.into_iter().map(|key| async move {
-            let node = self.decode(&key, optional(self.client().get_data(&self.layout.path(&key)).await)?)?;
-            Ok((key, node))
-        }))
-        .await
+        try_join_all(keys.into_iter().map(async |key| self.load_one(&key).await.map(|node| (key, node)))).await
     }
 
     /// Plans a commit, reading whatever the ledger asks for.
-    pub async fn plan(&self, view: &mut View, context: &Context<'_>, requests: &[&Request]) -> Result<Plan> {
+    pub async fn plan(
+        &self,
+        view: &mut View,
+        context: &Context<'_>,
+        requests: &[(RequestId, &Request)],
+    ) -> Result<Plan> {
         loop {
             match ledger::plan(view, context, requests) {
                 Ok(plan) => return Ok(plan),
@@ -119,12 +121,12 @@ impl Store {
     }
 
     /// Plans a commit without the mutex. `None` if it takes the mutex to tell: the view is old, or there are items to
-    /// read, which another pod may well get first.
-    pub async fn rehearse(
+    /// move, which another pod may well do first.
+    pub async fn dry_run(
         &self,
         view: &mut View,
         context: &Context<'_>,
-        requests: &[&Request],
+        requests: &[(RequestId, &Request)],
     ) -> Result<Option<Plan>> {
         loop {
             match ledger::plan(view, context, requests) {
@@ -137,34 +139,21 @@ impl Store {
         }
     }
 
-    /// Adds a plan's writes to a `multi`.
-    pub fn stage(&self, multi: &mut MultiWriter<'_>, plan: &Plan, version: i32) -> Result<()> {
-        let path = self.layout.ledger();
-        let ledger = ledger::encode(&plan.ledger).map_err(|cause| Error::Format { path: path.clone(), cause })?;
-        multi.add_set_data(&path, &ledger, Some(version))?;
-        for write in &plan.writes {
-            let encode = |key, node: &Node| node.encode().map_err(|cause| self.unreadable(key, cause));
-            match write {
-                Write::Create(key, node) => {
-                    let mode =
-                        if matches!(key, Key::Alive(_)) { CreateMode::Ephemeral } else { CreateMode::Persistent };
-                    multi.add_create(
-                        &self.layout.path(key),
-                        &encode(key, node)?,
-                        &mode.with_acls(self.session.acls()),
-                    )?;
-                }
-                Write::Set(key, node) => multi.add_set_data(&self.layout.path(key), &encode(key, node)?, None)?,
-                Write::Delete(key) => multi.add_delete(&self.layout.path(key), None)?,
-            }
-        }
-        Ok(())
+    /// The ledger at its version, and then `writes` in their order.
+    pub fn transaction(&self, ledger: &Ledger, version: i32, writes: &[Write]) -> Transaction {
+        let multi = Transaction::new().set_at(self.layout.ledger(), ledger::encode(ledger), version);
+        writes.iter().fold(multi, |multi, write| match write {
+            Write::Create(key @ Key::Alive(_), _) => multi.create(self.layout.path(key), [], CreateMode::Ephemeral),
+            Write::Create(key, node) => multi.create(self.layout.path(key), node.encode(), CreateMode::Persistent),
+            Write::Set(key, node) => multi.set(self.layout.path(key), node.encode()),
+            Write::Delete(key) => multi.delete(self.layout.path(key)),
+        })
     }
 
     /// The names in one of the job's folders, parsed.
     pub async fn list<T: std::str::FromStr>(&self, folder: &str) -> Result<Vec<T>> {
         let names = optional(self.client().list_children(&self.layout.child(folder)).await)?.ok_or(Error::Missing)?;
-        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+        Ok(parse_names(&names))
     }
 
     /// The members that seem to have lost their sessions. The commit that reaps one checks again.
@@ -173,4 +162,8 @@ impl Store {
         members.retain(|member| !alive.contains(member));
         Ok(members)
     }
+}
+
+fn parse_names<T: std::str::FromStr, C: FromIterator<T>>(names: &[String]) -> C {
+    names.iter().filter_map(|name| name.parse().ok()).collect()
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use tokio::sync::{Notify, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::crd::Spec;
@@ -78,11 +78,26 @@ impl Runner {
         job.set_owner(&self.spec.owner().unwrap_or_default()).await
     }
 
+    /// The sidecars of an older prodcon that was killed keep its data from being migrated until their sessions end.
+    async fn first_look(&self) -> job::Result<Snapshot> {
+        let (give_up, mut has_told) = (Instant::now() + 2 * self.spec.session_timeout(), false);
+        loop {
+            match self.job().await?.configure(&self.spec.settings()).await {
+                Err(error @ job::Error::OlderMembers) if Instant::now() < give_up && !self.stop.is_cancelled() => {
+                    if !std::mem::replace(&mut has_told, true) {
+                        tracing::info!("waiting: {error}");
+                    }
+                    sleep(LOOK_INTERVAL).await;
+                }
+                result => return result,
+            }
+        }
+    }
+
     /// Runs until the job is over or is stopped, and shows `observe` each look at it. Returns the last.
     pub async fn run(&self, mut observe: impl FnMut(&Snapshot)) -> Result<Snapshot, Error> {
         let settings = self.spec.settings();
-        let looks =
-            Looks { latest: watch::Sender::new(self.job().await?.configure(&settings).await?), hurry: Notify::new() };
+        let looks = Looks { latest: watch::Sender::new(self.first_look().await?), hurry: Notify::new() };
         let replicas = async {
             try_join_all(settings.seats().map(|seat| Replica { runner: self, looks: &looks, seat }.run())).await?;
             // With a role scaled to zero, nothing may be left to run while the job goes on.

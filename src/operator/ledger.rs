@@ -26,6 +26,8 @@ pub enum Sight {
     Succeeded,
     /// The job had started, and its ledger is gone.
     Wiped,
+    /// The job's data has an older format, and is migrated once the pods that use it have left.
+    Upgrading,
     /// The job cannot be started or looked at for now.
     Blocked(Trouble),
 }
@@ -57,7 +59,7 @@ impl Look<'_> {
                 memory.watch = None;
                 self.scope.quota.hold(&self.uid(), 0);
             }
-            Sight::Blocked(_) => {}
+            Sight::Upgrading | Sight::Blocked(_) => {}
         }
         (sight, trouble)
     }
@@ -100,7 +102,10 @@ impl Look<'_> {
         if settings != before.settings && !self.scope.is_current(self.job).await? {
             settings = before.settings;
         }
-        let snapshot = ledger.configure(&settings).await?;
+        let snapshot = match ledger.configure(&settings).await {
+            Err(job::Error::OlderMembers) => return Ok((Sight::Upgrading, None)),
+            other => other?,
+        };
         if let Some(bytes) = quota::left_behind(&snapshot) {
             self.scope.quota.hold(&self.uid(), bytes);
         }

@@ -45,7 +45,7 @@ pub fn plan(spec: &Spec, sight: &Sight, pods: &[Replica], ended_for: Duration) -
     match sight {
         Sight::Seen(snapshot) if snapshot.outcome.is_none() => keep_seats_filled(spec, &seats, snapshot, pods),
         Sight::Seen(_) | Sight::Succeeded => doomed(&after_the_end),
-        Sight::Wiped => doomed(&|pod| pod.life != Life::Ended),
+        Sight::Wiped | Sight::Upgrading => doomed(&|pod| pod.life != Life::Ended),
         // Which seats have work left is not known, but which are unwanted is.
         Sight::Blocked(_) => doomed(&|pod| pod.life != Life::Ended && pod.seat.is_some_and(|it| !seats.contains(&it))),
     }
@@ -142,6 +142,13 @@ mod tests {
         let seen = Sight::Seen(snapshot.into());
         assert!(plan(&job.spec, &seen, &pods).is_empty());
         assert_eq!(super::plan(&job.spec, &seen, &pods, REPORT_DELAY), expect(&["c"], &[]));
+    }
+
+    #[test]
+    fn an_upgrade_of_the_data_removes_the_pods_that_run_and_starts_none() {
+        let job = job(SPEC);
+        let pods = [pod(&job, "p", PRODUCER, Life::Ended), pod(&job, "c", CONSUMER, Life::Running)];
+        assert_eq!(plan(&job.spec, &Sight::Upgrading, &pods), expect(&["c"], &[]));
     }
 
     #[test]

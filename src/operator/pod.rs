@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::credentials;
 use crate::api::{self, HEALTH_PORT};
 use crate::crd::{INDEX_LABEL, JOB_LABEL, ProducerConsumer, ROLE_LABEL, Runtime, Spec};
-use crate::job::{Role, Seat};
+use crate::job::{Role, Seat, ledger};
 
 pub const MAIN: &str = "main";
 pub const FINGERPRINT: &str = "prodcon.dev/fingerprint";
@@ -27,8 +27,8 @@ pub struct InvalidTemplate {
     cause: serde_path_to_error::Error<serde_json::Error>,
 }
 
-/// Sums up what the user chose for a role's pods, and none of what the operator adds. A pod is replaced when this
-/// changes, so an upgrade of the operator replaces none.
+/// Sums up what the user chose for a role's pods, and the stored format that they speak. A pod is replaced when this
+/// changes, so an upgrade of the operator replaces none unless it changes the format.
 pub fn fingerprint(spec: &Spec, role: Role) -> String {
     let pods = spec.pods(role);
     let chosen = json!([
@@ -36,6 +36,7 @@ pub fn fingerprint(spec: &Spec, role: Role) -> String {
         spec.worker_args(role),
         spec.owner(),
         spec.session_timeout().as_millis(),
+        ledger::FORMAT,
     ]);
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(chosen.to_string().as_bytes()))
 }

@@ -75,7 +75,7 @@ impl Pass<'_> {
         let routine = Duration::from_secs(match &sight {
             Sight::Succeeded | Sight::Wiped => 60,
             Sight::Seen(snapshot) if snapshot.barrier_open && steps.is_empty() => 5,
-            Sight::Seen(_) | Sight::Blocked(_) => 1,
+            Sight::Seen(_) | Sight::Upgrading | Sight::Blocked(_) => 1,
         });
         Ok(Action::requeue([held_back, expires].into_iter().flatten().fold(routine, Duration::min)))
     }

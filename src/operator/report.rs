@@ -10,6 +10,8 @@ use crate::view::text::steers_terminal;
 pub const WIPED: &str = "StoreWiped";
 /// The reason of a job whose pods are on their way. It is no cause for alarm.
 pub const STARTING: &str = "PodsStarting";
+/// The reason of a job whose data is about to be migrated.
+pub const UPGRADING: &str = "Upgrading";
 
 const MAX_MESSAGE_BYTES: usize = 4096;
 
@@ -30,6 +32,12 @@ pub fn report(facts: &Facts) -> Status {
         Sight::Seen(snapshot) => from_ledger(facts, snapshot),
         _ if previous.phase.is_finished() => (*previous).clone(),
         Sight::Blocked(trouble) => explained(previous, previous.phase, trouble.reason, &trouble.message),
+        Sight::Upgrading => explained(
+            previous,
+            previous.phase,
+            UPGRADING,
+            "the pods of an older prodcon are finishing their items; the job then goes on with new pods",
+        ),
         Sight::Succeeded | Sight::Wiped => explained(
             previous,
             Phase::Failed,

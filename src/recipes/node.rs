@@ -10,7 +10,7 @@ use super::{Error, Result, Session};
 /// Made before the create is sent, it covers cancellation and lost replies, since a session's requests run in order.
 /// Its name must be unique to it.
 #[derive(Debug)]
-pub(super) struct OwnedNode {
+pub(crate) struct OwnedNode {
     pub session: Session,
     pub path: String,
     gone: bool,

@@ -5,13 +5,13 @@ use zookeeper_client::{self as zk, MultiReadResult, Stat};
 use super::{Error, Result, Session};
 
 #[derive(Clone, Copy)]
-pub(super) enum Read<'a> {
+pub(crate) enum Read<'a> {
     Data(&'a str),
     Children(&'a str),
 }
 
 /// Queues the request at the call, so that it can follow a write without waiting for that write's reply.
-pub(super) fn all<'a>(
+pub(crate) fn all<'a>(
     session: &'a Session,
     reads: &[Read<'_>],
 ) -> impl Future<Output = Result<Vec<MultiReadResult>>> + Send + use<'a> {
@@ -25,7 +25,7 @@ pub(super) fn all<'a>(
 }
 
 /// A missing node has no children.
-pub(super) fn children(result: Option<MultiReadResult>) -> Result<Vec<String>> {
+pub(crate) fn children(result: Option<MultiReadResult>) -> Result<Vec<String>> {
     match result {
         Some(MultiReadResult::Children { children }) => Ok(children),
         other => missing(other).map(|()| Vec::new()),

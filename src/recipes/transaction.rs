@@ -8,7 +8,7 @@ use super::{Error, Result, Session, check_path};
 const MAX_BYTES: usize = 1_000_000;
 
 /// One for each operation, or `None` if they were in a reply that was lost.
-pub(super) type Results = Option<Vec<MultiWriteResult>>;
+pub(crate) type Results = Option<Vec<MultiWriteResult>>;
 
 /// Writes that take effect together or not at all. See [`MutexGuard::commit`](super::MutexGuard::commit).
 #[derive(Clone, Debug, Default)]
@@ -70,7 +70,7 @@ impl Transaction {
         self.0.len()
     }
 
-    pub(super) fn then(mut self, rest: Self) -> Self {
+    pub(crate) fn then(mut self, rest: Self) -> Self {
         self.0.extend(rest.0);
         self
     }
@@ -127,7 +127,8 @@ impl Transaction {
         if bytes > MAX_BYTES { Err(Error::TooLarge { bytes, limit: MAX_BYTES }) } else { Ok(()) }
     }
 
-    async fn send(&self, session: &Session) -> Result<Vec<MultiWriteResult>> {
+    /// Tries once, for a caller that has its own way to learn the fate of a request with no reply.
+    pub(crate) async fn send(&self, session: &Session) -> Result<Vec<MultiWriteResult>> {
         let mut multi = session.client().new_multi_writer();
         for Operation { path, data, kind } in &self.0 {
             match *kind {

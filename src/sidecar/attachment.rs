@@ -16,7 +16,7 @@ use super::{Problem, Sidecar, State};
 use crate::api::CommandFailure;
 use crate::api::link::{self, Beat, Channel, Hello, Report, Stamp};
 use crate::job::Role;
-use crate::job::ledger::{self, Failure, Refusal, Reply};
+use crate::job::ledger::Failure;
 
 /// A dead worker's socket closes a moment before its commands are killed.
 const COMMANDS_DIE_WITHIN: Duration = Duration::from_millis(200);
@@ -51,10 +51,7 @@ pub async fn attach(
 
 /// Replies with the milliseconds to wait before the next run.
 pub async fn command_failed(sidecar: State, Json(report): Json<CommandFailure>) -> Result<axum::Json<u64>, Problem> {
-    match sidecar.member.ask(ledger::Request::CommandFailed { failure: report.failure, fatal: report.fatal }).await {
-        Reply::Backoff(delay) => Ok(axum::Json(delay.as_millis() as u64)),
-        _ => Err(Refusal::Over.into()),
-    }
+    Ok(axum::Json(sidecar.member.command_failed(report.failure, report.fatal).await?.as_millis() as u64))
 }
 
 impl Sidecar {
@@ -108,7 +105,7 @@ impl Sidecar {
 
     /// The seat stays taken meanwhile, so the worker cannot start its command again sooner.
     async fn back_off(&self, failure: Failure) {
-        if let Reply::Backoff(delay) = self.member.ask(ledger::Request::CommandFailed { failure, fatal: false }).await {
+        if let Ok(delay) = self.member.command_failed(failure, false).await {
             let mut state = self.member.state();
             let _ = tokio::time::timeout(delay, state.wait_for(|state| state.over)).await;
         }

@@ -1,5 +1,7 @@
 //! Putting items, and the cursor that numbers them.
 
+use std::collections::VecDeque;
+
 use axum::body::{Body, HttpBody};
 use axum::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
@@ -10,7 +12,7 @@ use super::extract::{self, Json, Query, Wait};
 use super::{Problem, Sidecar, State};
 use crate::api::items::{self, Delimiter, Splitter};
 use crate::api::{self, Stored};
-use crate::job::ledger::{Cursor, CursorAction, Reply, Request, Source, Writer};
+use crate::job::ledger::{Cursor, CursorAction, Put, Source, Writer};
 use crate::job::{MAX_ITEM_BYTES, MAX_REQUEST_BYTES, Role};
 
 /// A body of tiny lines is stored in parts, since each item in memory costs far more than its bytes.
@@ -23,6 +25,9 @@ pub struct PutQuery {
     lines: bool,
     #[serde(default)]
     framed: bool,
+    /// The framed items came as lines.
+    #[serde(default)]
+    from_lines: bool,
     wait: Option<Wait>,
 }
 
@@ -51,13 +56,14 @@ pub async fn put(
     }
     let mut stored = 0;
     loop {
-        let part: Vec<Bytes> = items.by_ref().take(ITEMS_AT_ONCE).collect();
+        let part: VecDeque<Bytes> = items.by_ref().take(ITEMS_AT_ONCE).collect();
         let count = part.len();
         if count == 0 {
             return Ok((StatusCode::CREATED, axum::Json(Stored { stored })));
         }
         let wait = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let outcome = sidecar.member.put(part, writer.clone(), sequence.map(|first| first + stored as u64), wait).await;
+        let (lines, sequence) = (query.lines || query.from_lines, sequence.map(|first| first + stored as u64));
+        let outcome = sidecar.member.put(Put { items: part, lines, writer: writer.clone(), sequence }, wait).await;
         stored += outcome.stored;
         match outcome.refusal {
             Some(refusal) => return Err(Problem::from(refusal).after_storing(stored)),
@@ -92,11 +98,7 @@ pub async fn move_cursor(
 ) -> Result<axum::Json<Cursor>, Problem> {
     let writer = sidecar.writer(&headers).await?;
     let writer = writer.ok_or_else(|| Problem::bad_request("outside a producer, the cursor needs Prodcon-Source"))?;
-    match sidecar.member.ask(Request::Cursor { writer, action }).await {
-        Reply::Cursor(cursor) => Ok(axum::Json(cursor)),
-        Reply::Refused(refusal) => Err(refusal.into()),
-        _ => Ok(axum::Json(Cursor::default())),
-    }
+    Ok(axum::Json(sidecar.member.move_cursor(writer, action).await?))
 }
 
 impl Sidecar {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::extract::{Json, Query};
 use super::{Problem, State};
 use crate::api::{DeadEntry, DeadSelection, Fault};
-use crate::job::ledger::{DeadAction, Reply, Request};
+use crate::job::ledger::DeadAction;
 use crate::job::{MAX_REQUEST_BYTES, Snapshot};
 
 /// Dead items read at once. At the largest size, they make one request's worth.
@@ -23,10 +23,8 @@ pub async fn snapshot(sidecar: State) -> Result<axum::Json<Snapshot>, Problem> {
 }
 
 pub async fn close(sidecar: State) -> Result<StatusCode, Problem> {
-    match sidecar.member.ask(Request::Close).await {
-        Reply::Refused(refusal) => Err(refusal.into()),
-        _ => Ok(StatusCode::NO_CONTENT),
-    }
+    sidecar.member.close().await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 #[derive(Deserialize)]
@@ -37,6 +35,9 @@ pub struct Page {
 }
 
 pub async fn list_dead(sidecar: State, Query(page): Query<Page>) -> Result<axum::Json<Vec<DeadEntry>>, Problem> {
+    if page.after == 0 {
+        sidecar.member.settle().await;
+    }
     let job = sidecar.member.job().await?;
     let mut ids = job.dead_ids().await?;
     ids.retain(|id| *id > page.after);
@@ -60,16 +61,17 @@ pub async fn settle_dead(
     Path(action): Path<DeadAction>,
     Json(selection): Json<DeadSelection>,
 ) -> Result<axum::Json<usize>, Problem> {
+    sidecar.member.settle().await;
     let dead = sidecar.member.job().await?.dead_ids().await?;
     if let Some(id) = selection.ids.iter().flatten().find(|id| dead.binary_search(id).is_err()) {
         return Err(Problem::new(StatusCode::NOT_FOUND, format!("item {id} is not dead")));
     }
     let mut settled = 0;
     for ids in selection.ids.unwrap_or(dead).chunks(DEAD_AT_ONCE) {
-        let replies = join_all(ids.iter().map(|&id| sidecar.member.ask(Request::Dead { action, id }))).await;
-        settled += replies.iter().filter(|reply| **reply == Reply::Done).count();
+        let replies = join_all(ids.iter().map(|&id| sidecar.member.settle_dead(action, id))).await;
+        settled += replies.iter().filter(|was_dead| **was_dead).count();
     }
-    sidecar.member.ask(Request::Reopen(action)).await;
+    sidecar.member.reopen(action).await;
     Ok(axum::Json(settled))
 }
 

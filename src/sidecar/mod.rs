@@ -29,7 +29,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::job::{self, Member, Role, Seat, ledger};
+use crate::job::{self, Member, Role, Seat};
 use crate::recipes::Connection;
 use attachment::Attachment;
 use problem::Problem;
@@ -195,7 +195,7 @@ impl Sidecar {
         if timeout(WORKER_STOP_LIMIT, self.seat_taken.lock()).await.is_err() {
             return false;
         }
-        let _ = timeout(LEAVE_LIMIT, self.member.ask(ledger::Request::Leave)).await;
+        let _ = timeout(LEAVE_LIMIT, self.member.leave()).await;
         true
     }
 }

@@ -2,30 +2,33 @@
 //!
 //! Each batch carries its sequence number, so sending it again is harmless. A new run begins by comparing its items
 //! with the digests of the earlier run. It skips what they prove to be a repeat, and keeps the rest on disk meanwhile.
+//! If it fails before the next digest, those items wait for a later run to repeat them, and are stored if none does.
 
+use std::cell::{Cell, RefCell};
 use std::io::{self, BufWriter, Seek, Write};
 use std::pin::pin;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use tokio_util::codec::FramedRead;
 
 use crate::api::items::{self, Delimiter, Splitter};
 use crate::api::{self, Client};
+use crate::job::MAX_ITEM_BYTES;
 use crate::job::ledger::{Cursor, CursorAction, Mark};
 
 const BATCH_ITEMS: u64 = 1024;
 /// A batch stops growing here, which is with its third item of the largest size: as many as a commit carries.
-const BATCH_BYTES: usize = 528 * 1024;
+const BATCH_BYTES: usize = 2 * MAX_ITEM_BYTES + 1024;
 
 pub struct Feed<'a> {
-    pub client: &'a Client,
-    /// `None` for the pod's own producer.
-    pub source: Option<&'a str>,
-    pub epoch: u64,
+    client: &'a Client,
+    writer: api::Writer<'a>,
     /// How long to keep trying a sidecar that does not answer. `None` is for ever.
-    pub patience: Option<Duration>,
+    patience: Option<Duration>,
+    /// What failed runs printed beyond the last digest that they reached, each with the digest of all that it printed.
+    unproven: RefCell<Vec<(Mark, Spool)>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -38,9 +41,13 @@ pub enum Error<E> {
     Spool(#[from] items::Error),
 }
 
-impl Feed<'_> {
+impl<'a> Feed<'a> {
+    pub fn new(client: &'a Client, writer: api::Writer<'a>, patience: Option<Duration>) -> Self {
+        Self { client, writer, patience, unproven: RefCell::default() }
+    }
+
     async fn move_cursor(&self, action: CursorAction) -> Result<Cursor, api::Error> {
-        api::insist(self.patience, || self.client.move_cursor(self.source, self.epoch, action)).await
+        api::insist(self.patience, || self.client.move_cursor(self.writer, action)).await
     }
 
     /// Becomes the source's only writer.
@@ -63,23 +70,48 @@ impl Feed<'_> {
         items: impl Stream<Item = Result<Bytes, E>>,
         progress: impl FnMut(u64),
     ) -> Result<(), Error<E>> {
-        let mut items = pin!(items.map_err(Error::Input).fuse());
-        let (mut spool, mut seen, mut proven) = (Spool::default(), Mark::default(), 0);
+        let seen = Cell::new(Mark::default());
+        let follow = |item: &Bytes| {
+            seen.set(seen.get().then(item));
+            self.unproven.borrow_mut().retain(|(end, _)| *end != seen.get());
+        };
+        let mut items = pin!(items.map_err(Error::Input).inspect_ok(follow).fuse());
+        let (mut spool, mut proven) = (Spool::default(), 0);
         for mark in &cursor.marks {
-            while seen.count < mark.count
-                && let Some(item) = items.try_next().await?
-            {
-                seen = seen.then(&item);
-                spool.push(&item).map_err(items::Error::from)?;
+            while seen.get().count < mark.count {
+                match items.try_next().await {
+                    Ok(Some(item)) => spool.push(&item).map_err(items::Error::from)?,
+                    Ok(None) => break,
+                    Err(error) => {
+                        self.unproven.borrow_mut().extend((spool.count > 0).then_some((seen.get(), spool)));
+                        return Err(error);
+                    }
+                }
             }
-            if seen != *mark {
+            if seen.get() != *mark {
                 self.move_cursor(CursorAction::Rewind(proven)).await?;
-                let unproven = spool.into_items().map_err(items::Error::from)?;
-                return self.send_all(proven, unproven.map_err(Error::Spool).chain(items), progress).await;
+                if self.writer.source.is_some() {
+                    tracing::warn!(
+                        "the input has changed since the earlier run, which stored {} items; all after the first {proven} are \
+                         stored again",
+                        cursor.last().count
+                    );
+                }
+                break;
             }
             (proven, spool) = (mark.count, Spool::default());
         }
-        self.send_all(proven, items, progress).await
+        let never_repeated = stream::once(self.recover()).try_flatten();
+        self.send_all(proven, spool.into_items().chain(items).chain(never_repeated), progress).await
+    }
+
+    /// The items of failed runs that the run which has just ended has not repeated.
+    async fn recover<E>(&self) -> Result<impl Stream<Item = Result<Bytes, Error<E>>>, Error<E>> {
+        let runs = self.unproven.take();
+        if let count @ 1.. = runs.iter().map(|(_, spool)| spool.count).sum() {
+            self.move_cursor(CursorAction::Recovered(count)).await?;
+        }
+        Ok(stream::iter(runs).flat_map(|(_, spool)| spool.into_items()))
     }
 
     /// Stores items, the first of which has number `first`.
@@ -111,7 +143,7 @@ impl Feed<'_> {
             }
             if count > 0 {
                 let batch = batch.freeze();
-                api::insist(self.patience, || self.client.put(self.source, self.epoch, first, batch.clone())).await?;
+                api::insist(self.patience, || self.client.put(self.writer, first, batch.clone())).await?;
                 first += count;
             }
             if let Some(end) = next {
@@ -124,23 +156,29 @@ impl Feed<'_> {
 
 /// Items on disk, in a file that has no name and so cannot be left behind.
 #[derive(Default)]
-struct Spool(Option<BufWriter<std::fs::File>>);
+struct Spool {
+    file: Option<BufWriter<std::fs::File>>,
+    count: u64,
+}
 
 impl Spool {
     fn push(&mut self, item: &[u8]) -> io::Result<()> {
-        let file = match &mut self.0 {
+        let file = match &mut self.file {
             Some(file) => file,
             none => none.insert(BufWriter::new(tempfile::tempfile()?)),
         };
         let mut framed = Vec::with_capacity(item.len() + 4);
         items::put_prefixed(&mut framed, item);
+        self.count += 1;
         file.write_all(&framed)
     }
 
-    fn into_items(self) -> io::Result<impl Stream<Item = Result<Bytes, items::Error>>> {
-        let mut file = self.0.map(BufWriter::into_inner).transpose()?;
-        file.as_mut().map(Seek::rewind).transpose()?;
-        let items = file.map(|file| FramedRead::new(tokio::fs::File::from_std(file), Splitter::new(Delimiter::Length)));
-        Ok(futures::stream::iter(items).flatten())
+    fn into_items<E>(self) -> impl Stream<Item = Result<Bytes, Error<E>>> {
+        let read = |file: BufWriter<std::fs::File>| {
+            let mut file = file.into_inner().map_err(io::Error::from)?;
+            file.rewind()?;
+            Ok::<_, items::Error>(FramedRead::new(tokio::fs::File::from_std(file), Splitter::new(Delimiter::Length)))
+        };
+        stream::iter(self.file.map(read)).try_flatten().map_err(Error::Spool)
     }
 }

@@ -15,6 +15,7 @@ use super::link::Link;
 use super::output::{Sink, Stalls};
 use super::process::{self, Blame, Launch, Pipes, Running, Stdin, Unsuccessful};
 use super::{Io, Worker, stdio};
+use crate::api::items::Delimiter;
 use crate::api::link::Hello;
 use crate::api::{self, CommandFailure};
 use crate::job::ledger::{Cursor, Failure};
@@ -68,7 +69,8 @@ impl Worker {
     }
 
     async fn run_until_finished(&self, mut heard: watch::Receiver<Heard>, mut input: Input) -> Result<(), api::Error> {
-        let feed = Feed { client: &self.options.client, source: None, epoch: self.epoch, patience: None };
+        let lines = !self.options.command.is_empty() && self.options.delimiter == Delimiter::Line;
+        let feed = Feed::new(&self.options.client, api::Writer { source: None, epoch: self.epoch, lines }, None);
         let mut taken = false;
         loop {
             let ready = async {

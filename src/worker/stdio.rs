@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use futures::{FutureExt, TryStreamExt, stream};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -54,7 +54,8 @@ impl Worker {
         let give_item = async {
             if let Some(mut stdin) = pipes.stdin {
                 // A command need not read its input, and its exit code alone says how it fared.
-                let _ = stdin.write_all(&item.data).await;
+                let line_end: &[u8] = if item.is_line { b"\n" } else { b"" };
+                let _ = stdin.write_all_buf(&mut Buf::chain(&item.data[..], line_end)).await;
             }
             std::future::pending().await
         };

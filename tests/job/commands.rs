@@ -2,6 +2,8 @@
 
 use std::process::Stdio;
 
+use prodcon::job::local;
+use prodcon::recipes::{Config, Session};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
@@ -58,6 +60,33 @@ async fn an_interrupted_put_is_resumed_without_repeats() {
         assert_succeeded(&rig.ended().await, 100);
         assert_eq!(sorted(rig.lines("done")), sorted(1..=100));
     }
+}
+
+#[tokio::test]
+async fn a_put_whose_file_has_changed_says_what_it_stores_again_and_an_ended_one_leaves_no_cursor() {
+    let (rig, server) = rig(&[STEADY, RECORD]).await;
+    put(&rig, format!("a\nb\nc\n{}", "x".repeat(300_000)), &[]).await.fails_saying("At least 3 items are stored");
+    let again = put(&rig, "a\nb\nC\nd\n", &[]).await.ok().stderr;
+    assert!(again.contains("stored 3 items; all after the first 2 are stored again"), "{again}");
+    put(&rig, b"\xFF\xFEa\0\n\0", &[]).await.fails_saying("UTF-16");
+    let session = Session::connect(&Config::new(server.hosts())).await.unwrap();
+    let cursors = session.client().list_children(&format!("{}/jobs/{}/cursors", local::ROOT, rig.uid)).await;
+    assert_eq!((cursors.unwrap().len(), rig.look().await.counts.produced), (0, 5));
+}
+
+#[tokio::test]
+async fn a_line_has_its_line_end_on_standard_input_and_other_items_stay_exact() {
+    let consumer =
+        "consumers: {command: [sh, -c, 'cat >>rows; [ $PRODCON_ATTEMPT = 2 ] || [ $PRODCON_ITEM_ID != 6 ]']}";
+    let (rig, _server) = rig(&[STEADY, consumer, "retry: {backoff: 1ms}"]).await;
+    put(&rig, "a\r\nb", &[]).await.ok();
+    put(&rig, "c\0d", &["-0"]).await.ok();
+    let pod = rig.consumer(0);
+    pod.call("POST /v1/items", "e").await;
+    pod.call("POST /v1/items?lines=true", "f").await;
+    pod.call("POST /v1/close", "").await;
+    assert_succeeded(&rig.ended().await, 6);
+    assert_eq!(std::fs::read_to_string(rig.path("rows")).unwrap(), "a\nb\ncdef\nf\n");
 }
 
 #[tokio::test]

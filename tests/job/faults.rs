@@ -193,6 +193,54 @@ async fn every_pod_gets_its_turn_at_one_permit() {
 }
 
 #[tokio::test]
+async fn a_broken_pod_kills_no_item_and_is_named() {
+    let script = "[ $PRODCON_INDEX != 0 ] && until [ -e go ]; do sleep 0.02; done";
+    let consumer = format!("consumers: {{command: [sh, -c, '{script}'], replicas: 3}}");
+    let (rig, _server) = rig(&[STEADY, &consumer, "retry: {backoff: 100ms}"]).await;
+    let sound = [rig.consumer(1), rig.consumer(2)];
+    let broken = rig.consumer(0);
+    sound[0].call("POST /v1/items?lines=true", "x\n".repeat(60)).await;
+    rig.until("the pod to be slowed", |job| job.members.iter().any(|it| it.slowed && it.pod == broken.name)).await;
+    let status = crate::Ran::of(&mut rig.prodcon("status")).await.ok().stdout;
+    assert!(status.contains(&format!("{} keeps failing where other pods succeed", broken.name)), "{status}");
+    rig.touch("go");
+    sound[0].call("POST /v1/close", "").await;
+    assert_succeeded(&rig.ended().await, 60);
+}
+
+#[tokio::test]
+async fn the_items_behind_a_long_one_go_to_other_pods_also_if_its_pod_is_frozen() {
+    for frozen in [false, true] {
+        let script = "[ $1 != 100 ] || { echo $PRODCON_INDEX >long; until [ -e go ]; do sleep 0.02; done; }";
+        let consumer = format!("consumers: {{command: [sh, -c, '{script}', _, '{{}}'], replicas: 2}}");
+        let (rig, _server) = rig(&["sessionTimeout: 10m", &seq(300), &consumer]).await;
+        let (_producer, consumers) = (rig.producer(0), [rig.consumer(0), rig.consumer(1)]);
+        let holder = &consumers[rig.until_lines("long", 1).await[0].parse::<usize>().unwrap()];
+        if frozen {
+            holder.signal(Part::Sidecar, Signal::SIGSTOP);
+        }
+        rig.until("all other items to be done", |job| job.counts.consumed == 299).await;
+        holder.signal(Part::Sidecar, Signal::SIGCONT);
+        rig.touch("go");
+        let job = rig.ended().await;
+        assert_succeeded(&job, 300);
+        assert_eq!(job.counts.redelivered, 0);
+    }
+}
+
+#[tokio::test]
+async fn one_permit_keeps_the_order_across_pods() {
+    let consumer = "consumers: {command: [sh, -c, 'echo $1 $PRODCON_INDEX >>began', _, '{}'], replicas: 3, workers: 2}";
+    let producer = "producers: {command: [seq, inf]}";
+    let (rig, _server) = rig(&[STEADY, producer, consumer, "semaphore: {permits: 1}"]).await;
+    let _pods = [rig.producer(0), rig.consumer(0), rig.consumer(1), rig.consumer(2)];
+    let turns = || rig.lines("began").chunk_by(|a, b| a.chars().last() == b.chars().last()).count();
+    eventually("several hand-overs", async || turns() > 4).await;
+    let began = rig.lines("began");
+    assert!(began.iter().zip(1..).all(|(line, id)| line.starts_with(&format!("{id} "))), "{began:?}");
+}
+
+#[tokio::test]
 async fn leavers_finish_and_acknowledge_their_items() {
     let (rig, _server) = rig(&[STEADY, &seq(8), &gated("replicas: 5"), "retry: {maxAttempts: 1}"]).await;
     let (_producer, consumers) = (rig.producer(0), [0, 1, 2, 3, 4].map(|index| rig.consumer(index)));

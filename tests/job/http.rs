@@ -202,9 +202,10 @@ async fn metrics_follow_the_work() {
     pod.call("POST /v1/items?lines=true", "a\nb\nc\nd").await;
     pod.answer(&pod.claim().await, "release").await;
     pod.answer(&pod.claim().await, "ack?next=true").await;
-    let metrics = pod.call("GET /metrics", "").await;
+    let read = async || pod.call("GET /metrics", "").await;
+    eventually("the backlog to be settled", async || read().await.text().contains("\nprodcon_backlog_items 2\n")).await;
+    let metrics = read().await;
     for line in [
-        "backlog_items 2",
         "items_produced_total 4",
         "items_consumed_total 1",
         "items_redelivered_total 1",

@@ -14,17 +14,28 @@ enum Step {
     Lock,
     Put,
     Permit,
-    Claim,
+    Ask,
+    Grant,
+    Start,
     Ack,
+    Settle,
 }
 
-const STEPS: [Step; 5] = [Step::Lock, Step::Put, Step::Permit, Step::Claim, Step::Ack];
+const STEPS: [Step; 8] =
+    [Step::Lock, Step::Put, Step::Permit, Step::Ask, Step::Grant, Step::Start, Step::Ack, Step::Settle];
 
-fn is_step(step: Step, request: &Request) -> bool {
-    match step {
-        Step::Lock => request.is_write() && request.opcode != opcode::MULTI && request.mentions("/mutex/"),
-        Step::Permit => request.is_write() && request.mentions("lease-"),
-        Step::Put | Step::Claim | Step::Ack => request.opcode == opcode::MULTI && request.mentions("/ledger"),
+fn matcher(step: Step) -> impl FnMut(&Request) -> bool {
+    let mut granted = false;
+    move |request| {
+        let is_commit = request.opcode == opcode::MULTI && request.mentions("/ledger");
+        granted |= is_commit;
+        match step {
+            Step::Lock => request.is_write() && request.opcode != opcode::MULTI && request.mentions("/mutex/"),
+            Step::Permit => request.is_write() && request.mentions("lease-"),
+            Step::Put | Step::Grant | Step::Settle => is_commit,
+            Step::Ask | Step::Ack => request.is_report(),
+            Step::Start => granted && request.is_report(),
+        }
     }
 }
 
@@ -39,7 +50,7 @@ async fn strike<T>(
     if !now.contains(&step) {
         return work.await;
     }
-    let trigger = pod.proxy.inject(fault, move |request| is_step(step, request));
+    let trigger = pod.proxy.inject(fault, matcher(step));
     let heal = async {
         soon("the fault to strike", trigger.fired()).await;
         if matches!(fault, Fault::Request(Harm::DropAndRefuse) | Fault::Reply(Harm::DropAndRefuse)) {
@@ -59,8 +70,8 @@ async fn survives(step: Step, fault: Fault, timeout: &str) {
 
     let put = strike(&rig, &pod, case, &[Step::Lock, Step::Put], pod.call("POST /v1/items", "only")).await;
     assert_eq!(put.status, 201, "{case:?}");
-    let claim = strike(&rig, &pod, case, &[Step::Permit, Step::Claim], pod.claim()).await;
-    let mut ack = strike(&rig, &pod, case, &[Step::Ack], pod.answer(&claim, "ack")).await;
+    let claim = strike(&rig, &pod, case, &[Step::Permit, Step::Ask, Step::Grant, Step::Start], pod.claim()).await;
+    let mut ack = strike(&rig, &pod, case, &[Step::Ack, Step::Settle], pod.answer(&claim, "ack")).await;
     while ack.status != 204 {
         assert_eq!((ack.status, timeout), (409, BRIEF), "{case:?}");
         assert_eq!(rig.look().await.counts.consumed, 0, "{case:?}: an ack that counted was refused");

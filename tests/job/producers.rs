@@ -41,6 +41,16 @@ async fn other_lines_are_all_kept_and_a_notice_says_so() {
 }
 
 #[tokio::test]
+async fn what_a_run_prints_before_it_fails_is_stored_unless_a_later_run_repeats_it() {
+    let third = async |second: &str, third: &str| {
+        after_a_restart("seq 4", &format!("if mkdir twice; then {second}; exit 1; fi; {third}")).await
+    };
+    assert_eq!(third("seq 2; echo new", "seq 2; seq 8 9").await, ("1 2 3 4 8 9 new".into(), true));
+    assert_eq!(third("seq 2; echo new", "seq 5").await, ("1 2 3 4 5 new".into(), true));
+    assert_eq!(third("seq 3", "seq 5").await, ("1 2 3 4 5".into(), false));
+}
+
+#[tokio::test]
 async fn a_deleted_producer_that_exits_0_has_not_finished() {
     let script = r#"trap "exit 0" TERM; seq 3; if mkdir once; then sleep 1000 & touch waits; wait; fi; seq 4 6"#;
     let (rig, _server) = rig(&[STEADY, &producer(script), RECORD]).await;

@@ -39,6 +39,7 @@ enum PodFault {
 #[derive(Clone, Copy, Debug)]
 enum Target {
     Commit,
+    Report,
     Write,
     Nth(usize),
 }
@@ -75,7 +76,7 @@ fn draw(rng: &mut StdRng, length: Duration) -> PodFault {
     let harm = *[Harm::Drop, Harm::Cut, Harm::Delay(length), Harm::DropAndRefuse, Harm::Blackhole].choose(rng).unwrap();
     let side = if rng.random() { proxy::Fault::Request(harm) } else { proxy::Fault::Reply(harm) };
     let target =
-        *[Target::Commit, Target::Commit, Target::Write, Target::Nth(rng.random_range(0..10))].choose(rng).unwrap();
+        *[Target::Commit, Target::Report, Target::Write, Target::Nth(rng.random_range(0..10))].choose(rng).unwrap();
     match rng.random_range(0..23) {
         0..3 => PodFault::Kill(part),
         3 => PodFault::KillAll,
@@ -83,8 +84,10 @@ fn draw(rng: &mut StdRng, length: Duration) -> PodFault {
         7 => PodFault::FreezeAll,
         8 => PodFault::Delete,
         9..11 => PodFault::Partition,
-        // The hardest case: the commit has landed, and its pod goes on without knowing.
-        11..15 => PodFault::Wire(proxy::Fault::Reply(Harm::Drop), Target::Commit),
+        // The hardest case: the write has landed, and its pod goes on without knowing.
+        11..15 => {
+            PodFault::Wire(proxy::Fault::Reply(Harm::Drop), *[Target::Commit, Target::Report].choose(rng).unwrap())
+        }
         _ => PodFault::Wire(side, target),
     }
 }
@@ -231,7 +234,10 @@ impl<'a> Injector<'a> {
 
 async fn strike_wire(pod: &Pod, fault: proxy::Fault, target: Target, length: Duration) -> bool {
     let trigger = match target {
-        Target::Commit => pod.proxy.inject(fault, |request| request.is_write() && request.mentions("/ledger")),
+        Target::Report if pod.seat.role == Role::Consumer => pod.proxy.inject(fault, |request| request.is_report()),
+        Target::Commit | Target::Report => {
+            pod.proxy.inject(fault, |request| request.is_write() && request.mentions("/ledger"))
+        }
         Target::Write => pod.proxy.inject(fault, |request| request.is_write()),
         Target::Nth(n) => pod.proxy.inject_nth(fault, n),
     };

@@ -36,6 +36,11 @@ impl Request<'_> {
         matches!(self.opcode, CREATE | DELETE | SET_DATA | SET_ACL | MULTI | CREATE2 | CREATE_CONTAINER | CREATE_TTL)
     }
 
+    /// Whether it is a consumer's report, which is written without the job's mutex.
+    pub fn is_report(&self) -> bool {
+        self.is_write() && self.mentions("/reports/") && !self.mentions("/ledger")
+    }
+
     /// Whether a path or a value in it contains these bytes.
     pub fn mentions(&self, part: impl AsRef<[u8]>) -> bool {
         self.bytes.windows(part.as_ref().len()).any(|window| window == part.as_ref())

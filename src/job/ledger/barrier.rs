@@ -20,7 +20,7 @@ impl Txn<'_> {
         let Some((actor, seat)) = self.actor.and_then(|actor| Some((actor, actor.identity.seat?))) else {
             return Ok(());
         };
-        if !actor.present {
+        if !actor.present || self.member(actor.identity.id)?.is_none() {
             self.leave_barrier(actor.identity.id);
             return Ok(());
         }

@@ -24,15 +24,15 @@ impl Txn<'_> {
         Ok(Reply::Done)
     }
 
-    pub fn close(&mut self) -> Reply {
+    pub fn close(&mut self) -> Option<Reply> {
         if self.ledger.settings.producers.is_some() {
-            return Reply::Refused(Refusal::NotStanding);
+            return Some(Reply::Refused(Refusal::NotStanding));
         }
         if self.puts_blocked {
-            return Reply::Wait;
+            return None;
         }
         self.ledger.closed = true;
-        Reply::Done
+        Some(Reply::Done)
     }
 
     pub fn command_failed(&mut self, failure: &Failure, fatal: bool) -> Result<Reply, Gap> {
@@ -83,7 +83,7 @@ impl Txn<'_> {
     }
 
     pub fn fail_of_dead_items(&mut self, reason: FailureReason, mut message: String) -> Result<(), Gap> {
-        if let Some(last) = self.journal()?.notices.iter().rfind(|notice| notice.kind == NoticeKind::ItemDead) {
+        if let Some(last) = self.journal_mut()?.notices.iter().rfind(|notice| notice.kind == NoticeKind::ItemDead) {
             message = format!("{message}; {}", last.message);
         }
         self.ledger.outcome = Some(Outcome::Failed { reason, message });

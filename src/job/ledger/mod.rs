@@ -1,116 +1,84 @@
 //! The job as a pure state machine.
 //!
-//! [`plan`] takes a [`View`] of the stored job and what one pod has waiting, and returns the writes of one commit with
-//! a reply for each request. It does no I/O: when it needs a record that the view lacks, it names the record, and the
-//! caller loads it and plans again.
+//! [`plan`] takes a [`View`] of the stored job and the requests of the member that holds the mutex, and returns the
+//! writes of one commit. It does no I/O: when it needs a record that the view lacks, it names the record, and the caller
+//! loads it and plans again.
+//!
+//! ```text
+//!          put            grant             report             settle
+//! producer ──▶ fresh lane ──▶ member record ──▶ started, answered ──▶ consumed
+//!                 retry lanes ─┘ ▲    │ revoke                      ├─▶ retry lanes
+//!                                └────┘                             └─▶ dead
+//! ```
+//!
+//! Every commit settles the reports of all consumers and grants them more items, whoever makes it.
 
-mod answer;
 mod barrier;
-mod claim;
 mod ending;
-mod members;
+mod format;
+mod format1;
+mod grant;
+mod item;
+mod lanes;
+mod member;
+mod membership;
 mod put;
 mod records;
 mod request;
+mod retry;
+mod revoke;
+mod settle;
+mod streaks;
 mod txn;
+mod view;
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
+use std::collections::BTreeMap;
+
+pub use format::{FORMAT, FormatError, encode};
+pub use item::*;
+pub use member::*;
 pub use records::*;
 pub use request::*;
-pub use txn::{Gap, View, Write};
-
-use super::Notice;
+pub use settle::count_unsettled;
 use txn::Txn;
+pub use view::{Gap, View, Write};
 
-/// Who commits, and when.
-#[derive(Clone, Debug)]
-pub struct Context<'a> {
-    /// `None` for the operator and the local runner, which hold nothing and so keep no record.
-    pub actor: Option<Actor<'a>>,
-    /// Milliseconds since the Unix epoch.
-    pub now: u64,
-}
-
-#[derive(Clone, Debug)]
-pub struct Actor<'a> {
-    pub identity: &'a Identity,
-    pub standing: Standing,
-    /// Whether its worker is up and would start at the barrier.
-    pub present: bool,
-    /// `None` if the job has no semaphore.
-    pub permits: Option<Allowance>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    /// It has never joined.
-    New,
-    /// It joined on a session that is gone.
-    Returning,
-    Joined,
-}
-
-/// The permits that a member holds, of which `retiring` may not be used for another item.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Allowance {
-    pub held: usize,
-    pub retiring: usize,
-}
-
-#[derive(Debug)]
-pub struct Plan {
-    pub ledger: Ledger,
-    pub writes: Vec<Write>,
-    /// One per request, in the requests' order.
-    pub replies: Vec<Reply>,
-    pub notices: Vec<Notice>,
-    /// Whether there is anything to store.
-    pub changed: bool,
-    /// The actor's commit number once this plan is stored.
-    pub commit: u64,
-    /// The claims that the actor holds once this plan is stored.
-    pub claims: usize,
-    /// Items that the actor asks for, that are there, and that it may not take for want of permits.
-    pub starved: usize,
-    /// When the first retry that the actor waits for falls due.
-    pub next_due: Option<u64>,
-}
-
-pub fn plan(view: &View, context: &Context, requests: &[&Request]) -> Result<Plan, Gap> {
+/// Plans one commit. Requests are served in the order of their ids, but that those which free room come first.
+pub fn plan(view: &View, context: &Context, requests: &[(RequestId, &Request)]) -> Result<Plan, Gap> {
     let mut txn = Txn::new(view, context);
     txn.join()?;
-    txn.require_answered_items(requests)?;
+    txn.settle_all()?;
 
-    let mut order: Vec<usize> = (0..requests.len()).collect();
-    order.sort_by_key(|&index| requests[index].stage());
-    let (early, late) = order.split_at(order.partition_point(|&index| requests[index].stage() < Stage::Take));
-    let mut replies = vec![Reply::Wait; requests.len()];
-    for &index in early {
-        replies[index] = serve(&mut txn, requests[index])?;
+    let mut requests = requests.to_vec();
+    requests.sort_by_key(|(id, request)| (request.stage(), *id));
+    let mut replies = BTreeMap::new();
+    for (id, request) in requests {
+        replies.extend(serve(&mut txn, request)?.map(|reply| (id, reply)));
     }
-    // Claims must see the barrier and the end as the answers have left them.
+    txn.seal_chunks();
+
     txn.attend_barrier()?;
     txn.decide_outcome()?;
-    for &index in late {
-        replies[index] = serve(&mut txn, requests[index])?;
-    }
-    Ok(txn.finish(replies))
+    txn.revoke()?;
+    txn.grant()?;
+    txn.finish(replies)
 }
 
-fn serve(txn: &mut Txn, request: &Request) -> Result<Reply, Gap> {
+/// `None` if the request has to wait for a later commit.
+fn serve(txn: &mut Txn, request: &Request) -> Result<Option<Reply>, Gap> {
     match request {
-        Request::Configure(settings) => txn.configure(settings),
-        Request::Answer { serial, verdict } => txn.answer(*serial, verdict),
+        Request::Configure(settings) => txn.configure(settings).map(Some),
+        Request::Settle => Ok(Some(Reply::Done)),
         Request::Reap(member) => txn.reap(*member),
-        Request::Claim { max } => txn.claim(*max),
         Request::Put(put) => txn.put(put),
         Request::Cursor { writer, action } => txn.move_cursor(writer, action),
-        Request::CommandFailed { failure, fatal } => txn.command_failed(failure, *fatal),
+        Request::CommandFailed { failure, fatal } => txn.command_failed(failure, *fatal).map(Some),
         Request::Close => Ok(txn.close()),
         Request::Dead { action, id } => txn.settle_dead(*action, *id),
-        Request::Reopen(action) => txn.reopen(*action),
-        Request::Leave => Ok(txn.leave()),
+        Request::Reopen(action) => txn.reopen(*action).map(Some),
+        Request::Leave => txn.leave(),
     }
 }

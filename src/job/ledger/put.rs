@@ -1,51 +1,48 @@
 //! Items going in, and the cursors that keep a restarted writer from repeating them.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 
 use super::txn::Txn;
 use super::*;
 use crate::job::{FailureReason, NoticeKind};
 
-/// Every consumer that takes one item of a chunk reads all of it, so chunks are small.
-const CHUNK_BYTES: usize = 16 * 1024;
-const CHUNK_ITEMS: usize = 256;
+/// Cursors of unfinished puts that are kept, so that those can be resumed.
+const MAX_UNFINISHED_PUTS: usize = 1000;
 
 impl Txn<'_> {
-    pub fn put(&mut self, put: &Put) -> Result<Reply, Gap> {
+    pub fn put(&mut self, put: &Put) -> Result<Option<Reply>, Gap> {
         if self.puts_blocked {
-            return Ok(Reply::Wait);
+            return Ok(None);
         }
         let mut cursor = put.writer.as_ref().map(|writer| self.cursor(&writer.source)).transpose()?;
         let mut repeats = 0;
         if let (Some(writer), Some(cursor)) = (&put.writer, &cursor) {
             let next = cursor.last().count;
             match put.sequence {
-                _ if cursor.epoch != writer.epoch => return Ok(Reply::Refused(Refusal::Superseded)),
-                Some(first) if first > next => return Ok(Reply::Refused(Refusal::SequenceGap { next })),
+                _ if cursor.epoch != writer.epoch => return Ok(Some(Reply::Refused(Refusal::Superseded))),
+                Some(first) if first > next => return Ok(Some(Reply::Refused(Refusal::SequenceGap { next }))),
                 Some(first) => repeats = (next - first).min(put.items.len() as u64) as usize,
                 None => {}
             }
         }
         if repeats == put.items.len() {
-            return Ok(Reply::Stored(repeats));
+            return Ok(Some(Reply::Stored(repeats)));
         }
         if let Some(refusal) = self.refuse_items(put.writer.as_ref().map(|writer| &writer.source)) {
-            return Ok(Reply::Refused(refusal));
+            return Ok(Some(Reply::Refused(refusal)));
         }
 
-        let stored = self.store(put.items.range(repeats..));
+        let stored = self.store(put.items.range(repeats..), put.lines)?;
         if let (Some(writer), Some(mut cursor), 1..) = (&put.writer, cursor.take(), stored) {
             put.items.range(repeats..repeats + stored).for_each(|item| cursor.advance(item));
             self.write(Key::Cursor(writer.source.clone()), Node::Cursor(cursor));
         }
         self.puts_blocked = repeats + stored < put.items.len();
-        if self.puts_blocked && self.ledger.counts.depth() == 0 && self.room() > 0 {
+        if self.puts_blocked && self.ledger.counts.depth() == 0 && self.has_room_for_items() {
             let message = format!("{} dead items leave no room under buffer.maxBytes", self.ledger.counts.dead);
             self.fail_of_dead_items(FailureReason::TooManyDead, message)?;
         }
-        Ok(if repeats + stored == 0 { Reply::Wait } else { Reply::Stored(repeats + stored) })
+        Ok((repeats + stored > 0).then_some(Reply::Stored(repeats + stored)))
     }
 
     fn refuse_items(&self, source: Option<&Source>) -> Option<Refusal> {
@@ -60,41 +57,42 @@ impl Txn<'_> {
     }
 
     /// Stores as many of the first items as the buffer and the commit have room for, and counts them.
-    fn store<'i>(&mut self, items: impl Iterator<Item = &'i Bytes>) -> usize {
-        let (mut chunk, mut chunk_bytes, mut stored) = (Vec::new(), 0, 0);
-        for item in items {
-            if !chunk.is_empty() && (chunk_bytes + item.len() > CHUNK_BYTES || chunk.len() == CHUNK_ITEMS) {
-                self.append(std::mem::take(&mut chunk));
-                chunk_bytes = 0;
-            }
+    fn store<'i>(&mut self, items: impl Iterator<Item = &'i Bytes>, is_line: bool) -> Result<usize, Gap> {
+        let mut stored = 0;
+        for data in items {
             let ledger = &self.ledger;
             // An empty buffer takes any one item, or an item larger than maxBytes would wait for ever.
-            let fits = ledger.bytes == 0 || ledger.bytes + item.len() as u64 <= ledger.settings.max_bytes;
-            if !fits || ledger.counts.depth() >= ledger.settings.capacity || self.room() == 0 {
+            let fits = ledger.bytes == 0 || ledger.bytes + data.len() as u64 <= ledger.settings.max_bytes;
+            if !fits || ledger.counts.depth() >= ledger.settings.capacity || !self.has_room_for_items() {
                 break;
             }
-            self.ledger.counts.buffered += 1;
-            self.ledger.bytes += item.len() as u64;
-            chunk_bytes += item.len();
-            chunk.push(item.clone());
+            self.ledger.counts.produced += 1;
+            self.ledger.bytes += data.len() as u64;
+            self.enqueue(
+                Lane::FRESH,
+                Item { id: self.ledger.counts.produced, data: data.clone(), is_line, history: None },
+            );
             stored += 1;
         }
-        if !chunk.is_empty() {
-            self.append(chunk);
+        if let (Some(mut me), 1..) = (self.actor_record()?.cloned(), stored) {
+            me.produced += stored as u64;
+            self.write_member(me);
         }
-        stored
+        Ok(stored)
     }
 
-    fn append(&mut self, items: Vec<Bytes>) {
-        let count = items.len() as u64;
-        let chunk = Chunk { first_id: self.ledger.counts.produced + 1, items };
-        self.write(Key::Chunk(self.ledger.next_chunk), Node::Chunk(Arc::new(chunk)));
-        self.ledger.next_chunk += 1;
-        self.ledger.counts.produced += count;
-        self.ledger.fresh += count;
-        if let Some(me) = &mut self.me {
-            me.produced += count;
+    /// Keeps the list of unfinished puts, and drops the cursor of the oldest when there are too many.
+    fn list_put(&mut self, source: &Source, unfinished: bool) -> Result<(), Gap> {
+        let Source::Put(hash) = *source else { return Ok(()) };
+        let (puts, halves) = (&mut self.journal_mut()?.puts, ((hash >> 64) as u64, hash as u64));
+        puts.retain(|other| *other != halves);
+        puts.extend(unfinished.then_some(halves));
+        if puts.len() > MAX_UNFINISHED_PUTS
+            && let Some((high, low)) = puts.pop_front()
+        {
+            self.delete(Key::Cursor(Source::Put(u128::from(high) << 64 | u128::from(low))));
         }
+        Ok(())
     }
 
     fn cursor(&self, source: &Source) -> Result<Cursor, Gap> {
@@ -104,21 +102,22 @@ impl Txn<'_> {
         })
     }
 
-    pub fn move_cursor(&mut self, writer: &Writer, action: &CursorAction) -> Result<Reply, Gap> {
+    pub fn move_cursor(&mut self, writer: &Writer, action: &CursorAction) -> Result<Option<Reply>, Gap> {
         let key = Key::Cursor(writer.source.clone());
         let mut cursor = self.cursor(&writer.source)?;
         match action {
-            CursorAction::Read => return Ok(Reply::Cursor(cursor)),
-            _ if self.puts_blocked && *action == CursorAction::Finish => return Ok(Reply::Wait),
+            CursorAction::Read => return Ok(Some(Reply::Cursor(cursor))),
+            _ if self.puts_blocked && *action == CursorAction::Finish => return Ok(None),
             CursorAction::Take => {
                 if let Some(refusal) = self.refuse_items(Some(&writer.source)) {
-                    return Ok(Reply::Refused(refusal));
+                    return Ok(Some(Reply::Refused(refusal)));
                 }
+                self.list_put(&writer.source, true)?;
                 cursor.epoch = writer.epoch;
             }
             // A finish whose reply was lost finds no cursor when it is sent again.
-            CursorAction::Finish if self.get(key.clone())?.is_none() => return Ok(Reply::Done),
-            _ if cursor.epoch != writer.epoch => return Ok(Reply::Refused(Refusal::Superseded)),
+            CursorAction::Finish if self.get(key.clone())?.is_none() => return Ok(Some(Reply::Done)),
+            _ if cursor.epoch != writer.epoch => return Ok(Some(Reply::Refused(Refusal::Superseded))),
             CursorAction::Rewind(count) => {
                 let before = cursor.last().count;
                 cursor.marks.retain(|mark| mark.count <= *count);
@@ -130,15 +129,21 @@ impl Txn<'_> {
                     self.notice(NoticeKind::ProducerOutputChanged, message)?;
                 }
             }
+            CursorAction::Recovered(count) => {
+                let message =
+                    format!("a run that failed printed {count} items that no later run has; they are stored last");
+                self.notice(NoticeKind::ProducerOutputChanged, message)?;
+            }
             CursorAction::Finish => {
+                self.list_put(&writer.source, false)?;
                 if let Source::Producer(index) = writer.source {
                     self.ledger.finished.insert(index);
                 }
                 self.delete(key);
-                return Ok(Reply::Done);
+                return Ok(Some(Reply::Done));
             }
         }
         self.write(key, Node::Cursor(cursor.clone()));
-        Ok(Reply::Cursor(cursor))
+        Ok(Some(Reply::Cursor(cursor)))
     }
 }

@@ -1,247 +1,156 @@
-//! What a job stores. Each record is one znode: a format byte, then the record in postcard's encoding.
+//! What a job stores. Each record is one znode.
 //!
-//! postcard stores no field names, so any change to these types is a new format and needs a migration.
+//! A field's number is its name in the store. Never change or reuse one. A new field is optional or has a default, and
+//! raises [`WRITER`] where an older prodcon must not drop it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fmt;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use serde::de::DeserializeOwned;
+use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Counts, Notice, Outcome, Seat, Settings};
+use super::item::{Chunk, ChunkId, Item, Lane, Place};
+use super::member::{MemberId, MemberRecord, Report};
+use crate::job::{Counts, MAX_BACKOFF, Notice, Outcome, Seat, Settings};
 
-const FORMAT: u8 = 1;
+/// This prodcon's version as a writer of jobs.
+pub const WRITER: u32 = 2;
+/// How many chunks one page of the index covers.
+pub const PAGE_CHUNKS: u64 = 256;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum FormatError {
-    #[error("it has format {0}, and this prodcon reads format {FORMAT}")]
-    Unknown(u8),
-    #[error("it is damaged")]
-    Damaged,
-}
-
-pub fn encode(record: &impl Serialize) -> Result<Vec<u8>, FormatError> {
-    postcard::to_io(record, vec![FORMAT]).map_err(|_| FormatError::Damaged)
-}
-
-pub fn decode<T: DeserializeOwned>(data: &[u8]) -> Result<T, FormatError> {
-    match data.split_first() {
-        Some((&FORMAT, body)) => postcard::from_bytes(body).map_err(|_| FormatError::Damaged),
-        Some((&other, _)) => Err(FormatError::Unknown(other)),
-        None => Err(FormatError::Damaged),
-    }
-}
-
-/// The record that every commit rewrites. Its size follows the work in flight, never the buffer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The record that every commit rewrites. Its size follows the work in hand, never the buffer.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Ledger {
+    /// The oldest [`WRITER`] that may change the job.
+    #[n(0)]
+    pub oldest_writer: u32,
+    #[n(1)]
     pub settings: Settings,
+    /// As of the last commit. The members' reports may be further.
+    #[n(2)]
     pub counts: Counts,
+    #[n(3)]
     pub bytes: u64,
-    /// The oldest item that was never handed out.
-    pub head: Position,
-    /// How many items were never handed out.
-    pub fresh: u64,
-    pub next_chunk: u64,
-    /// For each chunk with items in flight, how many. The chunk stays until they are answered.
-    pub pins: BTreeMap<u64, u32>,
-    pub lanes: BTreeMap<Lane, Span>,
+    /// Rises when the terms change on which items may start. Grants of an earlier epoch are revoked.
+    #[n(4)]
+    pub epoch: u32,
+    #[n(5)]
+    pub lanes: BTreeMap<Lane, Queue>,
+    /// The last page of the index, until it is full and becomes a node.
+    #[n(6)]
+    pub open_page: Vec<u16>,
+    /// For each chunk, how many of its items have left their lane and have no answer yet. It stays until they have.
+    #[n(7)]
+    pub pins: BTreeMap<ChunkId, u32>,
+    /// How many items are granted and have not started. They count as buffered.
+    #[n(8)]
+    pub granted: u64,
+    /// Items that were granted and never started. They go out again before any fresh one.
+    #[n(9)]
+    pub revoked: BTreeSet<Place>,
     /// `None` once the barrier has opened.
+    #[n(10)]
     pub gate: Option<Gate>,
+    #[n(11)]
     pub finished: BTreeSet<u32>,
     /// Failed runs of the commands that start once per pod.
+    #[n(12)]
     pub failures: BTreeMap<Seat, u32>,
+    #[n(13)]
     pub closed: bool,
+    #[n(14)]
     pub outcome: Option<Outcome>,
+    /// The last consumer to commit. It asks for the next round early, so that the others seldom have to.
+    #[n(15)]
+    pub refiller: Option<MemberId>,
+    /// Counts failed attempts, so that items which fail together get different backoffs.
+    #[n(16)]
+    pub jitter: u8,
 }
 
 impl Ledger {
     pub fn new(settings: Settings, now: u64) -> Self {
         Self {
+            oldest_writer: WRITER,
             settings,
             counts: Counts::default(),
             bytes: 0,
-            head: Position::default(),
-            fresh: 0,
-            next_chunk: 0,
-            pins: BTreeMap::new(),
+            epoch: 0,
             lanes: BTreeMap::new(),
+            open_page: Vec::new(),
+            pins: BTreeMap::new(),
+            granted: 0,
+            revoked: BTreeSet::new(),
             gate: Some(Gate { since: now, ..Gate::default() }),
             finished: BTreeSet::new(),
             failures: BTreeMap::new(),
             closed: false,
             outcome: None,
+            refiller: None,
+            jitter: 0,
         }
+    }
+
+    pub fn lane(&self, lane: Lane) -> Queue {
+        self.lanes.get(&lane).copied().unwrap_or_default()
+    }
+
+    pub fn lets_items_start(&self) -> bool {
+        self.outcome.is_none() && self.gate.is_none() && !self.settings.suspended
+    }
+
+    /// How many items could be granted now, at most.
+    pub fn available(&self, now: u64) -> u64 {
+        let due = self.lanes.values().filter(|queue| is_due(queue.due, now)).map(|queue| queue.items);
+        if self.lets_items_start() { due.sum::<u64>() + self.revoked.len() as u64 } else { 0 }
+    }
+
+    /// When the next backoff ends.
+    pub fn next_due(&self, now: u64) -> Option<u64> {
+        self.lanes.values().filter(|queue| queue.items > 0 && !is_due(queue.due, now)).map(|queue| queue.due).min()
+    }
+
+    /// Whether a put may soon have to wait for answers to be settled.
+    pub fn is_half_full(&self) -> bool {
+        2 * self.counts.depth() >= self.settings.capacity || 2 * self.bytes >= self.settings.max_bytes
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Position {
-    pub chunk: u64,
-    pub offset: u32,
+/// A time far beyond the longest backoff comes from a wrong clock.
+pub fn is_due(due: u64, now: u64) -> bool {
+    due <= now || due > now + 2 * MAX_BACKOFF.as_millis() as u64
 }
 
-/// A queue of items that came back. All items of a lane wait equally long, so its head is always the first due.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Lane(pub u8);
-
-impl Lane {
-    /// Items that were cut off. Lane n holds those with n failures.
-    pub const RETURNED: Self = Self(0);
-    /// Items that may be what crashes their pods. Each runs alone.
-    pub const SUSPECT: Self = Self(u8::MAX);
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Span {
+/// The chunks of one lane that still have items to grant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Queue {
+    /// The chunk of the next item.
+    #[n(0)]
     pub head: u64,
+    #[n(1)]
+    pub offset: u16,
+    /// The number that the next new chunk gets.
+    #[n(2)]
     pub tail: u64,
+    #[n(3)]
+    pub items: u64,
+    /// The next item is not due before this.
+    #[n(4)]
+    pub due: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Gate {
     /// When the barrier's timeout began to run.
+    #[n(0)]
     pub since: u64,
+    #[n(1)]
     pub arrived: BTreeMap<Seat, MemberId>,
     /// Who has answered the present roll call, and when the last one did.
+    #[n(2)]
     pub answered: BTreeSet<Seat>,
+    #[n(3)]
     pub answered_at: u64,
-}
-
-/// Items that were put together, stored as one znode.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Chunk {
-    pub first_id: u64,
-    pub items: Vec<Bytes>,
-}
-
-/// An item with a history, in a znode of its own: one that waits in a lane, or a dead one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Parked {
-    pub id: u64,
-    pub data: Bytes,
-    pub failures: u32,
-    pub crashes: Vec<Charge>,
-    pub due: u64,
-    pub last_failure: Option<Failure>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Charge {
-    /// The worker vanished, and its sidecar saw it.
-    Worker,
-    /// The sidecar's session ended. This counts only while that life of the member is on record as lost.
-    Session { member: MemberId, life: u32 },
-}
-
-/// Why an attempt failed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Failure {
-    pub reason: String,
-    pub exit_code: Option<i32>,
-    /// The tail of the command's standard error.
-    pub stderr: String,
-}
-
-impl Failure {
-    const MAX_REASON: usize = 512;
-    pub const MAX_STDERR: usize = 1024;
-
-    pub fn new(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), ..Self::default() }
-    }
-
-    pub fn timed_out(limit: std::time::Duration) -> Self {
-        Self::new(format!("timed out after {}", humantime::format_duration(limit)))
-    }
-
-    /// The same, cut to the size that is stored.
-    pub fn shortened(&self) -> Self {
-        let stderr = self.stderr.trim_end();
-        let from = stderr.ceil_char_boundary(stderr.len().saturating_sub(Self::MAX_STDERR));
-        Self {
-            reason: self.reason[..self.reason.floor_char_boundary(Self::MAX_REASON)].to_owned(),
-            exit_code: self.exit_code,
-            stderr: stderr[from..].to_owned(),
-        }
-    }
-}
-
-impl std::error::Error for Failure {}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.reason)?;
-        if self.stderr.is_empty() { Ok(()) } else { write!(f, ": {}", self.stderr) }
-    }
-}
-
-/// One run of one sidecar. Later runs have higher ids, as far as clocks agree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct MemberId(pub u64);
-
-impl fmt::Display for MemberId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
-    }
-}
-
-impl std::str::FromStr for MemberId {
-    type Err = std::num::ParseIntError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        u64::from_str_radix(text, 16).map(Self)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity {
-    pub id: MemberId,
-    pub pod: String,
-    /// `None` for a gateway, which only serves commands from outside.
-    pub seat: Option<Seat>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct MemberRecord {
-    pub identity: Identity,
-    /// Counts its sessions.
-    pub life: u32,
-    /// Counts its commits, so that it can learn whether one with no reply landed.
-    pub commit: u64,
-    pub next_serial: u64,
-    pub claims: BTreeMap<u64, Claim>,
-    /// It was lost with several items, so none of them can be blamed. Returning them may take several commits.
-    pub crowded: bool,
-    /// The item that died of this member's loss, and lives again if the member turns out to have survived.
-    pub blamed: Option<u64>,
-    pub produced: u64,
-    pub consumed: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Claim {
-    pub place: Place,
-    pub bytes: u32,
-}
-
-/// Where a claimed item's data stays until it is answered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Place {
-    Chunk(Position),
-    Lane(Lane, u64),
-}
-
-impl Place {
-    pub fn key(self) -> Key {
-        match self {
-            Self::Chunk(position) => Key::Chunk(position.chunk),
-            Self::Lane(lane, position) => Key::Retry(lane, position),
-        }
-    }
 }
 
 /// Whose items a cursor counts.
@@ -253,18 +162,22 @@ pub enum Source {
 }
 
 /// How far a source has come, with enough digests to tell whether a second run repeats the first.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
 pub struct Cursor {
     /// Only the writer with this epoch may put.
+    #[n(0)]
     pub epoch: u64,
     /// After items 1, 2, 4, 8, … and the last.
+    #[n(1)]
     pub marks: Vec<Mark>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
 pub struct Mark {
+    #[n(0)]
     pub count: u64,
     /// Of all items so far, in their order.
+    #[n(1)]
     pub digest: u64,
 }
 
@@ -286,22 +199,29 @@ impl Cursor {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Journal {
+    #[n(0)]
     pub notices: Vec<Notice>,
     /// The members on record as lost, oldest first.
+    #[n(1)]
     pub lost: VecDeque<MemberId>,
+    /// The hashes of the puts that have begun and not finished, oldest first.
+    #[n(2)]
+    pub puts: VecDeque<(u64, u64)>,
 }
 
 /// Names a record other than the ledger.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Key {
-    Chunk(u64),
-    Retry(Lane, u64),
+    Chunk(ChunkId),
+    /// A page of the index: how many items each fresh chunk has. With it, a grant reads no item.
+    Page(u64),
     Dead(u64),
     Member(MemberId),
-    /// Ephemeral: it goes with the member's session.
+    /// Ephemeral: it goes with the member's session. Its version is the member's fence.
     Alive(MemberId),
+    Report(MemberId),
     Lost(MemberId),
     Cursor(Source),
     Journal,
@@ -312,33 +232,11 @@ pub enum Key {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Node {
     Chunk(Arc<Chunk>),
-    Parked(Parked),
+    Page(Vec<u16>),
+    Dead(Item),
     Member(MemberRecord),
+    Report(Report),
     Cursor(Cursor),
     Journal(Journal),
     Marker,
-}
-
-impl Node {
-    pub fn encode(&self) -> Result<Vec<u8>, FormatError> {
-        match self {
-            Self::Chunk(chunk) => encode(chunk),
-            Self::Parked(item) => encode(item),
-            Self::Member(member) => encode(member),
-            Self::Cursor(cursor) => encode(cursor),
-            Self::Journal(journal) => encode(journal),
-            Self::Marker => Ok(Vec::new()),
-        }
-    }
-
-    pub fn decode(key: &Key, data: &[u8]) -> Result<Self, FormatError> {
-        Ok(match key {
-            Key::Chunk(_) => Self::Chunk(decode(data)?),
-            Key::Retry(..) | Key::Dead(_) => Self::Parked(decode(data)?),
-            Key::Member(_) | Key::Lost(_) => Self::Member(decode(data)?),
-            Key::Cursor(_) => Self::Cursor(decode(data)?),
-            Key::Journal => Self::Journal(decode(data)?),
-            Key::Alive(_) | Key::Barrier => Self::Marker,
-        })
-    }
 }

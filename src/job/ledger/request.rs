@@ -1,26 +1,70 @@
 //! What can be asked of the ledger, and what it replies.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Cursor, Failure, MemberId, Source};
-use crate::job::Settings;
+use super::item::Failure;
+use super::member::{Identity, MemberId, MemberRecord};
+use super::records::{Cursor, Ledger, Source};
+use super::view::Write;
+use crate::job::{Notice, Settings};
+
+/// Who commits, and when.
+#[derive(Clone, Debug)]
+pub struct Context<'a> {
+    /// `None` for the operator and the local runner, which hold nothing and so keep no record.
+    pub actor: Option<Actor<'a>>,
+    /// Milliseconds since the Unix epoch.
+    pub now: u64,
+    /// The consumers that have long left the same granted item unstarted.
+    pub stalled: Vec<MemberId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Actor<'a> {
+    pub identity: &'a Identity,
+    pub standing: Standing,
+    /// Whether its worker is up and would start at the barrier.
+    pub present: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It has never joined.
+    New,
+    /// It joined on a session that is gone.
+    Returning,
+    Joined,
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub ledger: Ledger,
+    pub writes: Vec<Write>,
+    /// A request with no reply has to be made again.
+    pub replies: BTreeMap<RequestId, Reply>,
+    pub notices: Vec<Notice>,
+    /// Whether there is anything to store.
+    pub changed: bool,
+    /// The actor's record once this plan is stored. `None` if it has none, or leaves.
+    pub record: Option<MemberRecord>,
+    /// It begins to revoke grants, or leaves reports unsettled, so another commit should follow.
+    pub unfinished: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RequestId(pub u64);
 
 #[derive(Clone, Debug)]
 pub enum Request {
     Configure(Settings),
-    Answer {
-        serial: u64,
-        verdict: Verdict,
-    },
+    /// Only have the answers settled that are durable by now.
+    Settle,
     /// Take back the items of a member, if its session is gone.
     Reap(MemberId),
-    Claim {
-        max: usize,
-    },
     Put(Put),
     Cursor {
         writer: Writer,
@@ -41,47 +85,31 @@ pub enum Request {
     Leave,
 }
 
-/// The order in which one commit serves requests: what frees room and items comes before what takes them.
+/// The order in which one commit serves requests: what frees room comes before what takes it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {
     Free,
     Add,
-    Take,
     Leave,
 }
 
 impl Request {
     pub(super) fn stage(&self) -> Stage {
         match self {
-            Self::Configure(_) | Self::Answer { .. } | Self::Reap(_) | Self::Dead { .. } => Stage::Free,
+            Self::Configure(_) | Self::Settle | Self::Reap(_) | Self::Dead { .. } => Stage::Free,
             Self::Put(_) | Self::Cursor { .. } | Self::CommandFailed { .. } | Self::Close | Self::Reopen(_) => {
                 Stage::Add
             }
-            Self::Claim { .. } => Stage::Take,
             Self::Leave => Stage::Leave,
         }
     }
 }
 
-/// How the work on a claimed item ended.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
-    Ack,
-    Nack(Failure),
-    /// No attempt can succeed, so the item is dead at once.
-    Reject(Failure),
-    /// The work was cut off or never begun. It uses up no retry.
-    Release,
-    /// The worker vanished. `alone` if it held no other item, and `exit` if its command was seen to end.
-    Crash {
-        alone: bool,
-        exit: Option<Failure>,
-    },
-}
-
 #[derive(Clone, Debug)]
 pub struct Put {
     pub items: VecDeque<Bytes>,
+    /// The items came as lines.
+    pub lines: bool,
     /// `None` for a put that no cursor counts.
     pub writer: Option<Writer>,
     /// The writer's own number for the first of `items`.
@@ -111,6 +139,8 @@ pub enum CursorAction {
     Take,
     /// Forget all after this many items, since the source no longer repeats them.
     Rewind(u64),
+    /// Record that so many items of a run that failed are stored late, since no later run has repeated them.
+    Recovered(u64),
     Finish,
 }
 
@@ -123,13 +153,10 @@ pub enum DeadAction {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
-    /// Not served in this commit. Ask again.
-    Wait,
     Done,
     Refused(Refusal),
     /// So many of a put's first items are stored, repeats included.
     Stored(usize),
-    Claims(Vec<Claimed>),
     Cursor(Cursor),
     /// Run the command again after this long.
     Backoff(Duration),
@@ -164,4 +191,6 @@ pub struct Claimed {
     /// One more than the item's failures.
     pub attempt: u32,
     pub data: Bytes,
+    /// It came as a line, and `data` lacks the line end.
+    pub is_line: bool,
 }

@@ -1,91 +1,48 @@
 //! One commit in the making: reads fall through to the view, and writes collect on top of it.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use super::*;
-use crate::job::NoticeKind;
+use crate::job::{COMMIT_ITEM_BYTES, Notice, NoticeKind};
 
-/// A commit stops growing here, which is with its third item of the largest size. The ledger and the journal then
-/// still fit ZooKeeper's 1 MiB request.
-const BUDGET: usize = 528 * 1024;
+/// Settling stops here, so that it cannot crowd out the puts.
+const SETTLING_BYTES: usize = 256 * 1024;
+/// Grants stop here. One more member's record and a full journal then still fit ZooKeeper's request of 1 MiB.
+const COMMIT_BYTES: usize = 820 * 1024;
 /// The path, ACL and framing of one operation, at most.
-pub(super) const OPERATION_BYTES: usize = 400;
+const OPERATION_BYTES: usize = 400;
+/// One entry that names an item or a chunk, at most.
+const REFERENCE_BYTES: usize = 24;
 const NOTICES_PER_KIND: usize = 6;
 
-/// The ledger, and those of the other records that have been read. `None` is a record known to be absent.
-#[derive(Clone, Debug)]
-pub struct View {
-    pub ledger: Ledger,
-    pub nodes: HashMap<Key, Option<Node>>,
-}
-
-/// Why no plan could be made.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Gap {
-    /// Load these records and plan again.
-    Unread(Vec<Key>),
-    /// The ledger points at a record that is not there. Without the mutex, that only means the view is old.
-    Absent(Key),
-    /// The actor was lost so long ago that its record is gone.
-    Forgotten,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Write {
-    Create(Key, Node),
-    Set(Key, Node),
-    Delete(Key),
-}
-
-impl View {
-    /// Moves to a newer ledger. Of the records, it keeps the unclaimed items, which never change, and those that
-    /// `keep` names.
-    pub fn advance(&mut self, ledger: Ledger, keep: impl Fn(&Key) -> bool) {
-        self.nodes.retain(|key, node| match key {
-            Key::Chunk(chunk) => node.is_some() && *chunk >= ledger.head.chunk,
-            Key::Retry(lane, position) => {
-                node.is_some() && ledger.lanes.get(lane).is_some_and(|span| *position >= span.head)
-            }
-            _ => keep(key),
-        });
-        self.ledger = ledger;
-    }
-
-    /// Takes in a stored plan. Items that it wrote are not kept, or a producer's memory would grow with the buffer.
-    pub fn apply(&mut self, ledger: Ledger, writes: Vec<Write>) {
-        for write in writes {
-            match write {
-                Write::Create(Key::Chunk(_) | Key::Retry(..) | Key::Dead(_), _) => None,
-                Write::Create(key, node) | Write::Set(key, node) => self.nodes.insert(key, Some(node)),
-                Write::Delete(key) => self.nodes.remove(&key),
-            };
-        }
-        self.advance(ledger, |key| matches!(key, Key::Member(_) | Key::Cursor(_)));
-    }
-}
+static NO_REPORT: std::sync::LazyLock<Report> = std::sync::LazyLock::new(Report::default);
 
 struct Change {
     existed: bool,
     node: Option<Node>,
+    bytes: usize,
 }
 
 pub(super) struct Txn<'a> {
-    view: &'a View,
+    pub view: &'a View,
     changes: BTreeMap<Key, Change>,
-    spent: usize,
+    journal: Option<Journal>,
     notices: Vec<Notice>,
+    /// The bytes of `changes` and `open_chunks`.
+    pub spent: usize,
     pub actor: Option<&'a Actor<'a>>,
     pub now: u64,
+    pub stalled: &'a [MemberId],
     pub ledger: Ledger,
-    /// The actor's record.
-    pub me: Option<MemberRecord>,
-    /// Claims held after the answers and before the first new claim.
-    pub carried: Option<usize>,
+    /// Items that are joining a lane, with their bytes.
+    pub open_chunks: BTreeMap<Lane, (Chunk, usize)>,
+    /// The consumers whose reports this commit has settled whole.
+    pub settled: Vec<MemberId>,
+    /// The members whose fences move.
+    pub fenced: Vec<MemberId>,
     /// A put is waiting, and later ones must not overtake it.
     pub puts_blocked: bool,
-    pub starved: usize,
-    pub next_due: Option<u64>,
+    pub unfinished: bool,
 }
 
 impl<'a> Txn<'a> {
@@ -93,22 +50,37 @@ impl<'a> Txn<'a> {
         Self {
             view,
             changes: BTreeMap::new(),
-            spent: 0,
+            journal: None,
             notices: Vec::new(),
+            spent: 0,
             actor: context.actor.as_ref(),
             now: context.now,
+            stalled: &context.stalled,
             ledger: view.ledger.clone(),
-            me: None,
-            carried: None,
+            open_chunks: BTreeMap::new(),
+            settled: Vec::new(),
+            fenced: Vec::new(),
             puts_blocked: false,
-            starved: 0,
-            next_due: None,
+            unfinished: false,
         }
     }
 
-    /// Bytes that this commit may still write.
-    pub fn room(&self) -> usize {
-        BUDGET.saturating_sub(self.spent)
+    fn bytes(&self) -> usize {
+        self.spent + REFERENCE_BYTES * (self.ledger.pins.len() + self.ledger.revoked.len())
+    }
+
+    /// The ledger is left out, since only settling can make it smaller.
+    pub fn has_room_to_settle(&self) -> bool {
+        self.spent < SETTLING_BYTES
+    }
+
+    pub fn has_room_for_items(&self) -> bool {
+        self.bytes() < COMMIT_ITEM_BYTES
+    }
+
+    /// How many more claims a member's record may gain in this commit, each of which may pin a chunk.
+    pub fn room_for_claims(&self) -> usize {
+        COMMIT_BYTES.saturating_sub(self.bytes()) / (2 * REFERENCE_BYTES)
     }
 
     fn known(&self, key: &Key) -> Option<Option<&Node>> {
@@ -131,81 +103,113 @@ impl<'a> Txn<'a> {
         self.known(&key).ok_or_else(|| Gap::Unread(vec![key]))
     }
 
-    pub fn chunk(&self, number: u64) -> Result<Arc<Chunk>, Gap> {
-        match self.get(Key::Chunk(number))? {
-            Some(Node::Chunk(chunk)) => Ok(Arc::clone(chunk)),
-            _ => Err(Gap::Absent(Key::Chunk(number))),
-        }
+    pub fn member(&self, id: MemberId) -> Result<Option<&MemberRecord>, Gap> {
+        self.record(Key::Member(id))
     }
 
-    pub fn parked(&self, key: Key) -> Result<Option<&Parked>, Gap> {
-        Ok(if let Some(Node::Parked(item)) = self.get(key)? { Some(item) } else { None })
+    pub fn lost_member(&self, id: MemberId) -> Result<Option<&MemberRecord>, Gap> {
+        self.record(Key::Lost(id))
     }
 
-    pub fn member(&self, key: Key) -> Result<Option<&MemberRecord>, Gap> {
+    fn record(&self, key: Key) -> Result<Option<&MemberRecord>, Gap> {
         Ok(if let Some(Node::Member(member)) = self.get(key)? { Some(member) } else { None })
     }
 
-    pub fn journal(&self) -> Result<Journal, Gap> {
-        Ok(if let Some(Node::Journal(journal)) = self.get(Key::Journal)? {
-            journal.clone()
-        } else {
-            Journal::default()
-        })
+    pub fn actor_record(&self) -> Result<Option<&MemberRecord>, Gap> {
+        self.actor.map_or(Ok(None), |actor| self.member(actor.identity.id))
+    }
+
+    /// The member's report as it was read. An empty one if it has none.
+    pub fn report(&self, id: MemberId) -> Result<&'a Report, Gap> {
+        self.require([Key::Report(id)])?;
+        Ok(self.view.report(id).unwrap_or(&NO_REPORT))
+    }
+
+    pub fn is_alive(&self, id: MemberId) -> Result<bool, Gap> {
+        Ok(self.get(Key::Alive(id))?.is_some())
+    }
+
+    pub fn journal_mut(&mut self) -> Result<&mut Journal, Gap> {
+        let journal = match self.journal.take() {
+            Some(journal) => journal,
+            None => match self.get(Key::Journal)? {
+                Some(Node::Journal(stored)) => stored.clone(),
+                _ => Journal::default(),
+            },
+        };
+        Ok(self.journal.insert(journal))
     }
 
     /// Writes a record. One that was not read must be new.
     pub fn write(&mut self, key: Key, node: Node) {
-        let data = match &node {
-            Node::Chunk(chunk) => chunk.items.iter().map(|item| item.len() + 3).sum(),
-            Node::Parked(item) => item.data.len() + item.last_failure.as_ref().map_or(0, |_| 2 * Failure::MAX_STDERR),
-            Node::Member(member) => 32 * member.claims.len(),
+        let bytes = match &node {
+            Node::Chunk(chunk) => chunk.items.iter().map(Item::stored_bytes).sum(),
+            Node::Page(lengths) => 3 * lengths.len(),
+            Node::Dead(item) => item.stored_bytes(),
+            Node::Member(member) => REFERENCE_BYTES * member.claims.len(),
             Node::Cursor(cursor) => 20 * cursor.marks.len(),
-            Node::Journal(_) | Node::Marker => 0,
+            Node::Report(_) | Node::Journal(_) | Node::Marker => 0,
         };
-        self.spent += OPERATION_BYTES + data;
         let existed = matches!(self.view.nodes.get(&key), Some(Some(_)));
-        self.changes.entry(key).or_insert(Change { existed, node: None }).node = Some(node);
+        self.change(key, Change { existed, node: Some(node), bytes: OPERATION_BYTES + bytes });
+    }
+
+    pub fn write_member(&mut self, member: MemberRecord) {
+        self.write(Key::Member(member.identity.id), Node::Member(member));
     }
 
     /// Deletes a record. One that was not read must exist.
     pub fn delete(&mut self, key: Key) {
-        self.spent += OPERATION_BYTES;
         let existed = !matches!(self.view.nodes.get(&key), Some(None));
-        self.changes.entry(key).or_insert(Change { existed, node: None }).node = None;
+        self.change(key, Change { existed, node: None, bytes: OPERATION_BYTES });
+    }
+
+    fn change(&mut self, key: Key, mut change: Change) {
+        if let Some(earlier) = self.changes.get(&key) {
+            change.existed = earlier.existed;
+            self.spent -= earlier.bytes;
+        }
+        self.spent += change.bytes;
+        self.changes.insert(key, change);
     }
 
     pub fn notice(&mut self, kind: NoticeKind, message: String) -> Result<(), Gap> {
-        let pod = self.actor.map(|actor| actor.identity.pod.clone()).unwrap_or_default();
-        self.notice_of(pod, kind, message)
+        self.notice_of(self.actor.map_or("", |actor| &actor.identity.pod), kind, message)
     }
 
-    pub fn notice_of(&mut self, pod: String, kind: NoticeKind, message: String) -> Result<(), Gap> {
-        let mut journal = self.journal()?;
-        let number = journal.notices.last().map_or(1, |last| last.number + 1);
+    pub fn notice_of(&mut self, pod: &str, kind: NoticeKind, message: String) -> Result<(), Gap> {
+        let at = self.now;
+        let notices = &mut self.journal_mut()?.notices;
+        let number = notices.last().map_or(1, |last| last.number + 1);
         // Kept by kind, so that a flood of failures pushes out no rarer notice.
-        let same: Vec<usize> = (0..journal.notices.len()).filter(|&at| journal.notices[at].kind == kind).collect();
-        if same.len() >= NOTICES_PER_KIND {
-            journal.notices.remove(same[0]);
+        if notices.iter().filter(|notice| notice.kind == kind).count() >= NOTICES_PER_KIND {
+            notices.extract_if(.., |notice| notice.kind == kind).next();
         }
-        let notice = Notice { number, at: self.now, kind, pod, message };
-        self.notices.push(notice.clone());
-        journal.notices.push(notice);
-        self.write(Key::Journal, Node::Journal(journal));
+        let notice = Notice { number, at, kind, pod: pod.to_owned(), message };
+        notices.push(notice.clone());
+        self.notices.push(notice);
         Ok(())
     }
 
-    pub fn finish(mut self, replies: Vec<Reply>) -> Plan {
+    pub fn finish(mut self, replies: BTreeMap<RequestId, Reply>) -> Result<Plan, Gap> {
+        if let Some(journal) = self.journal.take().map(Node::Journal)
+            && self.get(Key::Journal)? != Some(&journal)
+        {
+            self.write(Key::Journal, journal);
+        }
         let changed = self.ledger != self.view.ledger || !self.changes.is_empty();
-        let (mut commit, mut claims) = (0, 0);
-        if let Some(mut me) = self.me.take() {
-            me.commit += u64::from(changed);
-            (commit, claims) = (me.commit, me.claims.len());
-            if changed {
-                self.write(Key::Member(me.identity.id), Node::Member(me));
+        if changed && let Some(mut me) = self.actor_record()?.cloned() {
+            me.commit += 1;
+            self.ledger.refiller = me.identity.is_consumer().then_some(me.identity.id).or(self.ledger.refiller);
+            self.write_member(me);
+        }
+        for change in self.changes.values_mut() {
+            if let Some(Node::Member(member)) = &mut change.node {
+                member.revision += 1;
             }
         }
-        let mut writes = Vec::with_capacity(self.changes.len());
+        let record = self.actor_record()?.cloned();
+        let mut writes: Vec<Write> = self.fenced.iter().map(|id| Write::Set(Key::Alive(*id), Node::Marker)).collect();
         for (key, change) in self.changes {
             match (change.existed, change.node) {
                 // Only a new node takes the new session as its owner.
@@ -218,7 +222,7 @@ impl<'a> Txn<'a> {
                 (false, None) => {}
             }
         }
-        let Self { ledger, notices, starved, next_due, .. } = self;
-        Plan { ledger, writes, replies, notices, changed, commit, claims, starved, next_due }
+        let Self { ledger, notices, unfinished, .. } = self;
+        Ok(Plan { ledger, writes, replies, notices, changed, record, unfinished })
     }
 }

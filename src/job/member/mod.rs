@@ -1,34 +1,52 @@
 //! A pod's part in a job.
 //!
-//! [`Member`] is the handle that the sidecar calls. Behind it one task, the engine, gathers whatever is waiting into
-//! commits, and carries it across lost connections and lost sessions.
+//! [`Member`] is the handle that the sidecar calls. Behind it, one task carries these loops across lost connections and
+//! lost sessions:
+//!
+//! ```text
+//!  puts, cursors, ... ──▶ committer ── takes the mutex, and commits for all pods
+//!                          ▲     │
+//!                     need │     │ outlook
+//!                          │     ▼
+//!  claims, answers ─────▶ consumer ◀──▶ reporter ── writes reports and reads items, with no mutex
+//! ```
+//!
+//! `consumer` and the committer's `schedule` make the decisions, and do no I/O.
 
-mod engine;
+mod committer;
+mod consumer;
 mod held;
-mod idle;
 mod narrator;
-mod pending;
 mod permits;
+mod reporter;
+mod requests;
+mod schedule;
+mod shared;
+mod stalls;
 mod watchers;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use bytes::Bytes;
-use parking_lot::Mutex;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use tokio::sync::{Notify, oneshot, watch};
+use futures::FutureExt;
+use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
 use super::layout::Layout;
-use super::ledger::{Claimed, Failure, Identity, MemberId, Put, Refusal, Reply, Request, Verdict, Writer};
-use super::{Counts, Job, Result, Seat, now_ms};
+use super::ledger::{
+    Claimed, Cursor, CursorAction, DeadAction, Failure, Identity, MemberId, Put, Refusal, Reply, Request, Verdict,
+    Writer,
+};
+use super::store::Store;
+use super::{Job, Result, Seat, now_ms};
 use crate::recipes::{Connection, Session};
-use held::Held;
-use pending::{Outcome, Pending};
+use committer::Committer;
+use consumer::ClaimReply;
+use requests::Outcome;
+use shared::{MemberState, Progress, Shared};
 
-/// How long past its wait a claim is kept when the engine cannot get to it.
+/// How long past its wait a claim is kept when no session can serve it.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -38,65 +56,38 @@ pub struct Member {
     uid: String,
 }
 
-/// What the handle and the engine both use.
-struct Shared {
-    identity: Identity,
-    connection: Connection,
-    /// Bounded by the sidecar's limits on open calls, and for answers by the claims that are out.
-    inbox: Mutex<Vec<Pending>>,
-    /// Wakes the engine.
-    bell: Notify,
-    held: Mutex<Held>,
-    present: AtomicBool,
-    state: watch::Sender<MemberState>,
-    progress: Mutex<Progress>,
-}
-
-/// What a worker acts on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct MemberState {
-    pub barrier_open: bool,
-    pub over: bool,
-}
-
-/// Figures for metrics.
-#[derive(Clone)]
-pub struct Progress {
-    /// The whole job's counts, as last seen.
-    pub counts: Counts,
-    /// This member's own, since it started.
-    pub produced: u64,
-    pub consumed: u64,
-    pub redelivered: u64,
-    pub permits: usize,
-    /// Seconds from asking for the mutex to holding it.
-    pub lock_wait: Histogram,
-    session: Option<Session>,
-}
-
-impl Default for Progress {
-    fn default() -> Self {
-        let lock_wait = Histogram::new(exponential_buckets(0.000_25, 4.0, 9));
-        Self {
-            counts: Counts::default(),
-            produced: 0,
-            consumed: 0,
-            redelivered: 0,
-            permits: 0,
-            lock_wait,
-            session: None,
-        }
-    }
-}
-
 pub struct PutOutcome {
     pub stored: usize,
     /// If not all were stored and this is `None`, the wait ran out.
     pub refusal: Option<Refusal>,
 }
 
+/// Ends when the member has left, or on an error that trying again cannot mend.
+async fn run(shared: Arc<Shared>, layout: Layout) -> Result<()> {
+    let mut committer = Committer::new(Arc::clone(&shared));
+    loop {
+        let session = match shared.connection.session().await {
+            Ok(session) => session,
+            Err(error) => {
+                committer.pause_after(&error.into()).await;
+                continue;
+            }
+        };
+        shared.held.lock().begin_session(&session);
+        shared.progress.lock().session = Some(session.clone());
+        let store = Store { session, layout: layout.clone() };
+        tokio::select! {
+            biased;
+            () = store.session.lost() => shared.consumer.lock().lose_session(),
+            never = reporter::run(&shared, &store) => match never {},
+            result = committer.serve(&store) => return result,
+            never = watchers::run(&shared, &store) => match never {},
+        }
+    }
+}
+
 impl Member {
-    /// Returns the handle, and the engine to run. That ends once the member has left, or cannot go on.
+    /// Returns the handle, and the loops to run. Those end once the member has left, or cannot go on.
     pub fn new(
         connection: Connection,
         root: &str,
@@ -105,18 +96,9 @@ impl Member {
         seat: Option<Seat>,
     ) -> (Self, impl Future<Output = Result<()>> + use<>) {
         let id = MemberId(now_ms() << 20 | u64::from(rand::random::<u32>() >> 12));
-        let shared = Arc::new(Shared {
-            identity: Identity { id, pod: pod.to_owned(), seat },
-            connection,
-            inbox: Mutex::default(),
-            bell: Notify::new(),
-            held: Mutex::default(),
-            present: AtomicBool::new(false),
-            state: watch::Sender::default(),
-            progress: Mutex::default(),
-        });
-        let engine = engine::run(Arc::clone(&shared), Layout::new(root, uid));
-        (Self { shared, root: root.to_owned(), uid: uid.to_owned() }, engine)
+        let shared = Arc::new(Shared::new(Identity { id, pod: pod.to_owned(), seat }, connection));
+        let loops = run(Arc::clone(&shared), Layout::new(root, uid));
+        (Self { shared, root: root.to_owned(), uid: uid.to_owned() }, loops)
     }
 
     pub fn identity(&self) -> &Identity {
@@ -143,7 +125,7 @@ impl Member {
     /// Says whether this pod's worker is up, and so counts at the barrier.
     pub fn set_present(&self, present: bool) {
         self.shared.present.store(present, Ordering::Relaxed);
-        self.shared.bell.notify_one();
+        self.shared.wake_committer.notify_one();
     }
 
     /// Work on this pod's items must have stopped by the returned instant, unless a later call moves it.
@@ -162,36 +144,66 @@ impl Member {
     }
 
     /// Queues a request at the call, so that requests made together share a commit.
-    pub fn ask(&self, request: Request) -> impl Future<Output = Reply> + use<> {
-        let outcome = self.shared.send(request, None);
-        async move { wait(outcome).await.reply }
+    fn ask(&self, request: Request) -> impl Future<Output = Result<Option<Reply>, Refusal>> + use<> {
+        wait(self.shared.send(request, None)).map(|outcome| match outcome.reply {
+            Some(Reply::Refused(refusal)) => Err(refusal),
+            reply => Ok(reply),
+        })
     }
 
-    pub async fn put(
-        &self,
-        items: Vec<Bytes>,
-        writer: Option<Writer>,
-        sequence: Option<u64>,
-        wait_for: Option<Duration>,
-    ) -> PutOutcome {
-        let put = Request::Put(Put { items: items.into(), writer, sequence });
-        let Outcome { reply, stored } = wait(self.shared.send(put, wait_for)).await;
-        PutOutcome { stored, refusal: if let Reply::Refused(refusal) = reply { Some(refusal) } else { None } }
+    pub async fn put(&self, put: Put, wait_for: Option<Duration>) -> PutOutcome {
+        let Outcome { reply, stored } = wait(self.shared.send(Request::Put(put), wait_for)).await;
+        PutOutcome { stored, refusal: if let Some(Reply::Refused(refusal)) = reply { Some(refusal) } else { None } }
+    }
+
+    /// A finished source has an empty cursor.
+    pub async fn move_cursor(&self, writer: Writer, action: CursorAction) -> Result<Cursor, Refusal> {
+        let reply = self.ask(Request::Cursor { writer, action }).await?;
+        Ok(if let Some(Reply::Cursor(cursor)) = reply { cursor } else { Cursor::default() })
+    }
+
+    /// Returns how long to wait before running the command again. It is refused once the job is over.
+    pub async fn command_failed(&self, failure: Failure, fatal: bool) -> Result<Duration, Refusal> {
+        let reply = self.ask(Request::CommandFailed { failure, fatal }).await?;
+        if let Some(Reply::Backoff(delay)) = reply { Ok(delay) } else { Err(Refusal::Over) }
+    }
+
+    pub async fn close(&self) -> Result<(), Refusal> {
+        self.ask(Request::Close).await.map(drop)
+    }
+
+    /// Has every answer settled that is durable by now.
+    pub async fn settle(&self) {
+        let _ = self.ask(Request::Settle).await;
+    }
+
+    /// Says whether the item was dead.
+    pub fn settle_dead(&self, action: DeadAction, id: u64) -> impl Future<Output = bool> + use<> {
+        self.ask(Request::Dead { action, id }).map(|reply| reply.is_ok())
+    }
+
+    pub async fn reopen(&self, action: DeadAction) {
+        let _ = self.ask(Request::Reopen(action)).await;
+    }
+
+    /// Waits until the items that it has started are settled. No claim may be made after this.
+    pub async fn leave(&self) {
+        let _ = self.ask(Request::Leave).await;
     }
 
     /// Asks at the call for up to `max` items.
     pub fn claim(&self, max: usize, wait_for: Duration) -> Claims {
-        let outcome = self.shared.send(Request::Claim { max }, Some(wait_for));
-        Claims { shared: Arc::clone(&self.shared), outcome, give_up: Instant::now() + wait_for + OUTAGE_PATIENCE }
+        let deadline = Instant::now() + wait_for;
+        let reply = self.shared.update_consumer(|consumer| consumer.claim(max, deadline));
+        Claims { member: self.shared.clone(), reply, give_up: deadline + OUTAGE_PATIENCE }
     }
 
     /// Queues an answer at the call. The result is false if the claim was lost.
     pub fn answer(&self, serial: u64, verdict: Verdict) -> impl Future<Output = bool> + use<> {
-        let held = self.shared.held.lock().remove(serial);
-        let reply = held.then(|| self.ask(Request::Answer { serial, verdict }));
+        let reply = answer(&self.shared, serial, verdict);
         async move {
             match reply {
-                Some(reply) => reply.await == Reply::Done,
+                Some(reply) => wait(reply).await,
                 None => false,
             }
         }
@@ -211,56 +223,42 @@ impl Member {
     }
 }
 
-impl Shared {
-    fn send(&self, request: Request, wait_for: Option<Duration>) -> oneshot::Receiver<Outcome> {
-        let (pending, outcome) = Pending::new(request, wait_for);
-        self.inbox.lock().push(pending);
-        self.bell.notify_one();
-        outcome
-    }
-
-    fn release(&self, claims: &[Claimed]) {
-        for claim in claims {
-            self.held.lock().remove(claim.serial);
-            self.send(Request::Answer { serial: claim.serial, verdict: Verdict::Release }, None);
-        }
-    }
+/// `None` if the item is not out with the worker.
+fn answer(shared: &Shared, serial: u64, verdict: Verdict) -> Option<oneshot::Receiver<bool>> {
+    let held = shared.held.lock().remove(serial);
+    held.then(|| shared.update_consumer(|consumer| consumer.answer(serial, verdict, Instant::now())))
 }
 
-async fn wait(outcome: impl Future<Output = Result<Outcome, oneshot::error::RecvError>>) -> Outcome {
-    match outcome.await {
-        Ok(outcome) => outcome,
-        // The engine has ended, and the process is about to.
+async fn wait<T>(reply: impl Future<Output = Result<T, oneshot::error::RecvError>>) -> T {
+    match reply.await {
+        Ok(reply) => reply,
+        // The loops have ended, and the process is about to.
         Err(_) => std::future::pending().await,
     }
 }
 
 /// A claim that waits for items. Dropping it gives back any that it was about to receive.
 pub struct Claims {
-    shared: Arc<Shared>,
-    outcome: oneshot::Receiver<Outcome>,
+    member: Arc<Shared>,
+    reply: oneshot::Receiver<ClaimReply>,
     give_up: Instant,
 }
 
 impl Claims {
     /// No items if the wait ran out, and `None` if the job is over.
     pub async fn receive(mut self) -> Option<Vec<Claimed>> {
-        let outcome = tokio::time::timeout_at(self.give_up, wait(&mut self.outcome)).await;
-        match outcome.map_or(Reply::Wait, |outcome| outcome.reply) {
-            Reply::Claims(claims) => Some(claims),
-            Reply::Wait => Some(Vec::new()),
-            _ => None,
-        }
+        tokio::time::timeout_at(self.give_up, wait(&mut self.reply)).await.unwrap_or(Some(Vec::new()))
     }
 }
 
 impl Drop for Claims {
     fn drop(&mut self) {
-        self.outcome.close();
-        match self.outcome.try_recv() {
-            Ok(Outcome { reply: Reply::Claims(claims), .. }) => self.shared.release(&claims),
-            // The engine may be waiting for permits on this claim's behalf.
-            _ => self.shared.bell.notify_one(),
+        if self.reply.is_terminated() {
+            return;
+        }
+        self.member.update_consumer(|_| self.reply.close());
+        for item in self.reply.try_recv().into_iter().flatten().flatten() {
+            answer(&self.member, item.serial, Verdict::Release);
         }
     }
 }

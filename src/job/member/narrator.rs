@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use crate::job::ledger::{Ledger, Plan};
+use crate::job::ledger::{Identity, Ledger, Plan};
 use crate::job::{Error, NoticeKind, Outcome, Throttle};
 
 const TROUBLE_INTERVAL: Duration = Duration::from_secs(10);
@@ -22,6 +22,7 @@ pub enum Obstacle {
 pub struct Narrator {
     /// A gateway shares the terminal of the command that it serves, and tells only of trouble.
     tells_steps: bool,
+    pod: String,
     steps: Throttle,
     notices: Throttle,
     obstacle: Option<Obstacle>,
@@ -29,8 +30,8 @@ pub struct Narrator {
 }
 
 impl Narrator {
-    pub fn new(tells_steps: bool) -> Self {
-        Self { tells_steps, ..Self::default() }
+    pub fn new(identity: &Identity) -> Self {
+        Self { tells_steps: identity.seat.is_some(), pod: identity.pod.clone(), ..Self::default() }
     }
 
     pub fn committed(&mut self, before: &Ledger, plan: &Plan) {
@@ -43,6 +44,7 @@ impl Narrator {
             match notice.kind {
                 kind if kind.is_good_news() => info!("{message}"),
                 NoticeKind::SessionLost => warn!("lost {}: {message}", notice.pod),
+                _ if notice.pod != self.pod => warn!("in {}: {message}", notice.pod),
                 _ => warn!("{message}"),
             }
         }

@@ -5,21 +5,26 @@
 
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use super::consumer::PermitCount;
 use crate::job::layout::SemaphorePath;
-use crate::job::ledger::Allowance;
 use crate::job::store::Store;
-use crate::job::{Result, Settings, limit};
+use crate::job::{Result, limit};
 use crate::recipes::{Permit, Semaphore};
 
-/// Long enough that handing over, which takes a few writes, wastes little of a permit's time.
-const TURN: Duration = Duration::from_millis(500);
-/// How long permits that nobody uses are kept or waited for, since the next claim is often a moment away.
-const SPARE: Duration = Duration::from_millis(10);
+/// Handing a permit over takes about ten writes, so a turn lasts many times that, within these bounds.
+const WRITES_PER_TURN: u32 = 300;
+const SHORTEST_TURN: Duration = Duration::from_millis(500);
+const LONGEST_TURN: Duration = Duration::from_secs(4);
+/// How long permits that nobody uses are kept or waited for, since the next item is often a commit away.
+const WRITES_SPARE: u32 = 10;
+const SHORTEST_SPARE: Duration = Duration::from_millis(10);
+const LONGEST_SPARE: Duration = Duration::from_millis(100);
 const LOOKOUT_PAUSE: Duration = Duration::from_millis(25);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
@@ -29,17 +34,16 @@ pub struct Permits {
     /// Oldest first.
     leases: Vec<Lease>,
     acquiring: Option<AbortOnDropHandle<Vec<Permit>>>,
-    /// Granted, and not yet among `leases`.
-    granted: Vec<Permit>,
     lookout: Option<(watch::Receiver<Seen>, AbortOnDropHandle<()>)>,
     spare_since: Option<Instant>,
+    write_time: Duration,
 }
 
 struct Lease {
     permit: Permit,
-    first_used: Option<Instant>,
-    /// It is of a semaphore that the job no longer names.
-    outdated: bool,
+    since: Instant,
+    /// Once set it stays, since the items that were granted for the permit may have been given back.
+    retiring: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,90 +54,83 @@ struct Seen {
 
 const NOTHING_SEEN: Seen = Seen { others_wait: false, limit: u32::MAX };
 
-impl Lease {
-    fn is_retiring(&self, seen: Seen) -> bool {
-        let had_its_turn = self.first_used.is_some_and(|since| since.elapsed() >= TURN);
-        self.outdated || self.permit.limit() > seen.limit || (seen.others_wait && had_its_turn)
-    }
-}
-
 impl Permits {
     pub fn new(store: Store) -> Self {
-        Self {
-            store,
-            path: None,
-            leases: Vec::new(),
-            acquiring: None,
-            granted: Vec::new(),
-            lookout: None,
-            spare_since: None,
-        }
+        let write_time = Duration::ZERO;
+        Self { store, path: None, leases: Vec::new(), acquiring: None, lookout: None, spare_since: None, write_time }
     }
 
     pub fn held(&self) -> usize {
         self.leases.len()
     }
 
+    /// Resolves when permits have been granted, or the line or the limit has changed.
+    pub async fn changed(&mut self) {
+        let looked = self.lookout.as_mut().map(|(seen, _)| seen.changed());
+        tokio::select! {
+            Some(permits) = OptionFuture::from(self.acquiring.as_mut()) => {
+                let lease = |permit| Lease { permit, since: Instant::now(), retiring: false };
+                self.leases.extend(permits.into_iter().flatten().map(lease));
+                self.acquiring = None;
+            }
+            Some(Ok(())) = OptionFuture::from(looked) => {}
+            else => std::future::pending().await,
+        }
+    }
+
     fn seen(&self) -> Seen {
         self.lookout.as_ref().map_or(NOTHING_SEEN, |(seen, _)| *seen.borrow())
     }
 
-    /// Takes in newly granted permits, and says whether there were any.
-    pub fn collect(&mut self) -> bool {
-        if self.acquiring.as_ref().is_some_and(AbortOnDropHandle::is_finished) {
-            futures::FutureExt::now_or_never(self.receive());
-        }
-        let any = !self.granted.is_empty();
-        self.leases.extend(self.granted.drain(..).map(|permit| Lease { permit, first_used: None, outdated: false }));
-        any
+    fn turn(&self) -> Duration {
+        (self.write_time * WRITES_PER_TURN).clamp(SHORTEST_TURN, LONGEST_TURN)
     }
 
-    /// Resolves when permits have been granted.
-    pub async fn receive(&mut self) {
-        let Some(acquiring) = &mut self.acquiring else { return std::future::pending().await };
-        self.granted.extend(acquiring.await.into_iter().flatten());
-        self.acquiring = None;
+    fn spare(&self) -> Duration {
+        (self.write_time * WRITES_SPARE).clamp(SHORTEST_SPARE, LONGEST_SPARE)
     }
 
-    /// When [`Self::rebalance`] has something to do even if nothing else happens.
+    /// When there is something to do even if nothing else happens.
     pub fn alarm(&self) -> Option<Instant> {
-        self.spare_since.map(|since| since + SPARE)
+        let next_to_retire = self.leases.iter().find(|lease| !lease.retiring).filter(|_| self.seen().others_wait);
+        let turn_ends = next_to_retire.map(|lease| lease.since + self.turn());
+        turn_ends.into_iter().chain(self.spare_since.map(|since| since + self.spare())).min()
     }
 
-    pub fn allowance(&mut self, settings: &Settings) -> Option<Allowance> {
-        let path = self.store.layout.semaphore(settings);
-        if path != self.path {
-            (self.path, self.acquiring, self.lookout) = (path, None, None);
-            self.granted.clear();
-            self.leases.iter_mut().for_each(|lease| lease.outdated = true);
+    /// `None` if the job has no semaphore.
+    pub fn count(&mut self, path: Option<&SemaphorePath>, write_time: Duration, now: Instant) -> Option<PermitCount> {
+        self.write_time = write_time;
+        let moved = path != self.path.as_ref();
+        if moved {
+            (self.path, self.acquiring, self.lookout) = (path.cloned(), None, None);
         }
-        let seen = self.seen();
-        let retiring = self.leases.iter().filter(|lease| lease.is_retiring(seen)).count();
-        self.path.as_ref().map(|_| Allowance { held: self.leases.len(), retiring })
+        let (seen, turn) = (self.seen(), self.turn());
+        for lease in &mut self.leases {
+            lease.retiring |=
+                moved || lease.permit.limit() > seen.limit || seen.others_wait && now >= lease.since + turn;
+        }
+        let retiring = self.leases.iter().filter(|lease| lease.retiring).count();
+        let is_sole = self.leases.last().is_some_and(|lease| lease.permit.limit() == 1);
+        path.map(|_| PermitCount { held: self.leases.len(), retiring, is_sole })
     }
 
-    /// Gives up and asks for permits, given the items in hand and those that only lack a permit.
-    pub fn rebalance(&mut self, claims: usize, starved: usize) {
-        let (seen, wanted) = (self.seen(), claims + starved);
-        let unused = self.leases.len().saturating_sub(claims);
-        let mut leaving: Vec<Lease> =
-            self.leases.extract_if(.., |lease| lease.is_retiring(seen)).take(unused).collect();
+    /// Gives up and asks for permits, given the items in work and how many more could start.
+    pub fn rebalance(&mut self, in_use: usize, more: usize, now: Instant) {
+        let (wanted, unused) = (in_use + more, self.leases.len().saturating_sub(in_use));
+        let mut leaving: Vec<Lease> = self.leases.extract_if(.., |lease| lease.retiring).take(unused).collect();
 
-        let spare = self.leases.len() > wanted || (starved == 0 && self.acquiring.is_some());
-        self.spare_since = spare.then(|| self.spare_since.unwrap_or_else(Instant::now));
-        if self.spare_since.take_if(|since| since.elapsed() >= SPARE).is_some() {
-            leaving.extend(self.leases.drain(..self.leases.len().saturating_sub(wanted)));
-            self.acquiring = None;
+        let is_spare = self.leases.len() > wanted || self.leases.len() >= wanted && self.acquiring.is_some();
+        self.spare_since = is_spare.then(|| self.spare_since.unwrap_or(now));
+        if self.spare_since.is_some_and(|since| now >= since + self.spare()) {
+            leaving.extend(self.leases.drain(..self.leases.len() - wanted));
+            (self.acquiring, self.spare_since) = (None, None);
         }
         if !leaving.is_empty() {
             tokio::spawn(Semaphore::release_all(leaving.into_iter().map(|lease| lease.permit).collect()));
         }
-        for lease in self.leases.iter_mut().take(claims) {
-            lease.first_used.get_or_insert_with(Instant::now);
-        }
 
         let Some(path) = &self.path else { return };
-        if starved > 0 && wanted > self.leases.len() && self.acquiring.is_none() {
+        if more > 0 && wanted > self.leases.len() && self.acquiring.is_none() {
             self.acquiring = Some(spawn(acquire(self.store.clone(), path.clone(), wanted - self.leases.len())));
         }
         if self.leases.is_empty() {

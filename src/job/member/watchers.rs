@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::Shared;
+use super::shared::Shared;
 use crate::job::ledger::{Key, MemberId, Request};
 use crate::job::store::Store;
 use crate::job::{Result, layout};
@@ -34,9 +34,9 @@ pub async fn run(shared: &Shared, store: &Store) -> Infallible {
 /// The ledger tells of the opening too, but this watch has no pauses, so all pods start together.
 async fn await_barrier(shared: &Shared, store: &Store) -> Result<()> {
     // A job that is not there has no barrier node either.
-    store.read(&[]).await?;
+    store.read(&store.query([])).await?;
     Barrier::new(&store.session, store.layout.path(&Key::Barrier))?.wait().await?;
-    if store.read(&[]).await?.1.ledger.gate.is_none() {
+    if store.read(&store.query([])).await?.0.ledger.gate.is_none() {
         shared.state.send_if_modified(|state| !std::mem::replace(&mut state.barrier_open, true));
     }
     Ok(())

@@ -4,13 +4,14 @@
 //! fold a lock's release, or the next acquire, into a transaction of your own. Otherwise use [`Mutex`](super::Mutex).
 
 mod place;
+mod stalled;
 mod ticket;
 
 use uuid::Uuid;
 use zookeeper_client::{self as zk, CreateMode, Stat};
 
-pub(super) use self::place::Place;
-pub(super) use self::ticket::{Ticket, View};
+pub(crate) use self::place::Place;
+pub(crate) use self::ticket::{Ticket, View};
 use super::error::found;
 use super::{Change, Error, Result, Session};
 

@@ -8,7 +8,7 @@ use crate::recipes::{Result, Session, Transaction, path};
 /// A node in a line from before its create is sent, when only the start of its name is known. On drop it is looked for
 /// and deleted.
 #[derive(Debug)]
-pub(in crate::recipes) struct Place {
+pub(crate) struct Place {
     session: Session,
     pub(super) prefix: String,
     /// The path of the node that was last in line shortly before.

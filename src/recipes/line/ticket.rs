@@ -8,14 +8,14 @@ use crate::recipes::{Error, Result, Session, path, watch};
 
 /// A place in a line, given up on drop.
 #[derive(Debug)]
-pub(in crate::recipes) struct Ticket {
+pub(crate) struct Ticket {
     pub node: OwnedNode,
     /// Rises along the line, also across a renewal of the directory.
     pub zxid: i64,
 }
 
 /// The line as a ticket saw it, and what was read along with it.
-pub(in crate::recipes) struct View {
+pub(crate) struct View {
     pub ahead: usize,
     /// The path of the node just ahead.
     pub predecessor: Option<String>,

@@ -1,5 +1,4 @@
 mod occupancy;
-mod stalled;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -152,7 +151,10 @@ impl Semaphore {
         let reads = self.supply_reads();
         let (mut ticket, view) = Ticket::resume(&self.session, &self.locks, place, &reads).await?;
         let mut supply = match self.patience {
-            Some(patience) => self.wait_impatiently(&ticket, view, patience).await?,
+            Some(patience) => {
+                let look = |reads| self.supply(reads).map(|supply| (supply, supply.free() > 0));
+                ticket.wait_passing_over_stalled(view, &reads, patience, look).await?
+            }
             None => self.supply(ticket.wait(view, &reads).await?.reads)?,
         };
         loop {

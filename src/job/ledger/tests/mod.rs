@@ -1,5 +1,6 @@
-mod properties;
-mod world;
+mod formats;
+mod grants;
+pub mod world;
 
 use std::time::Duration;
 
@@ -21,7 +22,7 @@ fn failure_reason(world: &World) -> Option<FailureReason> {
 
 fn with_items(settings: Settings, count: usize) -> World {
     let mut world = World::new(settings);
-    assert_eq!(world.manage(put(vec!["item"; count])), Reply::Stored(count));
+    assert_eq!(world.manage(put(vec!["item"; count])), Some(Reply::Stored(count)));
     world
 }
 
@@ -38,7 +39,8 @@ fn the_barrier_opens_on_answers_and_not_on_a_pod_that_only_seems_present() {
     }
     let mut successor = pod(4, Role::Consumer, 0);
     world.commit(Some(&mut successor), &[]);
-    assert_eq!(world.claim(&mut second, 1), [], "an answer from before the successor came is void");
+    world.commit(Some(&mut second), &[]);
+    assert!(world.ledger.gate.is_some(), "an answer from before the successor came is void");
     assert_eq!(ids(&world.claim(&mut third, 1)), [1]);
     assert_eq!(world.node(&Key::Barrier), None);
 }
@@ -65,8 +67,10 @@ fn backoff_doubles_and_blocks_no_other_item() {
     world.answer(&mut pod, &first[0], nack());
     assert_eq!(ids(&world.claim(&mut pod, 9)), [2, 3]);
     for (attempt, delay) in [(2, 1000), (3, 2000)] {
-        let due = world.now + delay;
-        assert_eq!(world.commit(Some(&mut pod), &[Request::Claim { max: 1 }]).next_due, Some(due));
+        let due = world.ledger.next_due(world.now).unwrap();
+        assert!((delay..delay * 3 / 2).contains(&(due - world.now)));
+        world.now = due - 1;
+        assert_eq!(world.claim(&mut pod, 1), []);
         world.now = due;
         let again = world.claim(&mut pod, 1);
         assert_eq!((again[0].id, again[0].attempt), (1, attempt));
@@ -89,7 +93,7 @@ fn a_poison_item_dies_and_those_that_shared_its_pods_do_not() {
                 world.lose(&mut pod);
                 crashes += 1;
             } else {
-                claims.iter().for_each(|claim| assert_eq!(world.answer(&mut pod, claim, Verdict::Ack), Reply::Done));
+                claims.iter().for_each(|claim| world.answer(&mut pod, claim, Verdict::Ack));
             }
         }
         assert_eq!((world.ledger.counts.consumed, crashes), (19, max_crashes.max(2)));
@@ -107,7 +111,7 @@ fn a_survivor_refunds_its_crash_even_one_that_was_fatal() {
             let claims = world.claim(&mut pod, 1);
             assert_eq!((claims[0].id, claims[0].attempt), (1, 1));
             world.lose(&mut pod);
-            assert_eq!(world.answer(&mut pod, &claims[0], Verdict::Ack), Reply::Refused(Refusal::ClaimLost));
+            assert!(world.commit(Some(&mut pod), &[]).record.unwrap().claims.is_empty());
         }
         assert_eq!((world.ledger.counts.dead, &world.ledger.outcome), (0, &None));
     }
@@ -132,21 +136,7 @@ fn the_ledger_does_not_grow_with_the_buffer() {
         world.manage(put(vec!["x"; 1000]));
     }
     assert_eq!(world.ledger.counts.buffered, 100_000);
-    assert!(encode(&world.ledger).unwrap().len() < 100);
-}
-
-#[test]
-fn a_fresh_permit_takes_an_item_while_retiring_ones_are_busy() {
-    let (mut world, mut pod) = (with_items(settings(), 9), consumer(1));
-    pod.permits = Some(Allowance { held: 2, retiring: 0 });
-    let plan = world.commit(Some(&mut pod), &[Request::Claim { max: 5 }]);
-    assert_eq!((plan.claims, plan.starved), (2, 3));
-    pod.permits = Some(Allowance { held: 3, retiring: 2 });
-    let third = world.claim(&mut pod, 5);
-    assert_eq!(ids(&third), [3]);
-    pod.permits = Some(Allowance { held: 3, retiring: 3 });
-    world.answer(&mut pod, &third[0], Verdict::Ack);
-    assert_eq!(world.claim(&mut pod, 5), []);
+    assert!(encode(&world.ledger).len() < 1000);
 }
 
 #[test]
@@ -154,7 +144,6 @@ fn a_new_limit_counts_the_items_that_began_without_one() {
     let (mut world, mut early, mut late) = (with_items(settings(), 9), consumer(1), consumer(2));
     assert_eq!(world.claim(&mut early, 3).len(), 3);
     world.manage(Request::Configure(Settings { permits: Some(4), ..settings() }));
-    late.permits = Some(Allowance { held: 4, retiring: 0 });
     assert_eq!(world.claim(&mut late, 4).len(), 1);
 }
 
@@ -163,18 +152,24 @@ fn a_cursor_skips_repeats_and_refuses_gaps_and_older_writers() {
     let mut world = World::new(Settings { producers: Some(1), ..settings() });
     let writer = |epoch| Writer { source: Source::Producer(0), epoch };
     let numbered = |epoch, first, count| {
-        Request::Put(Put { items: vec!["x".into(); count].into(), writer: Some(writer(epoch)), sequence: Some(first) })
+        Request::Put(Put {
+            items: vec!["x".into(); count].into(),
+            lines: true,
+            writer: Some(writer(epoch)),
+            sequence: Some(first),
+        })
     };
     world.manage(Request::Cursor { writer: writer(1), action: CursorAction::Take });
-    assert_eq!(world.manage(numbered(1, 0, 3)), Reply::Stored(3));
-    assert_eq!(world.manage(numbered(1, 1, 5)), Reply::Stored(5));
-    assert_eq!(world.manage(numbered(1, 7, 1)), Reply::Refused(Refusal::SequenceGap { next: 6 }));
-    let Reply::Cursor(cursor) = world.manage(Request::Cursor { writer: writer(2), action: CursorAction::Take }) else {
+    assert_eq!(world.manage(numbered(1, 0, 3)), Some(Reply::Stored(3)));
+    assert_eq!(world.manage(numbered(1, 1, 5)), Some(Reply::Stored(5)));
+    assert_eq!(world.manage(numbered(1, 7, 1)), Some(Reply::Refused(Refusal::SequenceGap { next: 6 })));
+    let Some(Reply::Cursor(cursor)) = world.manage(Request::Cursor { writer: writer(2), action: CursorAction::Take })
+    else {
         panic!()
     };
     assert_eq!(cursor.marks.iter().map(|mark| mark.count).collect::<Vec<_>>(), [1, 2, 4, 6]);
-    assert_eq!(world.manage(numbered(1, 6, 1)), Reply::Refused(Refusal::Superseded));
-    assert_eq!(world.manage(put(["x"])), Reply::Refused(Refusal::NotStanding));
+    assert_eq!(world.manage(numbered(1, 6, 1)), Some(Reply::Refused(Refusal::Superseded)));
+    assert_eq!(world.manage(put(["x"])), Some(Reply::Refused(Refusal::NotStanding)));
     assert_eq!(world.ledger.counts.produced, 6);
 }
 
@@ -197,33 +192,45 @@ fn dead_items_that_leave_no_room_fail_the_job_until_they_are_dropped() {
     let (mut world, mut pod) = (with_items(Settings { max_bytes: 5, ..settings() }, 1), consumer(1));
     let claims = world.claim(&mut pod, 1);
     world.answer(&mut pod, &claims[0], Verdict::Reject(Failure::new("bad")));
-    assert_eq!(world.manage(put(["more"])), Reply::Wait);
+    assert_eq!(world.manage(put(["more"])), None);
     assert_eq!(failure_reason(&world), Some(FailureReason::TooManyDead));
     world.commit(None, &[Request::Dead { action: DeadAction::Drop, id: 1 }, Request::Reopen(DeadAction::Drop)]);
-    assert_eq!(world.manage(put(["more"])), Reply::Stored(1));
+    assert_eq!(world.manage(put(["more"])), Some(Reply::Stored(1)));
 }
 
-/// A change that fails this has changed the stored format, and needs a new format number and a migration.
 #[test]
-fn the_stored_format_is_format_1() {
-    let mut world = with_items(Settings { permits: Some(2), semaphore: Some("gpu".into()), ..settings() }, 4);
-    let (mut lost, mut pod) = (consumer(1), consumer(2));
-    let before_opening = encode(&world.ledger).unwrap();
-    world.claim(&mut lost, 1);
-    world.lose(&mut lost);
-    let claims = world.claim(&mut pod, 2);
-    world.answer(
-        &mut pod,
-        &claims[1],
-        Verdict::Reject(Failure { exit_code: Some(2), stderr: "oops".into(), ..Failure::new("bad") }),
-    );
-    let writer = Writer { source: Source::Put(1), epoch: 9 };
-    world.manage(Request::Cursor { writer: writer.clone(), action: CursorAction::Take });
-    world.manage(Request::Put(Put { items: ["a".into()].into(), writer: Some(writer), sequence: Some(0) }));
+fn items_that_fail_together_are_due_apart() {
+    let (mut world, mut pod) = (with_items(settings(), 8), consumer(1));
+    let claims = world.claim(&mut pod, 8);
+    let nacks = claims.iter().map(|claim| (claim.serial, Verdict::Nack(Failure::new("no"))));
+    world.report(&mut pod, |report| report.setbacks.extend(nacks));
+    world.commit(None, &[]);
+    for _ in 0..8 {
+        world.now = world.ledger.next_due(world.now).unwrap();
+        assert_eq!(world.claim(&mut pod, 8).len(), 1);
+    }
+    assert!(world.now < 1500);
+}
 
-    let hex = |data: &[u8]| data.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-    let mut stored = format!("Ledger {}\nLedger {}\n", hex(&before_opening), hex(&encode(&world.ledger).unwrap()));
-    stored.extend(world.nodes.iter().map(|(key, data)| format!("{key:?} {}\n", hex(data))));
-    assert_eq!(stored, include_str!("format-1.txt"), "\n{stored}");
-    assert_eq!(decode::<Ledger>(&[2, 0]), Err(FormatError::Unknown(2)));
+#[test]
+fn items_that_fail_together_wait_in_few_nodes() {
+    let (mut world, mut pod) = (with_items(settings(), 1000), consumer(1));
+    let claims = world.claim(&mut pod, 1000);
+    let nacks = claims.iter().map(|claim| (claim.serial, Verdict::Nack(Failure::new("no"))));
+    world.report(&mut pod, |report| report.setbacks.extend(nacks));
+    world.commit(None, &[]);
+    assert_eq!(world.ledger.counts.buffered, 1000);
+    assert_eq!(world.nodes.keys().filter(|key| matches!(key, Key::Chunk(_))).count(), 8);
+}
+
+#[test]
+fn only_the_latest_unfinished_puts_keep_their_cursors() {
+    let mut world = World::new(settings());
+    let mut act =
+        |hash, action| world.manage(Request::Cursor { writer: Writer { source: Source::Put(hash), epoch: 1 }, action });
+    (0..1005).for_each(|hash| drop(act(hash, CursorAction::Take)));
+    act(1004, CursorAction::Finish);
+    let kept =
+        world.nodes.keys().filter_map(|key| if let Key::Cursor(Source::Put(hash)) = key { Some(*hash) } else { None });
+    assert!(kept.eq(5..1004));
 }

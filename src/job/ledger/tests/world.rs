@@ -10,6 +10,9 @@ use crate::job::{Gang, Retry, Role, Seat, Settings};
 
 pub struct World {
     pub ledger: Ledger,
+    /// The versions of the `alive` nodes.
+    fences: BTreeMap<MemberId, i32>,
+    pub stalled: Vec<MemberId>,
     /// Encoded, so that every record passes through its stored form.
     pub nodes: BTreeMap<Key, Vec<u8>>,
     pub now: u64,
@@ -21,7 +24,7 @@ pub struct Pod {
     pub identity: Identity,
     pub standing: Standing,
     pub present: bool,
-    pub permits: Option<Allowance>,
+    pub report: Report,
 }
 
 pub fn settings() -> Settings {
@@ -40,47 +43,67 @@ pub fn settings() -> Settings {
 
 pub fn pod(id: u64, role: Role, index: u32) -> Pod {
     let identity = Identity { id: MemberId(id), pod: format!("pod-{id}"), seat: Some(Seat { role, index }) };
-    Pod { identity, standing: Standing::New, present: true, permits: None }
+    Pod { identity, standing: Standing::New, present: true, report: Report::default() }
 }
 
 pub fn put(items: impl IntoIterator<Item = impl Into<Bytes>>) -> Request {
-    Request::Put(Put { items: items.into_iter().map(Into::into).collect(), writer: None, sequence: None })
+    Request::Put(Put { items: items.into_iter().map(Into::into).collect(), lines: true, writer: None, sequence: None })
 }
 
 impl World {
     pub fn new(settings: Settings) -> Self {
         let nodes = BTreeMap::from([(Key::Barrier, Vec::new())]);
-        Self { ledger: Ledger::new(settings, 0), nodes, now: 0, largest_commit: 0 }
+        let ledger = Ledger::new(settings, 0);
+        Self { ledger, fences: BTreeMap::new(), stalled: Vec::new(), nodes, now: 0, largest_commit: 0 }
     }
 
     pub fn node(&self, key: &Key) -> Option<Node> {
         self.nodes.get(key).map(|data| Node::decode(key, data).unwrap())
     }
 
-    pub fn commit(&mut self, pod: Option<&mut Pod>, requests: &[Request]) -> Plan {
-        let actor = pod.as_deref().map(|pod| Actor {
-            identity: &pod.identity,
-            standing: pod.standing,
-            present: pod.present,
-            permits: pod.permits,
-        });
-        let (context, mut view) =
-            (Context { actor, now: self.now }, View { ledger: self.ledger.clone(), nodes: Default::default() });
-        let plan = loop {
-            match plan(&view, &context, &requests.iter().collect::<Vec<_>>()) {
-                Ok(plan) => break plan,
+    pub fn record(&self, id: MemberId) -> Option<MemberRecord> {
+        if let Some(Node::Member(record)) = self.node(&Key::Member(id)) { Some(record) } else { None }
+    }
+
+    /// What the holder of the mutex reads first.
+    pub fn view(&self) -> View {
+        let consumers: Vec<MemberId> =
+            self.nodes.keys().filter_map(|key| if let Key::Report(id) = key { Some(*id) } else { None }).collect();
+        let keys = consumers.iter().flat_map(|id| [Key::Alive(*id), Key::Member(*id), Key::Report(*id)]);
+        View { ledger: self.ledger.clone(), nodes: keys.map(|key| (key.clone(), self.node(&key))).collect(), consumers }
+    }
+
+    pub fn plan(&self, pod: Option<&Pod>, requests: &[Request]) -> Plan {
+        let actor = pod.map(|pod| Actor { identity: &pod.identity, standing: pod.standing, present: pod.present });
+        let (context, mut view) = (Context { actor, now: self.now, stalled: self.stalled.clone() }, self.view());
+        loop {
+            match plan(&view, &context, &(0..).map(RequestId).zip(requests).collect::<Vec<_>>()) {
+                Ok(plan) => return plan,
                 Err(Gap::Unread(keys)) => view.nodes.extend(keys.into_iter().map(|key| (key.clone(), self.node(&key)))),
                 Err(gap) => panic!("{gap:?}"),
             }
-        };
-        let ledger = encode(&plan.ledger).unwrap();
+        }
+    }
+
+    /// Says whether it landed, which it does not if it names an `alive` node that has gone since it was planned.
+    pub fn store(&mut self, plan: &Plan) -> bool {
+        let is_gone = |write: &Write| matches!(write, Write::Set(key @ Key::Alive(_), _) | Write::Delete(key @ Key::Alive(_)) if !self.nodes.contains_key(key));
+        if plan.writes.iter().any(is_gone) {
+            return false;
+        }
+        let ledger = encode(&plan.ledger);
         let mut size = ledger.len();
         for write in &plan.writes {
             size += 250;
+            match write {
+                Write::Create(Key::Alive(id), _) => drop(self.fences.insert(*id, 0)),
+                Write::Set(Key::Alive(id), _) => *self.fences.entry(*id).or_default() += 1,
+                _ => {}
+            }
             // As in ZooKeeper, a create needs the node to be absent, and the others need it to be there.
             let (existed, must_exist) = match write {
                 Write::Create(key, node) | Write::Set(key, node) => {
-                    let data = node.encode().unwrap();
+                    let data = node.encode();
                     size += data.len();
                     (self.nodes.insert(key.clone(), data).is_some(), matches!(write, Write::Set(..)))
                 }
@@ -89,35 +112,102 @@ impl World {
             assert_eq!(existed, must_exist, "{write:?}");
         }
         self.largest_commit = self.largest_commit.max(size);
-        self.ledger = decode(&ledger).unwrap();
+        self.ledger = Ledger::decode(&ledger).unwrap();
+        true
+    }
+
+    pub fn commit(&mut self, pod: Option<&mut Pod>, requests: &[Request]) -> Plan {
+        let plan = self.plan(pod.as_deref(), requests);
+        assert!(self.store(&plan));
         if let Some(pod) = pod {
             pod.standing = Standing::Joined;
         }
         plan
     }
 
-    pub fn ask(&mut self, pod: &mut Pod, request: Request) -> Reply {
-        self.commit(Some(pod), &[request]).replies.remove(0)
+    pub fn manage(&mut self, request: Request) -> Option<Reply> {
+        self.commit(None, &[request]).replies.into_values().next()
     }
 
-    pub fn manage(&mut self, request: Request) -> Reply {
-        self.commit(None, &[request]).replies.remove(0)
+    /// Says whether it landed.
+    pub fn write_report(&mut self, id: MemberId, report: &Report, fence: i32) -> bool {
+        let lands = self.nodes.contains_key(&Key::Alive(id)) && self.fences[&id] == fence;
+        if lands {
+            assert!(self.nodes.insert(Key::Report(id), encode(report)).is_some());
+        }
+        lands
     }
 
-    pub fn claim(&mut self, pod: &mut Pod, max: usize) -> Vec<Claimed> {
-        if let Reply::Claims(claims) = self.ask(pod, Request::Claim { max }) { claims } else { Vec::new() }
+    /// Joins if need be, and writes the pod's report with a change.
+    pub fn report(&mut self, pod: &mut Pod, change: impl FnOnce(&mut Report)) {
+        if pod.standing != Standing::Joined {
+            self.commit(Some(pod), &[]);
+        }
+        let record = self.record(pod.identity.id).unwrap();
+        pod.report.acked.retain(|serial| record.claims.contains_key(serial));
+        pod.report.setbacks.retain(|serial, _| record.claims.contains_key(serial));
+        pod.report.number += 1;
+        change(&mut pod.report);
+        assert!(self.write_report(pod.identity.id, &pod.report, record.fence));
     }
 
-    pub fn answer(&mut self, pod: &mut Pod, claim: &Claimed, verdict: Verdict) -> Reply {
-        self.ask(pod, Request::Answer { serial: claim.serial, verdict })
+    pub fn ask_for(&mut self, pod: &mut Pod, free: u32, ahead: u32) {
+        self.report(pod, |report| report.demand = Demand { waiting: free > 0, free, ahead, ..report.demand });
     }
 
-    /// Ends the pod's session, and has the operator take back its items.
-    pub fn lose(&mut self, pod: &mut Pod) {
+    /// The items that the pod was granted and has not started.
+    pub fn stock(&self, pod: &Pod) -> Vec<Claimed> {
+        let record = self.record(pod.identity.id).unwrap();
+        let read = |(&serial, claim): (&u64, &Claim)| {
+            let Some(Node::Chunk(chunk)) = self.node(&Key::Chunk(claim.place.chunk)) else { panic!("{claim:?}") };
+            let item = &chunk.items[usize::from(claim.place.offset)];
+            Claimed {
+                serial,
+                id: item.id,
+                attempt: item.failures() + 1,
+                data: item.data.clone(),
+                is_line: item.is_line,
+            }
+        };
+        record.unstarted().filter(|(serial, _)| **serial > pod.report.started).map(read).collect()
+    }
+
+    /// Asks for items, commits, starts what was granted, and commits again.
+    pub fn claim(&mut self, pod: &mut Pod, max: u32) -> Vec<Claimed> {
+        self.ask_for(pod, max, 0);
+        self.commit(Some(pod), &[]);
+        let claims = self.stock(pod);
+        self.report(pod, |report| {
+            report.started = claims.last().map_or(report.started, |claim| claim.serial);
+            report.demand = Demand::default();
+        });
+        self.commit(Some(pod), &[]);
+        claims
+    }
+
+    /// Reports an answer, and has it settled.
+    pub fn answer(&mut self, pod: &mut Pod, claim: &Claimed, verdict: Verdict) {
+        self.report(pod, |report| {
+            if verdict == Verdict::Ack {
+                report.acked.insert(claim.serial);
+                report.consumed_bytes += claim.data.len() as u64;
+            } else {
+                report.setbacks.insert(claim.serial, verdict);
+            }
+        });
+        self.commit(Some(pod), &[]);
+    }
+
+    pub fn end_session(&mut self, pod: &mut Pod) {
         self.nodes.remove(&Key::Alive(pod.identity.id));
         if pod.standing == Standing::Joined {
             pod.standing = Standing::Returning;
         }
-        while self.manage(Request::Reap(pod.identity.id)) == Reply::Wait {}
+    }
+
+    /// Ends the pod's session, and has the operator take back its items.
+    pub fn lose(&mut self, pod: &mut Pod) {
+        self.end_session(pod);
+        while self.manage(Request::Reap(pod.identity.id)).is_none() {}
     }
 }

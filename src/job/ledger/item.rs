@@ -1,0 +1,205 @@
+//! Items as they are stored, and where.
+
+use std::fmt;
+
+use bytes::Bytes;
+use minicbor::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+
+use super::member::MemberId;
+
+/// An item in its envelope.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Item {
+    /// From 1, in the order accepted.
+    #[n(0)]
+    pub id: u64,
+    #[cbor(n(1), with = "byte_string")]
+    pub data: Bytes,
+    /// It came as a line, and `data` lacks the line end.
+    #[n(2)]
+    pub is_line: bool,
+    /// `None` until an attempt fails or is cut off.
+    #[n(3)]
+    pub history: Option<Box<History>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct History {
+    #[n(0)]
+    pub failures: u32,
+    #[n(1)]
+    pub crashes: Vec<Charge>,
+    /// It must not start before this time.
+    #[n(2)]
+    pub due: u64,
+    /// The index of the consumer on which its last attempt failed.
+    #[n(3)]
+    pub failed_on: Option<u32>,
+    /// Kept only for a dead item.
+    #[n(4)]
+    pub last_failure: Option<Failure>,
+}
+
+impl Item {
+    pub fn failures(&self) -> u32 {
+        self.history.as_ref().map_or(0, |history| history.failures)
+    }
+
+    pub fn due(&self) -> u64 {
+        self.history.as_ref().map_or(0, |history| history.due)
+    }
+
+    pub(super) fn history(&mut self) -> &mut History {
+        self.history.get_or_insert_default()
+    }
+
+    /// Its size in the store, at most.
+    pub(super) fn stored_bytes(&self) -> usize {
+        let of_history =
+            |history: &History| 32 + 20 * history.crashes.len() + history.last_failure.as_ref().map_or(0, Failure::len);
+        20 + self.data.len() + self.history.as_deref().map_or(0, of_history)
+    }
+}
+
+/// Items that joined a lane together, stored as one znode that never changes.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Chunk {
+    #[n(0)]
+    pub items: Vec<Item>,
+}
+
+/// A queue of chunks. All items of a lane wait equally long, so its head is always the first due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Lane(pub u8);
+
+impl Lane {
+    /// Items that were cut off.
+    pub const RETURNED: Self = Self(0);
+    /// Items that have never started.
+    pub const FRESH: Self = Self(254);
+    /// Items that may be what crashes their pods. Each runs alone.
+    pub const SUSPECT: Self = Self(255);
+
+    /// Each backoff comes in so many lengths, each with a lane of its own.
+    pub const JITTER_STEPS: u8 = 8;
+    /// With so many failures, a backoff of a millisecond has reached the longest, and later ones can share its lanes.
+    const MOST_FAILURES: u8 = 20;
+
+    pub fn backoff(failures: u32, jitter_step: u8) -> Self {
+        Self(failures.min(Self::MOST_FAILURES.into()) as u8 + Self::MOST_FAILURES * jitter_step)
+    }
+
+    /// How often its items have failed, at least. `None` unless it is a backoff's lane.
+    pub fn failures(self) -> Option<u32> {
+        let is_backoff = (1..=Self::MOST_FAILURES * Self::JITTER_STEPS).contains(&self.0);
+        is_backoff.then(|| u32::from((self.0 - 1) % Self::MOST_FAILURES + 1))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+pub struct ChunkId {
+    #[n(0)]
+    pub lane: Lane,
+    #[n(1)]
+    pub number: u64,
+}
+
+/// Where an item stays until it is answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Place {
+    #[n(0)]
+    pub chunk: ChunkId,
+    #[n(1)]
+    pub offset: u16,
+}
+
+impl Place {
+    /// Whether the item has started before.
+    pub fn is_redelivery(self) -> bool {
+        self.chunk.lane != Lane::FRESH
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Charge {
+    /// The worker vanished, and its sidecar saw it.
+    #[n(0)]
+    Worker,
+    /// The sidecar's session ended. This counts only while that life of the member is on record as lost.
+    #[n(1)]
+    Session {
+        #[n(0)]
+        member: MemberId,
+        #[n(1)]
+        life: u32,
+    },
+}
+
+/// Why an attempt failed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Failure {
+    #[n(0)]
+    pub reason: String,
+    #[n(1)]
+    pub exit_code: Option<i32>,
+    /// The tail of the command's standard error.
+    #[n(2)]
+    pub stderr: String,
+}
+
+impl Failure {
+    const MAX_REASON: usize = 512;
+    pub const MAX_STDERR: usize = 1024;
+
+    pub fn new(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), ..Self::default() }
+    }
+
+    pub fn timed_out(limit: std::time::Duration) -> Self {
+        Self::new(format!("timed out after {}", humantime::format_duration(limit)))
+    }
+
+    /// The same, cut to the size that is stored.
+    pub fn shortened(&self) -> Self {
+        let stderr = self.stderr.trim_end();
+        let from = stderr.ceil_char_boundary(stderr.len().saturating_sub(Self::MAX_STDERR));
+        Self {
+            reason: self.reason[..self.reason.floor_char_boundary(Self::MAX_REASON)].to_owned(),
+            exit_code: self.exit_code,
+            stderr: stderr[from..].to_owned(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        12 + self.reason.len() + self.stderr.len()
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)?;
+        if self.stderr.is_empty() { Ok(()) } else { write!(f, ": {}", self.stderr) }
+    }
+}
+
+mod byte_string {
+    use bytes::Bytes;
+    use minicbor::{Decoder, Encoder};
+
+    pub fn encode<C, W: minicbor::encode::Write>(
+        data: &Bytes,
+        encoder: &mut Encoder<W>,
+        _: &mut C,
+    ) -> Result<(), minicbor::encode::Error<W::Error>> {
+        encoder.bytes(data)?.ok()
+    }
+
+    pub fn decode<C>(decoder: &mut Decoder<'_>, _: &mut C) -> Result<Bytes, minicbor::decode::Error> {
+        decoder.bytes().map(Bytes::copy_from_slice)
+    }
+}

@@ -1,0 +1,130 @@
+//! What becomes of an item whose attempt did not succeed: it goes back into a lane, or is dead.
+
+use std::time::Duration;
+
+use super::txn::Txn;
+use super::*;
+use crate::job::NoticeKind;
+
+/// A shorter backoff gets no jitter, which would be less than a commit takes.
+const SHORTEST_JITTERED: Duration = Duration::from_millis(50);
+
+impl Txn<'_> {
+    pub fn set_back(&mut self, member: &mut MemberRecord, place: Place, verdict: &Verdict) -> Result<(), Gap> {
+        let (item, pod) = (self.lift(place)?, &member.identity.pod);
+        match verdict {
+            Verdict::Nack(failure) => {
+                self.fail_attempt(&member.identity, item, failure, false)?;
+                member.streak.get_or_insert(Streak { since: self.now, ..Streak::default() }).failures += 1;
+            }
+            Verdict::Reject(failure) => self.fail_attempt(&member.identity, item, failure, true)?,
+            Verdict::Crash { alone, exit } => {
+                let how = exit.as_ref().map(|exit| format!(": {exit}")).unwrap_or_default();
+                let message = format!("the worker vanished while it held item {}{how}", item.id);
+                self.charge_crash(pod, item, Charge::Worker, *alone, exit.clone())?;
+                self.notice_of(pod, NoticeKind::WorkerCrashed, message)?;
+            }
+            Verdict::Release | Verdict::Ack => {
+                self.enqueue(if place.chunk.lane == Lane::SUSPECT { Lane::SUSPECT } else { Lane::RETURNED }, item);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a started item out of its place.
+    pub fn lift(&mut self, place: Place) -> Result<Item, Gap> {
+        let mut item = self.item_at(place)?.clone();
+        item.history().due = 0;
+        self.vacate(place);
+        self.ledger.counts.in_flight = self.ledger.counts.in_flight.saturating_sub(1);
+        Ok(item)
+    }
+
+    fn fail_attempt(&mut self, on: &Identity, mut item: Item, failure: &Failure, hopeless: bool) -> Result<(), Gap> {
+        let (retry, failures) = (self.ledger.settings.retry, item.failures() + 1);
+        item.history().failures = failures;
+        if hopeless || failures >= retry.max_attempts {
+            return self.bury(&on.pod, item, failure.clone());
+        }
+        let message = format!("item {} failed attempt {failures} of {}: {failure}", item.id, retry.max_attempts);
+        self.notice_of(&on.pod, NoticeKind::AttemptFailed, message)?;
+        let backoff = retry.delay(failures);
+        let step = if backoff < SHORTEST_JITTERED { 0 } else { self.next_jitter_step() };
+        let wait = backoff + backoff * u32::from(step) / u32::from(2 * Lane::JITTER_STEPS);
+        item.history().due = self.now + wait.as_millis() as u64;
+        item.history().failed_on = on.seat.map(|seat| seat.index);
+        self.enqueue(Lane::backoff(failures, step), item);
+        Ok(())
+    }
+
+    /// Goes through all steps, with neighbours far apart.
+    fn next_jitter_step(&mut self) -> u8 {
+        let step = self.ledger.jitter;
+        self.ledger.jitter = step.wrapping_add(3) % Lane::JITTER_STEPS;
+        step % Lane::JITTER_STEPS
+    }
+
+    /// Says whether the item died. Only one that had its pod to itself can.
+    pub fn charge_crash(
+        &mut self,
+        pod: &str,
+        mut item: Item,
+        charge: Charge,
+        alone: bool,
+        exit: Option<Failure>,
+    ) -> Result<bool, Gap> {
+        let mut crashes = Vec::new();
+        for earlier in std::mem::take(&mut item.history().crashes) {
+            if self.still_counts(earlier)? {
+                crashes.push(earlier);
+            }
+        }
+        crashes.push(charge);
+        let (count, limit) = (crashes.len() as u32, self.ledger.settings.retry.max_crashes);
+        item.history().crashes = crashes;
+        let dies = alone && count >= limit;
+        if dies {
+            let last = exit.as_ref().map(|exit| format!(", the last time with {}", exit.reason)).unwrap_or_default();
+            let reason = format!("its worker vanished {count} times{last}");
+            self.bury(pod, item, Failure { reason, ..exit.unwrap_or_default() })?;
+        } else {
+            // Isolation slows a pod, so it begins late, but early enough to leave bystanders a crash to spare.
+            self.enqueue(if count + 2 >= limit { Lane::SUSPECT } else { Lane::RETURNED }, item);
+        }
+        Ok(dies)
+    }
+
+    fn still_counts(&self, charge: Charge) -> Result<bool, Gap> {
+        Ok(match charge {
+            Charge::Worker => true,
+            Charge::Session { member, life } => self.lost_member(member)?.is_some_and(|lost| lost.life == life),
+        })
+    }
+
+    fn bury(&mut self, pod: &str, mut item: Item, failure: Failure) -> Result<(), Gap> {
+        self.notice_of(pod, NoticeKind::ItemDead, format!("item {} is dead: {failure}", item.id))?;
+        self.ledger.counts.dead += 1;
+        item.history().last_failure = Some(failure);
+        self.write(Key::Dead(item.id), Node::Dead(item));
+        Ok(())
+    }
+
+    pub fn settle_dead(&mut self, action: DeadAction, id: u64) -> Result<Option<Reply>, Gap> {
+        if !self.has_room_for_items() {
+            return Ok(None);
+        }
+        let Some(Node::Dead(item)) = self.get(Key::Dead(id))?.cloned() else {
+            return Ok(Some(Reply::Refused(Refusal::NotDead)));
+        };
+        self.delete(Key::Dead(id));
+        self.ledger.counts.dead = self.ledger.counts.dead.saturating_sub(1);
+        match action {
+            DeadAction::Retry => self.enqueue(Lane::RETURNED, Item { history: None, ..item }),
+            DeadAction::Drop => {
+                self.ledger.counts.dropped += 1;
+                self.ledger.bytes = self.ledger.bytes.saturating_sub(item.data.len() as u64);
+            }
+        }
+        Ok(Some(Reply::Done))
+    }
+}

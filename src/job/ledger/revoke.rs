@@ -1,0 +1,44 @@
+//! Taking back items that were granted and have not started.
+//!
+//! A member may start one at any moment, so this takes two commits. The first moves the member's fence, which fails any
+//! report that it has sent or sends before it has read its record again. The second reads its last report, and knows.
+
+use super::txn::Txn;
+use super::*;
+
+impl Txn<'_> {
+    pub fn revoke(&mut self) -> Result<(), Gap> {
+        let terms =
+            |ledger: &Ledger| (ledger.lets_items_start(), ledger.settings.permits, ledger.settings.semaphore.clone());
+        if terms(&self.ledger) != terms(&self.view.ledger) {
+            self.ledger.epoch = self.ledger.epoch.wrapping_add(1);
+        }
+        for &id in &self.view.consumers {
+            let Some(member) = self.member(id)?.filter(|member| !member.revoking) else { continue };
+            let Some((_, oldest)) = member.unstarted().next() else { continue };
+            let stalled = self.stalled.contains(&id);
+            if !stalled && oldest.epoch == self.ledger.epoch || !self.is_alive(id)? {
+                continue;
+            }
+            let mut member = member.clone();
+            self.unfinished = true;
+            if self.room_for_claims() < member.claims.len() {
+                break;
+            }
+            member.silent_after = stalled.then_some(self.report(id)?.number);
+            member.revoking = true;
+            member.fence += 1;
+            self.fenced.push(id);
+            self.write_member(member);
+        }
+        Ok(())
+    }
+
+    /// Only for a member that can start none of them any more.
+    pub fn take_back_unstarted(&mut self, member: &mut MemberRecord) {
+        let unstarted = member.claims.split_off(&(member.started + 1));
+        self.ledger.granted = self.ledger.granted.saturating_sub(unstarted.len() as u64);
+        self.ledger.revoked.extend(unstarted.into_values().map(|claim| claim.place));
+        member.revoking = false;
+    }
+}

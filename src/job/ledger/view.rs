@@ -1,0 +1,72 @@
+//! What a commit is planned from, and what it writes.
+
+use std::collections::HashMap;
+
+use super::Lane;
+use super::member::{MemberId, MemberRecord, Report};
+use super::records::{Key, Ledger, Node, PAGE_CHUNKS};
+
+/// The ledger, and those of the other records that have been read. `None` is a record known to be absent.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub ledger: Ledger,
+    pub nodes: HashMap<Key, Option<Node>>,
+    /// The consumers to settle and to grant to. It is all of them under the mutex, and may be none in a dry run.
+    pub consumers: Vec<MemberId>,
+}
+
+/// Why no plan could be made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Gap {
+    /// Load these records and plan again.
+    Unread(Vec<Key>),
+    /// The ledger points at a record that is not there. Without the mutex, that only means the view is old.
+    Absent(Key),
+    /// The actor was lost so long ago that its record is gone.
+    Forgotten,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Write {
+    Create(Key, Node),
+    Set(Key, Node),
+    Delete(Key),
+}
+
+impl View {
+    pub fn of(ledger: Ledger) -> Self {
+        Self { ledger, nodes: HashMap::new(), consumers: Vec::new() }
+    }
+
+    pub fn member(&self, id: MemberId) -> Option<&MemberRecord> {
+        if let Some(Some(Node::Member(member))) = self.nodes.get(&Key::Member(id)) { Some(member) } else { None }
+    }
+
+    pub fn report(&self, id: MemberId) -> Option<&Report> {
+        if let Some(Some(Node::Report(report))) = self.nodes.get(&Key::Report(id)) { Some(report) } else { None }
+    }
+
+    /// Moves to a newer view. Of the older records, it keeps those that `keep` names, and those that never change and
+    /// that a grant may still need.
+    pub fn advance(&mut self, newer: Self, keep: impl Fn(&Key) -> bool) {
+        let ledger = &newer.ledger;
+        self.nodes.retain(|key, node| match key {
+            Key::Chunk(id) => node.is_some() && id.lane != Lane::FRESH && id.number >= ledger.lane(id.lane).head,
+            Key::Page(page) => node.is_some() && *page >= ledger.lane(Lane::FRESH).head / PAGE_CHUNKS,
+            _ => keep(key),
+        });
+        self.nodes.extend(newer.nodes);
+        (self.ledger, self.consumers) = (newer.ledger, newer.consumers);
+    }
+
+    /// Takes in a stored plan. Items that it wrote are not kept, or a producer's memory would grow with the buffer.
+    pub fn apply(&mut self, ledger: Ledger, writes: Vec<Write>, keep: impl Fn(&Key) -> bool) {
+        for write in writes {
+            match write {
+                Write::Create(key, node) | Write::Set(key, node) if keep(&key) => self.nodes.insert(key, Some(node)),
+                Write::Create(key, _) | Write::Set(key, _) | Write::Delete(key) => self.nodes.remove(&key),
+            };
+        }
+        self.advance(Self::of(ledger), keep);
+    }
+}

@@ -1,0 +1,343 @@
+//! The commit loop. [`Schedule`] says what to do next, and this does it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::consumer::{Need, Outlook};
+use super::narrator::{Narrator, Obstacle};
+use super::requests::Requests;
+use super::schedule::{Prospect, Schedule, Situation, Step};
+use super::shared::Shared;
+use super::stalls::Stalls;
+use crate::job::ledger::{Actor, Context, Key, Ledger, MemberId, Node, Plan, Reply, Request, Standing, View};
+use crate::job::lock::{Commit, CommitLock};
+use crate::job::store::{Query, Store};
+use crate::job::{Error, Result, layout, migrate, now_ms};
+use crate::recipes::line::Place;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// How long a member whose requests come thick and fast keeps its place in line for the next.
+const LINGER: Duration = Duration::from_millis(3);
+
+/// What outlives a session.
+pub struct Committer {
+    shared: Arc<Shared>,
+    requests: Requests,
+    narrator: Narrator,
+    stalls: Stalls,
+    standing: Standing,
+    /// As of the last time that all were read.
+    consumers: Vec<MemberId>,
+    /// A commit that was sent and not confirmed.
+    doubt: Option<Plan>,
+    left: bool,
+}
+
+/// What is dropped after any error.
+struct Run<'a> {
+    store: &'a Store,
+    view: View,
+    schedule: Schedule,
+    /// Fires at the ledger's next change. Without it the view may be old.
+    watcher: Option<BoxFuture<'static, ()>>,
+    /// A place in line that the last commit took, and when.
+    place: Option<(Place, Instant)>,
+    committed: Option<Instant>,
+    /// The last commit did not land, or left something for another.
+    unfinished: bool,
+}
+
+impl Committer {
+    pub fn new(shared: Arc<Shared>) -> Self {
+        Self {
+            narrator: Narrator::new(&shared.identity),
+            shared,
+            requests: Requests::default(),
+            stalls: Stalls::default(),
+            standing: Standing::New,
+            consumers: Vec::new(),
+            doubt: None,
+            left: false,
+        }
+    }
+
+    /// Ends when the member has left, or on an error that trying again cannot mend.
+    pub async fn serve(&mut self, store: &Store) -> Result<()> {
+        if self.standing == Standing::Joined {
+            self.standing = Standing::Returning;
+        }
+        let is_gateway = self.shared.identity.seat.is_none();
+        loop {
+            match self.run(store).await {
+                result @ (Ok(()) | Err(Error::Forgotten | Error::Format { .. })) => return result,
+                // A pod waits for the operator to act. Somebody is waiting for a gateway.
+                result @ Err(Error::Missing | Error::OlderMembers) if is_gateway => return result,
+                Err(error) => self.pause_after(&error).await,
+            }
+        }
+    }
+
+    pub async fn pause_after(&mut self, error: &Error) {
+        self.narrator.trouble(error);
+        self.collect();
+        self.requests.expire(Instant::now());
+        sleep(RETRY_PAUSE).await;
+    }
+
+    async fn run(&mut self, store: &Store) -> Result<()> {
+        let view = View::of(migrate::read_current(store).await?);
+        let schedule = Schedule::new(Instant::now());
+        let mut run = Run { store, view, schedule, watcher: None, place: None, committed: None, unfinished: true };
+        while !self.left {
+            self.collect();
+            let prospect = if run.unfinished { Prospect::Progress } else { self.prospect(&mut run).await? };
+            self.publish(&run);
+            let (need, ledger) = (self.shared.consumer.lock().need(), &run.view.ledger);
+            let situation = Situation {
+                prospect,
+                deadline: self.requests.first_deadline(),
+                need,
+                ledger,
+                is_current: run.watcher.is_some(),
+                is_refiller: ledger.refiller == Some(self.shared.identity.id),
+                now: Instant::now(),
+                now_ms: now_ms(),
+                chance: rand::random(),
+            };
+            match run.schedule.next(&situation) {
+                Step::Commit => self.commit(&mut run, prospect).await?,
+                Step::Look => self.look(&mut run).await?,
+                Step::CheckLine => {
+                    let line = store.list::<String>(layout::MUTEX);
+                    let (line, ()) = tokio::try_join!(line, self.look(&mut run))?;
+                    run.schedule.line_checked(line.is_empty(), need.write_time, Instant::now());
+                }
+                Step::Inspect => self.inspect(&mut run).await?,
+                Step::Wait(until) => {
+                    if situation.is_current {
+                        if run.schedule.may_expire(&situation) {
+                            self.requests.expire(situation.now);
+                        }
+                        self.narrator.waits(self.obstacle(ledger, need), ledger);
+                    }
+                    self.wait(&mut run, until).await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn collect(&mut self) {
+        self.requests.collect(std::mem::take(&mut self.shared.inbox.lock()));
+    }
+
+    fn context(&self, stalled: Vec<MemberId>) -> Context<'_> {
+        let present = self.shared.present.load(Ordering::Relaxed);
+        let actor = Actor { identity: &self.shared.identity, standing: self.standing, present };
+        Context { actor: Some(actor), now: now_ms(), stalled }
+    }
+
+    /// Others rarely change these in a way that matters to a dry run, and a commit reads them again.
+    fn worth_keeping(&self) -> impl Fn(&Key) -> bool + use<> {
+        let own = Key::Member(self.shared.identity.id);
+        move |key| *key == own || matches!(key, Key::Cursor(_))
+    }
+
+    async fn prospect(&self, run: &mut Run<'_>) -> Result<Prospect> {
+        let idle = if self.requests.is_empty() { Prospect::NoRequests } else { Prospect::Blocked };
+        if idle == Prospect::NoRequests && run.view.ledger.gate.is_none() {
+            return Ok(idle);
+        }
+        // What keeps a member from leaving is in its report, which a dry run does not read.
+        if self.requests.iter().any(|request| matches!(request, Request::Leave)) {
+            return Ok(Prospect::Progress);
+        }
+        Ok(match run.store.dry_run(&mut run.view, &self.context(Vec::new()), &self.requests.list()).await? {
+            Some(plan) if self.is_trickle(&run.view.ledger, &plan) => Prospect::Trickle,
+            Some(plan) if !plan.changed && plan.replies.is_empty() => idle,
+            _ => Prospect::Progress,
+        })
+    }
+
+    /// Topping the buffer up after every commit would take half of the job's commits.
+    fn is_trickle(&self, ledger: &Ledger, plan: &Plan) -> bool {
+        let capacity = ledger.settings.capacity;
+        let only_part_of_a_batch = match plan.replies.first_key_value() {
+            Some((id, Reply::Stored(count))) if plan.replies.len() == 1 => {
+                self.requests.unhurried_items(*id).is_some_and(|items| *count < items) && (*count as u64) < capacity / 4
+            }
+            _ => false,
+        };
+        only_part_of_a_batch && plan.ledger.counts.depth() >= capacity && ledger.available(now_ms()) >= capacity / 4
+    }
+
+    async fn look(&self, run: &mut Run<'_>) -> Result<()> {
+        if run.watcher.as_mut().is_none_or(|watcher| watcher.now_or_never().is_some()) {
+            run.watcher = None;
+            let (view, watcher) = run.store.read_and_watch().await?;
+            run.view.advance(view, self.worth_keeping());
+            run.watcher = Some(watcher.changed().map(drop).boxed());
+            run.schedule.looked(Instant::now());
+        }
+        Ok(())
+    }
+
+    async fn inspect(&mut self, run: &mut Run<'_>) -> Result<()> {
+        let (view, _) = run.store.read(&self.query(run.store)).await?;
+        let stalled = self.take_in(run, view);
+        let plan = run.store.dry_run(&mut run.view, &self.context(stalled), &self.requests.list()).await?;
+        run.unfinished = plan.is_none_or(|plan| plan.changed);
+        run.view.advance(View::of(run.view.ledger.clone()), self.worth_keeping());
+        run.schedule.inspected(Instant::now());
+        Ok(())
+    }
+
+    async fn wait(&self, run: &mut Run<'_>, until: Option<Instant>) {
+        let lingered = run.place.as_ref().map(|(_, since)| sleep_until(*since + LINGER));
+        tokio::select! {
+            biased;
+            () = self.shared.wake_committer.notified() => {}
+            Some(()) = OptionFuture::from(lingered) => run.place = None,
+            Some(()) = OptionFuture::from(run.watcher.as_mut()) => {
+                run.watcher = None;
+                run.schedule.ledger_changed(Instant::now());
+            }
+            Some(()) = OptionFuture::from(until.map(sleep_until)) => {}
+        }
+    }
+
+    /// All consumers' records, and the others that the next plan is sure to need.
+    fn query(&self, store: &Store) -> Query {
+        let id = self.shared.identity.id;
+        let writer = self.requests.iter().find_map(|request| match request {
+            Request::Put(put) => put.writer.as_ref(),
+            _ => None,
+        });
+        let own = (!self.consumers.contains(&id)).then_some(Key::Member(id));
+        let lost = self.doubt.is_some().then_some(Key::Lost(id));
+        let cursor = writer.map(|writer| Key::Cursor(writer.source.clone()));
+        store.query_all(&self.consumers, [own, lost, cursor].into_iter().flatten())
+    }
+
+    /// Moves to a view with all consumers, and names those that have stalled.
+    fn take_in(&mut self, run: &mut Run<'_>, view: View) -> Vec<MemberId> {
+        self.consumers.clone_from(&view.consumers);
+        run.view.advance(view, |_| false);
+        self.stalls.observe(&run.view, Instant::now())
+    }
+
+    async fn commit(&mut self, run: &mut Run<'_>, prospect: Prospect) -> Result<()> {
+        let (asked, place) = (Instant::now(), run.place.take().map(|(place, _)| place));
+        let is_busy = !self.requests.is_empty() && run.committed.is_some_and(|at| asked - at < LINGER);
+        let granted = self.shared.consumer.lock().need().last_serial;
+        let (lock, view) = CommitLock::acquire(run.store, place, &self.query(run.store)).await?;
+        self.shared.progress.lock().lock_wait.observe(asked.elapsed().as_secs_f64());
+        let stalled = self.take_in(run, view);
+        self.resolve_doubt(&run.view);
+        if self.left {
+            return Ok(());
+        }
+        self.collect();
+
+        // A commit ahead of us has granted what we came for. Another would wake every pod for a few items.
+        let own = run.view.member(self.shared.identity.id).cloned();
+        if prospect != Prospect::Progress
+            && self.requests.is_empty()
+            && own.as_ref().is_some_and(|own| own.last_serial > granted)
+        {
+            run.view.advance(View::of(run.view.ledger.clone()), self.worth_keeping());
+            self.shared.update_consumer(|consumer| own.map(|own| consumer.take_record(own, Instant::now())));
+            run.schedule.committed(Instant::now());
+            return Ok(());
+        }
+
+        let mut plan = run.store.plan(&mut run.view, &self.context(stalled), &self.requests.list()).await?;
+        if plan.changed {
+            self.requests.freeze();
+            let sent = self.doubt.insert(plan);
+            let commit = lock.commit(sent, is_busy || sent.unfinished).await?;
+            let (Some(sent), Commit::Landed(place)) = (self.doubt.take(), commit) else {
+                self.requests.deliver(Default::default());
+                run.unfinished = true;
+                return Ok(());
+            };
+            plan = sent;
+            run.place = place.map(|place| (place, Instant::now()));
+            self.narrator.committed(&run.view.ledger, &plan);
+            self.shared.progress.lock().produced += plan.ledger.counts.produced - run.view.ledger.counts.produced;
+        }
+        let has_joined = std::mem::replace(&mut self.standing, Standing::Joined) != Standing::Joined;
+        self.left = plan.record.is_none();
+        if let Some(record) = plan.record.filter(|record| record.identity.is_consumer()) {
+            self.shared.update_consumer(|consumer| match has_joined {
+                true => consumer.joined(record, Instant::now()),
+                false => consumer.take_record(record, Instant::now()),
+            });
+        }
+        self.requests.deliver(plan.replies);
+        run.view.apply(plan.ledger, plan.writes, self.worth_keeping());
+        run.watcher.take_if(|watcher| watcher.now_or_never().is_some());
+        (run.unfinished, run.committed) = (plan.changed && plan.unfinished, Some(Instant::now()));
+        run.schedule.committed(Instant::now());
+        Ok(())
+    }
+
+    /// With the mutex held again, the commit in doubt has landed or never can, and our commit number tells which.
+    fn resolve_doubt(&mut self, view: &View) {
+        let Some(plan) = self.doubt.take() else { return };
+        let id = self.shared.identity.id;
+        let stored = [Key::Member(id), Key::Lost(id)].iter().find_map(|key| match view.nodes.get(key) {
+            Some(Some(Node::Member(record))) => Some(record.commit),
+            _ => None,
+        });
+        let landed = stored == plan.record.as_ref().map(|record| record.commit);
+        // It may have been the join, and of an earlier session.
+        if landed && self.standing == Standing::New {
+            self.standing = Standing::Returning;
+        }
+        self.left = landed && plan.record.is_none();
+        self.requests.deliver(if landed { plan.replies } else { Default::default() });
+    }
+
+    /// Tells the worker, the metrics and the consumer's side what the ledger shows.
+    fn publish(&self, run: &Run<'_>) {
+        let ledger = &run.view.ledger;
+        self.shared.state.send_if_modified(|state| {
+            let before = *state;
+            state.barrier_open |= ledger.gate.is_none();
+            state.over = ledger.outcome.is_some();
+            *state != before
+        });
+        self.shared.progress.lock().counts = ledger.counts;
+        if self.shared.identity.is_consumer() {
+            let outlook = Outlook {
+                epoch: ledger.lets_items_start().then_some(ledger.epoch),
+                over: ledger.outcome.is_some(),
+                semaphore: run.store.layout.semaphore(&ledger.settings),
+                available: ledger.available(now_ms()) as usize,
+                refused: run.schedule.was_refused(),
+                is_current: run.watcher.is_some(),
+            };
+            if self.shared.consumer.lock().take_outlook(outlook, Instant::now()) {
+                self.shared.wake_reporter.notify_one();
+            }
+        }
+    }
+
+    fn obstacle(&self, ledger: &Ledger, need: Need) -> Option<Obstacle> {
+        if ledger.gate.is_some() {
+            Some(Obstacle::Barrier)
+        } else if self.requests.iter().any(|request| matches!(request, Request::Put(_))) {
+            Some(Obstacle::Full)
+        } else if need.is_asking && ledger.available(now_ms()) == 0 {
+            Some(Obstacle::Empty)
+        } else {
+            need.lacks_permit.then_some(Obstacle::Permits)
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! A consumer's side of the protocol, as a state machine that does no I/O and reads no clock.
+//!
+//! Calls from the worker, its member record and chunks go in. Reports come out, one at a time: each carries the answers
+//! that are waiting, starts the next items of the grant, and says how many more it wants. A caller hears back only once
+//! that report is durable.
+
+mod need;
+mod pace;
+mod reports;
+mod stock;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use crate::job::layout::SemaphorePath;
+use crate::job::ledger::{Chunk, ChunkId, Claimed, Demand, MemberRecord, Report, Verdict};
+pub use need::{Need, Settling, StockLevel};
+use pace::Pace;
+use stock::Stock;
+
+/// What the ledger shows, as last seen.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outlook {
+    /// `None` while no item may start.
+    pub epoch: Option<u32>,
+    pub over: bool,
+    pub semaphore: Option<SemaphorePath>,
+    pub available: usize,
+    /// Commits have passed this consumer over for the items that are available.
+    pub refused: bool,
+    pub is_current: bool,
+}
+
+/// The permits that a consumer holds, of which `retiring` may not be used for another item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PermitCount {
+    pub held: usize,
+    pub retiring: usize,
+    /// The semaphore has only one.
+    pub is_sole: bool,
+}
+
+/// `None` if the job is over, and no items if the wait ran out.
+pub type ClaimReply = Option<Vec<Claimed>>;
+
+struct WaitingClaim {
+    max: usize,
+    deadline: Instant,
+    caller: oneshot::Sender<ClaimReply>,
+}
+
+struct WaitingAnswer {
+    serial: u64,
+    verdict: Verdict,
+    /// Hears whether the answer counted.
+    caller: Option<oneshot::Sender<bool>>,
+}
+
+struct Running {
+    since: Instant,
+    bytes: usize,
+}
+
+/// A report whose fate is not known yet, with the calls that it serves.
+struct Sent {
+    report: Report,
+    at: Instant,
+    answers: Vec<WaitingAnswer>,
+    starts: Vec<(WaitingClaim, Vec<Claimed>)>,
+}
+
+/// What a report that has landed adds to the metrics.
+#[derive(Default)]
+pub struct Tally {
+    pub consumed: u64,
+    pub redelivered: u64,
+}
+
+#[derive(Default)]
+pub struct Consumer {
+    /// `None` until it has joined in the present session.
+    record: Option<MemberRecord>,
+    /// The last that landed, less what has been settled.
+    report: Report,
+    sent: Option<Sent>,
+    /// A report was refused at this fence, so the next must wait for a newer record.
+    refused_at: Option<i32>,
+    stock: Stock,
+    /// The stock that the last commit left it, and the part of that below which it counts as low.
+    topped_up_to: usize,
+    low_share: f64,
+    /// Started, and with no durable answer.
+    running: HashMap<u64, Running>,
+    claims: VecDeque<WaitingClaim>,
+    answers: VecDeque<WaitingAnswer>,
+    outlook: Outlook,
+    /// When the outlook was last known to be current.
+    current_at: Option<Instant>,
+    permits: Option<PermitCount>,
+    pace: Pace,
+    unsettled_since: Option<Instant>,
+    /// Since when it has been asking for more than it wants.
+    excess_since: Option<Instant>,
+    need: Need,
+}
+
+impl Consumer {
+    /// `chance` is from 0 to 1. It keeps consumers that were topped up together from running low together.
+    pub fn new(chance: f64) -> Self {
+        Self { low_share: 0.1 + 0.25 * chance, ..Self::default() }
+    }
+
+    pub fn claim(&mut self, max: usize, deadline: Instant) -> oneshot::Receiver<ClaimReply> {
+        let (caller, reply) = oneshot::channel();
+        self.claims.push_back(WaitingClaim { max, deadline, caller });
+        reply
+    }
+
+    /// The answer counts whether or not anyone waits for the reply, which is false if the claim was lost.
+    pub fn answer(&mut self, serial: u64, verdict: Verdict, now: Instant) -> oneshot::Receiver<bool> {
+        if let (Some(running), Verdict::Ack | Verdict::Nack(_)) = (self.running.get(&serial), &verdict) {
+            self.pace.worked(now - running.since);
+        }
+        let (caller, reply) = oneshot::channel();
+        self.answers.push_back(WaitingAnswer { serial, verdict: verdict.shortened(), caller: Some(caller) });
+        reply
+    }
+
+    fn release(&mut self, items: &[Claimed]) {
+        let release = |item: &Claimed| WaitingAnswer { serial: item.serial, verdict: Verdict::Release, caller: None };
+        self.answers.extend(items.iter().map(release));
+    }
+
+    /// Says whether it has changed.
+    pub fn take_outlook(&mut self, outlook: Outlook, now: Instant) -> bool {
+        if outlook.is_current || self.outlook.is_current {
+            self.current_at = Some(now);
+        }
+        let changed = self.outlook != outlook;
+        self.outlook = outlook;
+        changed
+    }
+
+    pub fn semaphore(&self) -> Option<&SemaphorePath> {
+        self.outlook.semaphore.as_ref()
+    }
+
+    pub fn lose_session(&mut self) {
+        (self.record, self.refused_at, self.outlook.is_current) = (None, None, false);
+        self.stock.clear();
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.record.is_some()
+    }
+
+    /// Takes in the record that a join has left. That has settled the last report that landed.
+    pub fn joined(&mut self, record: MemberRecord, now: Instant) {
+        if self.sent.as_ref().is_some_and(|sent| sent.report.number <= record.settled) {
+            // Items that it started have lost their permits with the session.
+            self.report_landed(now, |_| false);
+        }
+        self.put_back_sent();
+        // Its report's node may be a new, empty one.
+        self.report.demand = Demand::default();
+        self.record = Some(record);
+        self.follow_record(now);
+    }
+
+    pub fn take_record(&mut self, record: MemberRecord, now: Instant) {
+        let Some(known) = self.record.as_mut().filter(|known| known.revision < record.revision) else { return };
+        *known = record;
+        self.follow_record(now);
+    }
+
+    fn follow_record(&mut self, now: Instant) {
+        self.drop_settled();
+        let Some(record) = &self.record else { return };
+        if self.is_giving_back() {
+            self.stock.clear();
+        } else {
+            self.stock.follow(record, self.report.started.max(record.started), now);
+        }
+        self.topped_up_to = self.stock.len();
+        self.unsettled_since = None;
+    }
+
+    fn drop_settled(&mut self) {
+        let Some(record) = &self.record else { return };
+        self.report.acked.retain(|serial| record.claims.contains_key(serial));
+        self.report.setbacks.retain(|serial, _| record.claims.contains_key(serial));
+    }
+
+    /// Until that is settled, any item in its record may be on its way to another consumer.
+    fn is_giving_back(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| record.revoking || record.settled < self.report.gave_back)
+    }
+
+    pub fn take_chunk(&mut self, id: ChunkId, chunk: Arc<Chunk>) {
+        self.stock.fill(id, chunk);
+    }
+
+    pub fn unread_chunks(&self) -> Vec<ChunkId> {
+        self.stock.unread_chunks(self.waiting() + self.starting())
+    }
+
+    fn waiting(&self) -> usize {
+        self.claims.iter().map(|claim| claim.max).sum()
+    }
+
+    fn starting(&self) -> usize {
+        self.sent.iter().flat_map(|sent| &sent.starts).map(|(_, items)| items.len()).sum()
+    }
+
+    /// The items that need a permit now, and how many more permits it could use.
+    pub fn use_for_permits(&self, now_ms: u64) -> (usize, usize) {
+        let supply = self.stock.len().saturating_sub(self.starting()) + self.outlook.available;
+        (
+            self.running.len() + self.starting(),
+            if self.paused_until(now_ms).is_some() { 0 } else { self.waiting().min(supply) },
+        )
+    }
+
+    fn paused_until(&self, now_ms: u64) -> Option<u64> {
+        self.record.as_ref()?.streak?.paused_until(now_ms)
+    }
+
+    pub fn write_time(&self) -> Duration {
+        self.pace.write_time()
+    }
+
+    pub fn need(&self) -> Need {
+        self.need
+    }
+}

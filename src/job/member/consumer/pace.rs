@@ -1,0 +1,61 @@
+//! How fast a consumer works, and so how many items it should have ready.
+
+use std::time::Duration;
+
+use crate::job::MAX_CLAIMS;
+
+/// A consumer keeps items for this long at its pace, which bridges several commits on a slow disk.
+const HORIZON: Duration = Duration::from_millis(200);
+/// Slower items are asked for only when a worker is free. The wait for a commit is little beside them.
+const SLOWEST_AHEAD: Duration = Duration::from_millis(300);
+/// The averages follow about so many samples, and the pace counts as known after as many.
+const SAMPLES: u32 = 8;
+/// One long item or one outage must not spoil an average for long.
+const LONGEST_SAMPLE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Pace {
+    work: Average,
+    write: Average,
+}
+
+#[derive(Default)]
+struct Average {
+    value: Duration,
+    samples: u32,
+}
+
+impl Average {
+    fn add(&mut self, sample: Duration) {
+        self.samples = SAMPLES.min(self.samples + 1);
+        self.value = (self.value * (self.samples - 1) + sample.min(LONGEST_SAMPLE)) / self.samples;
+    }
+}
+
+impl Pace {
+    pub fn worked(&mut self, time: Duration) {
+        self.work.add(time);
+    }
+
+    pub fn wrote(&mut self, time: Duration) {
+        self.write.add(time);
+    }
+
+    /// The items asked for were not needed in time.
+    pub fn forget(&mut self) {
+        self.work = Average::default();
+    }
+
+    pub fn write_time(&self) -> Duration {
+        self.write.value.max(Duration::from_micros(100))
+    }
+
+    /// How many items so many workers will want within the horizon.
+    pub fn ahead(&self, workers: usize) -> u32 {
+        if self.work.samples < SAMPLES || self.work.value > SLOWEST_AHEAD {
+            return 0;
+        }
+        let items = workers as f64 * HORIZON.div_duration_f64(self.work.value + self.write_time());
+        items.ceil().min(MAX_CLAIMS as f64) as u32
+    }
+}

@@ -1,0 +1,177 @@
+//! Making the next report, and acting on its fate.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Consumer, PermitCount, Running, Sent, Tally, WaitingAnswer, WaitingClaim};
+use crate::job::MAX_CLAIMS;
+use crate::job::ledger::{Claimed, Demand, Report, Verdict};
+
+/// Granted items that no worker has taken for this long go back, so that a long item holds no others up.
+const LONGEST_KEPT: Duration = Duration::from_millis(500);
+/// How long demand stands that is no longer there, since the next claim is often a moment away.
+const DEMAND_LINGER: Duration = Duration::from_millis(50);
+/// More failures than fit in here wait until the earlier ones are settled.
+const MAX_SETBACK_BYTES: usize = 64 * 1024;
+
+impl Consumer {
+    /// The report to write now, if any, and the fence that the write must check.
+    pub fn next_report(&mut self, permits: Option<PermitCount>, now: Instant) -> Option<(&Report, i32)> {
+        self.permits = permits;
+        self.expire_claims(now);
+        let record =
+            self.record.as_ref().filter(|record| self.sent.is_none() && self.refused_at != Some(record.fence))?;
+        let (fence, is_thought_silent) = (record.fence, record.silent_after == Some(self.report.number));
+
+        let answers = self.take_answers();
+        let running = self.running.len().saturating_sub(answers.len());
+        let starts = self.take_starts(self.permitted(running));
+        let started: usize = starts.iter().map(|(_, items)| items.len()).sum();
+        let mut demand = self.demand(running, started, answers.len());
+
+        let is_excess = self.asks_too_much(demand);
+        self.excess_since = is_excess.then(|| self.excess_since.unwrap_or(now));
+        let has_lingered = self.excess_since.is_some_and(|since| now >= since + DEMAND_LINGER);
+        let is_idle = has_lingered && demand == Demand::default();
+        let is_stale = self.stock.granted_at(started + demand.free as usize).is_some_and(|at| now >= at + LONGEST_KEPT);
+        let lacks_permits = permits.is_some_and(|permits| permits.held == permits.retiring);
+        let gives_back = self.stock.len() > started && (is_idle || is_stale || lacks_permits);
+        if gives_back && !lacks_permits {
+            self.pace.forget();
+            demand.ahead = 0;
+        }
+        let asks_more = demand.free > self.report.demand.free.max(self.stock.len() as u32)
+            || demand.waiting && (!self.report.demand.waiting || is_thought_silent);
+        if answers.is_empty() && starts.is_empty() && !gives_back && !asks_more && !has_lingered {
+            return None;
+        }
+
+        let mut report = Report { number: self.report.number + 1, demand, ..self.report.clone() };
+        for WaitingAnswer { serial, verdict, .. } in &answers {
+            if *verdict == Verdict::Ack {
+                report.acked.insert(*serial);
+                report.consumed_bytes += self.running.get(serial).map_or(0, |running| running.bytes as u64);
+            } else {
+                report.setbacks.insert(*serial, verdict.clone());
+            }
+        }
+        report.started = last_serial(&starts).unwrap_or(report.started);
+        report.gave_back = if gives_back { report.number } else { report.gave_back };
+        self.excess_since = None;
+        Some((&self.sent.insert(Sent { report, at: now, answers, starts }).report, fence))
+    }
+
+    pub(super) fn report_alarms(&self) -> impl Iterator<Item = Instant> {
+        let stale = self.stock.granted_at(0).map(|at| at + LONGEST_KEPT);
+        stale.into_iter().chain(self.excess_since.map(|since| since + DEMAND_LINGER))
+    }
+
+    fn setback_bytes(&self) -> usize {
+        self.report.setbacks.values().map(Verdict::stored_bytes).sum()
+    }
+
+    pub(super) fn is_report_full(&self) -> bool {
+        !self.answers.is_empty() && self.setback_bytes() >= MAX_SETBACK_BYTES
+    }
+
+    /// As many answers as one report carries. Those whose claims were lost with a session are refused.
+    fn take_answers(&mut self) -> Vec<WaitingAnswer> {
+        let (mut answers, mut bytes) = (Vec::new(), self.setback_bytes());
+        while let Some(answer) = self.answers.pop_front_if(|_| bytes < MAX_SETBACK_BYTES) {
+            if self.record.as_ref().is_some_and(|record| record.claims.contains_key(&answer.serial)) {
+                bytes += if answer.verdict == Verdict::Ack { 0 } else { answer.verdict.stored_bytes() };
+                answers.push(answer);
+            } else {
+                self.running.remove(&answer.serial);
+                answer.caller.map(|caller| caller.send(false));
+            }
+        }
+        answers
+    }
+
+    /// How many more items may start beside so many. Those count against the retiring permits first.
+    pub(super) fn permitted(&self, running: usize) -> usize {
+        let by_permits =
+            self.permits.map_or(usize::MAX, |permits| permits.held.saturating_sub(running.max(permits.retiring)));
+        by_permits.min(MAX_CLAIMS.saturating_sub(running))
+    }
+
+    fn take_starts(&mut self, mut permitted: usize) -> Vec<(WaitingClaim, Vec<Claimed>)> {
+        let mut starts = Vec::new();
+        while let (Some(claim), Some(epoch)) = (self.claims.front(), self.outlook.epoch)
+            && let batch = self.stock.batch(last_serial(&starts).unwrap_or(0), claim.max.min(permitted), epoch)
+            && let Some(claim) = self.claims.pop_front_if(|_| !batch.is_empty())
+        {
+            permitted -= batch.len();
+            starts.push((claim, batch));
+        }
+        starts
+    }
+
+    fn demand(&self, running: usize, started: usize, answered: usize) -> Demand {
+        let waiting = self.waiting();
+        let usable = self.permits.map_or(MAX_CLAIMS, |permits| permits.held - permits.retiring);
+        // A worker that has just answered is about to ask again.
+        let workers = (running + (started + waiting).max(answered)).min(usable);
+        Demand {
+            waiting: waiting > 0,
+            free: waiting.min(self.permitted(running) - started) as u32,
+            ahead: self.pace.ahead(workers),
+            in_order: workers > 0 && self.permits.is_some_and(|permits| permits.is_sole),
+        }
+    }
+
+    fn asks_too_much(&self, wanted: Demand) -> bool {
+        let asked = self.report.demand;
+        asked.free > wanted.free
+            || asked.waiting && !wanted.waiting
+            || asked.ahead > 0 && wanted.ahead == 0
+            || wanted == Demand::default() && self.stock.len() > 0
+    }
+
+    /// Replies to the calls of the report that was sent. `hand_out` says whether it is safe to work on some items.
+    pub fn report_landed(&mut self, now: Instant, mut hand_out: impl FnMut(&[Claimed]) -> bool) -> Tally {
+        let Some(Sent { report, at, answers, starts }) = self.sent.take() else { return Tally::default() };
+        self.pace.wrote(now - at);
+        let mut tally = Tally { consumed: 0, redelivered: self.stock.remove_started(report.started) };
+        self.report = report;
+        self.drop_settled();
+        if self.report.gave_back == self.report.number {
+            self.stock.clear();
+            self.follow_record(now);
+        }
+        for answer in answers {
+            tally.consumed += u64::from(answer.verdict == Verdict::Ack);
+            self.running.remove(&answer.serial);
+            answer.caller.map(|caller| caller.send(true));
+        }
+        for (claim, items) in starts {
+            self.running.extend(items.iter().map(|item| (item.serial, Running { since: now, bytes: item.data.len() })));
+            if claim.caller.is_closed() || !hand_out(&items) {
+                self.release(&items);
+                self.claims.push_front(claim);
+            } else {
+                // A caller closes its end only while it has locked this state.
+                let _ = claim.caller.send(Some(items));
+            }
+        }
+        tally
+    }
+
+    /// The report that was sent has not landed and never will, since this fence has moved.
+    pub fn report_refused(&mut self, fence: i32) {
+        self.refused_at = Some(fence);
+        self.put_back_sent();
+    }
+
+    pub(super) fn put_back_sent(&mut self) {
+        let Some(sent) = self.sent.take() else { return };
+        sent.answers.into_iter().rev().for_each(|answer| self.answers.push_front(answer));
+        sent.starts.into_iter().rev().for_each(|(claim, _)| self.claims.push_front(claim));
+    }
+}
+
+fn last_serial(starts: &[(WaitingClaim, Vec<Claimed>)]) -> Option<u64> {
+    Some(starts.last()?.1.last()?.serial)
+}

@@ -1,0 +1,141 @@
+//! A consumer's loop beside the mutex: it writes the reports, follows the member record, and reads the items.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{Fuse, FusedFuture};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::permits::Permits;
+use super::shared::Shared;
+use crate::job::ledger::{self, ChunkId, Key, Node};
+use crate::job::store::{Store, optional};
+use crate::job::{Error, Result, now_ms};
+use crate::recipes::{self, Transaction};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// A read fails now and then when a grant is revoked. So many failures in a row are something else.
+const FAILURES_TO_TELL: u32 = 20;
+const NO_ALARM: Duration = Duration::from_secs(3600);
+
+/// Runs for one session.
+pub async fn run(shared: &Shared, store: &Store) -> Infallible {
+    let (mut permits, mut heartbeat) = (Permits::new(store.clone()), None);
+    let (mut write, mut read, mut follow) =
+        (pin!(Fuse::terminated()), pin!(Fuse::terminated()), pin!(Fuse::terminated()));
+    let (mut alarm, mut read_failures) = (pin!(sleep(NO_ALARM)), 0);
+    loop {
+        let (now, now_ms) = (Instant::now(), now_ms());
+        let due = {
+            let mut consumer = shared.consumer.lock();
+            let count = permits.count(consumer.semaphore(), consumer.write_time(), now);
+            if let Some((report, fence)) = consumer.next_report(count, now) {
+                write.set(write_report(shared, store, ledger::encode(report), report.number, fence).fuse());
+            }
+            if read.is_terminated()
+                && let chunks @ [_, ..] = &consumer.unread_chunks()[..]
+            {
+                read.set(read_chunks(shared, store, chunks.to_vec()).fuse());
+            }
+            if follow.is_terminated() && consumer.has_joined() {
+                follow.set(follow_record(shared, store).fuse());
+            }
+            let (in_use, wanted) = consumer.use_for_permits(now_ms);
+            permits.rebalance(in_use, wanted, now);
+            heartbeat = (in_use > 0).then(|| heartbeat.take().unwrap_or_else(|| store.session.vigil()));
+            if consumer.update_need(now, now_ms) {
+                shared.wake_committer.notify_one();
+            }
+            consumer.alarm(now, now_ms).into_iter().chain(permits.alarm()).min().unwrap_or(now + NO_ALARM)
+        };
+        shared.progress.lock().permits = permits.held();
+        // An alarm that comes too early does no harm, and setting one for each item would cost more.
+        if alarm.is_elapsed() || due < alarm.deadline() {
+            alarm.set(sleep_until(due));
+        }
+        tokio::select! {
+            biased;
+            () = &mut write => {}
+            result = &mut read => {
+                read_failures = if result.is_ok() { 0 } else { read_failures + 1 };
+                if let (Err(error), FAILURES_TO_TELL) = (result, read_failures) {
+                    tracing::warn!("cannot read the next items, and will keep trying: {error}");
+                }
+            }
+            () = &mut follow => {}
+            () = shared.wake_reporter.notified() => {}
+            () = permits.changed() => {}
+            () = &mut alarm => {}
+        }
+    }
+}
+
+async fn write_report(shared: &Shared, store: &Store, report: Vec<u8>, number: u64, fence: i32) {
+    let (id, layout) = (shared.identity.id, &store.layout);
+    let multi =
+        Transaction::new().check(layout.path(&Key::Alive(id)), fence).set(layout.path(&Key::Report(id)), report);
+    let mut in_doubt = false;
+    let landed = loop {
+        match multi.send(&store.session).await {
+            Ok(_) => break true,
+            Err(recipes::Error::Rejected { .. }) if !in_doubt => break false,
+            // An earlier try may have landed before the fence moved.
+            Err(recipes::Error::Rejected { .. }) => match store.load_one(&Key::Report(id)).await {
+                Ok(Some(Node::Report(stored))) => break stored.number == number,
+                _ => sleep(RETRY_PAUSE).await,
+            },
+            Err(recipes::Error::Interrupted(_)) => in_doubt = true,
+            // If the session is lost, the next join tells.
+            Err(_) => {
+                in_doubt = true;
+                sleep(RETRY_PAUSE).await;
+            }
+        }
+    };
+    let mut consumer = shared.consumer.lock();
+    if !landed {
+        return consumer.report_refused(fence);
+    }
+    let hand_out =
+        |items: &[ledger::Claimed]| shared.held.lock().hand_out(items.iter().map(|item| item.serial), &store.session);
+    let tally = consumer.report_landed(Instant::now(), hand_out);
+    let mut progress = shared.progress.lock();
+    progress.consumed += tally.consumed;
+    progress.redelivered += tally.redelivered;
+}
+
+async fn read_chunks(shared: &Shared, store: &Store, chunks: Vec<ChunkId>) -> Result<()> {
+    let read = async |id: ChunkId| match store.load_one(&Key::Chunk(id)).await? {
+        Some(Node::Chunk(chunk)) => {
+            shared.update_consumer(|consumer| consumer.take_chunk(id, chunk));
+            Ok(())
+        }
+        _ => Err(Error::Absent(store.layout.path(&Key::Chunk(id)))),
+    };
+    let reads: Vec<_> = chunks.into_iter().map(|id| read(id)).collect();
+    let result = futures::future::try_join_all(reads).await.map(drop);
+    if result.is_err() {
+        sleep(RETRY_PAUSE).await;
+    }
+    result
+}
+
+/// Reads the member's record, and ends when it is time to read it again.
+async fn follow_record(shared: &Shared, store: &Store) {
+    let key = Key::Member(shared.identity.id);
+    let read = async {
+        let found = optional(store.client().get_and_watch_data(&store.layout.path(&key)).await)?;
+        let (data, stat, watcher) = found.ok_or(Error::Missing)?;
+        if let Some(Node::Member(record)) = store.decode(&key, Some((data, stat)))? {
+            shared.update_consumer(|consumer| consumer.take_record(record, Instant::now()));
+        }
+        Ok::<_, Error>(watcher)
+    };
+    match read.await {
+        Ok(watcher) => drop(watcher.changed().await),
+        // The committer tells of errors that last.
+        Err(_) => sleep(RETRY_PAUSE).await,
+    }
+}
