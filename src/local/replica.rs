@@ -23,6 +23,7 @@ use crate::job::{Role, Seat, local};
 use crate::supervisor::{self, limits};
 use crate::worker::output::{self, Sink, Stalls};
 use shared::Shared;
+pub use shared::{end_output_line, note_job_file};
 
 const RESTART_PAUSE: Duration = Duration::from_millis(100);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
@@ -100,7 +101,8 @@ impl Replica<'_> {
         command.arg(format!("--file-limit={}", shared.file_limit)).env("PRODCON_URL", format!("http://{address}"));
         let own_args = self.runner.spec.worker_args(self.seat.role);
         if self.seat.role == Role::Consumer {
-            return command.arg("--finish-items").args(own_args).stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
+            command.args(["--finish-items", "--share-stdout"]).args(own_args);
+            return shared.stdout.lend_record(move |record| command.stdin(record).spawn()).await;
         }
         let producers = self.runner.spec.settings().seats().filter(|seat| seat.role == Role::Producer).count();
         let (stdin, input) = shared::producer_input(producers)?;

@@ -82,6 +82,7 @@ impl Args {
 
         let status = last?.as_ref().map(Status::from_snapshot).unwrap_or_default();
         if self.output == Format::Json {
+            crate::local::end_output_line().await?;
             output::print_json(&status)?;
         }
         Ok(match status.phase {
@@ -93,7 +94,9 @@ impl Args {
 
     fn load(&self) -> anyhow::Result<ProducerConsumer> {
         let mut bytes = Vec::new();
-        super::open_input(Some(&self.file))?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        let file = super::open_input(Some(&self.file))?;
+        crate::local::note_job_file(&file)?;
+        file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
         anyhow::ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of 3 MiB");
         items::refuse_utf16(&bytes, items::Delimiter::Line)?;
         Ok(crd::load(&String::from_utf8(bytes).context("it is not UTF-8 text")?)?)

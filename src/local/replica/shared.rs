@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::fstat;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -38,6 +39,18 @@ impl Shared {
         };
         SHARED.get_or_try_init(create).await
     }
+}
+
+/// Ends the commands' last line, so that what is printed next has a line of its own.
+pub async fn end_output_line() -> io::Result<()> {
+    Shared::get().await?.stdout.end_line().await
+}
+
+/// If the job's file is standard input, under any name, no producer can have that too.
+pub fn note_job_file(file: &File) -> io::Result<()> {
+    let (file, stdin) = (fstat(file)?, fstat(io::stdin())?);
+    STDIN_IS_SPENT.fetch_or((file.st_dev, file.st_ino) == (stdin.st_dev, stdin.st_ino), Ordering::Relaxed);
+    Ok(())
 }
 
 /// The standard input for a new worker of a producer, of which the job has `replicas`.
