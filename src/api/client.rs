@@ -19,9 +19,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::link::{self, Beat, Channel, Hello, Report};
-use super::{Answers, CommandFailure, DeadEntry, DeadSelection, Fault, Problem, RawBatch};
-use crate::job::Snapshot;
-use crate::job::ledger::{Cursor, CursorAction, DeadAction};
+use super::{Answer, CommandFailure, DeadEntry, DeadSelection, Fault, Problem, RawBatch, Relay, Take};
+use crate::job::ledger::{Cursor, CursorAction, DeadAction, Failure};
+use crate::job::{Page, Snapshot};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// A connection that has lasted this long did lead to a sidecar.
@@ -148,9 +148,10 @@ impl Client {
         self.post(Request::post("/v1/worker/failure"), failure).await.map(Duration::from_millis)
     }
 
-    /// Answers claims and asks for up to `next` more, in one commit.
-    pub async fn exchange(&self, answers: &Answers, next: usize) -> Result<RawBatch, Error> {
-        let batch = self.fetch(Request::post(format!("/v1/worker/answers?next={next}")), json(answers)?).await?;
+    /// Answers claims and asks for up to `next` more, in one write.
+    pub async fn exchange(&self, answers: &[Answer], next: usize) -> Result<RawBatch, Error> {
+        let answers = postcard::to_stdvec(answers).map_err(Error::broken)?;
+        let batch = self.fetch(Request::post(format!("/v1/worker/answers?next={next}")), answers.into()).await?;
         postcard::from_bytes(&batch).map_err(Error::broken)
     }
 
@@ -162,6 +163,21 @@ impl Client {
 
     pub async fn move_cursor(&self, writer: Writer<'_>, action: CursorAction) -> Result<Cursor, Error> {
         self.post(as_writer(Request::post("/v1/cursor"), writer), &action).await
+    }
+
+    /// Ends when all results of the job before are stored, or with the reason why they cannot be.
+    pub async fn relay(&self, relay: &Relay) -> Result<Option<Failure>, Error> {
+        self.post(Request::post("/v1/worker/relay"), relay).await
+    }
+
+    /// The results from the segment `from` on. Waits up to `wait` for one, or for the job's end.
+    pub async fn results(&self, from: u64, wait: Duration) -> Result<Page, Error> {
+        let request = Request::get(format!("/v1/results?from={from}&wait={}ms", wait.as_millis()));
+        postcard::from_bytes(&self.fetch(request, Bytes::new()).await?).map_err(Error::broken)
+    }
+
+    pub async fn take_results(&self, take: Take) -> Result<(), Error> {
+        self.post(Request::post("/v1/results/take"), &take).await
     }
 
     pub async fn worker_is_silent(&self) -> bool {

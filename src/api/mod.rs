@@ -8,12 +8,13 @@ use std::net::IpAddr;
 
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
 
 pub use client::{Client, Error, Stream, Writer, insist};
 
-use crate::job::ledger::{Claimed, Failure};
+use crate::job::ledger::{Advance, Claimed, Failure, Verdict};
 
 /// Where the sidecar serves this API in a pod.
 pub const PORT: u16 = 7470;
@@ -64,30 +65,106 @@ pub struct ClaimedItem {
     pub payload: Payload,
 }
 
-/// Many claims' answers in one call.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Answers {
-    pub ack: Vec<String>,
-    pub nack: Vec<Nack>,
-    /// Given back untried, which uses up no retry.
-    pub release: Vec<String>,
+/// A result's bytes in JSON, like a [`Payload`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Output {
+    #[serde(rename = "result")]
+    Text(String),
+    #[serde(rename = "resultBase64")]
+    Base64(String),
 }
 
-impl Answers {
-    pub fn is_empty(&self) -> bool {
-        self.ack.is_empty() && self.nack.is_empty() && self.release.is_empty()
+impl From<&[u8]> for Output {
+    fn from(data: &[u8]) -> Self {
+        match Payload::from(data) {
+            Payload::Text(text) => Self::Text(text),
+            Payload::Base64(text) => Self::Base64(text),
+        }
     }
 }
 
+/// One claim's answer, as the worker sends it in postcard's encoding.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Nack {
+pub struct Answer {
     pub claim: String,
+    pub verdict: Verdict,
+    pub result: Bytes,
+}
+
+/// Many claims' answers, as a workload sends them in JSON.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Answers {
+    ack: Vec<Ack>,
+    nack: Vec<Nack>,
+    /// Given back untried, which uses up no retry.
+    release: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged, deny_unknown_fields, rename_all_fields = "camelCase")]
+#[serde(expecting = "an ack is a claim, or an object with the strings `claim` and `result` or `resultBase64`")]
+enum Ack {
+    Claim(String),
+    Text {
+        claim: String,
+        #[serde(default)]
+        result: String,
+    },
+    Base64 {
+        claim: String,
+        result_base64: String,
+    },
+}
+
+#[derive(Debug, Deserialize)]
+struct Nack {
+    claim: String,
     #[serde(flatten)]
-    pub failure: Failure,
+    failure: Failure,
     /// No attempt can succeed, so the item is dead at once.
     #[serde(default)]
-    pub fatal: bool,
+    fatal: bool,
+}
+
+impl Answers {
+    pub fn into_list(self) -> Result<Vec<Answer>, base64::DecodeError> {
+        let plain = |claim, verdict| Answer { claim, verdict, result: Bytes::new() };
+        let ack = |ack| {
+            let (claim, result) = match ack {
+                Ack::Claim(claim) => (claim, Vec::new()),
+                Ack::Text { claim, result } => (claim, result.into_bytes()),
+                Ack::Base64 { claim, result_base64 } => (claim, BASE64_STANDARD.decode(result_base64)?),
+            };
+            Ok(Answer { claim, verdict: Verdict::Ack, result: result.into() })
+        };
+        let nack = |Nack { claim, mut failure, fatal }| {
+            if failure.reason.is_empty() {
+                failure.reason = "nacked".into();
+            }
+            plain(claim, if fatal { Verdict::Reject(failure) } else { Verdict::Nack(failure) })
+        };
+        let others =
+            self.nack.into_iter().map(nack).chain(self.release.into_iter().map(|claim| plain(claim, Verdict::Release)));
+        self.ack.into_iter().map(ack).chain(others.map(Ok)).collect()
+    }
+}
+
+/// Makes one run of `prodcon results --take` the job's reader, or with `advance` frees what it has written.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Take {
+    pub epoch: u64,
+    pub advance: Option<Advance>,
+}
+
+/// The call with which the worker of a `fromJob` producer has its sidecar copy the other job's results.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Relay {
+    pub epoch: u64,
+    /// Items end with NUL.
+    pub nul: bool,
+    /// This job's own.
+    pub job_name: String,
 }
 
 /// What a workload gets, as JSON.

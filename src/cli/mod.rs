@@ -13,6 +13,7 @@ mod output;
 mod put;
 mod recipe;
 mod replica;
+mod results;
 mod run;
 mod runs;
 mod sidecar;
@@ -59,6 +60,8 @@ enum Command {
     Put(put::Args),
     /// End a standing queue once its items are done
     Close(close::Args),
+    /// Print a job's results, in the order of their items
+    Results(results::Args),
     /// List, retry or drop a job's dead items
     Dead(dead::Args),
     /// Scale, delete, crash and freeze a job's pods, and say whether the promises held
@@ -84,6 +87,7 @@ impl Command {
             | Self::Dashboard(dashboard::Args { site, .. })
             | Self::Put(put::Args { site, .. })
             | Self::Close(close::Args { site, .. })
+            | Self::Results(results::Args { site, .. })
             | Self::Dead(dead::Args { site, .. }) => Some(&mut site.kubernetes),
             Self::Wait(wait::Args { kubernetes, .. }) | Self::Chaos(chaos::Args { kubernetes, .. }) => Some(kubernetes),
             _ => None,
@@ -99,6 +103,7 @@ impl Command {
             Self::Dashboard(args) => args.run().await,
             Self::Put(args) => args.run().await,
             Self::Close(args) => args.run().await,
+            Self::Results(args) => args.run().await,
             Self::Dead(args) => args.run().await,
             Self::Chaos(args) => args.run().await,
             Self::Sidecar(args) => args.run().await,

@@ -44,6 +44,15 @@ pub struct Args {
     /// When asked to leave, finish the items in work however long they take
     #[arg(long)]
     finish_items: bool,
+    /// Store each successful attempt's standard output as the item's result
+    #[arg(long)]
+    results: bool,
+    /// Produce the lines of the results of the job that this one reads
+    #[arg(long)]
+    from_job: bool,
+    /// The job's name
+    #[arg(long, env = "PRODCON_JOB", default_value = "without a name")]
+    job: String,
     /// Let an item be read as an option of the command
     #[arg(long)]
     allow_options: bool,
@@ -118,6 +127,8 @@ impl Args {
             role: self.replica.role.context("give --role or set PRODCON_ROLE")?,
             io: self.io,
             command: self.command,
+            results: self.results,
+            relay_as: self.from_job.then_some(self.job),
             allow_options: self.allow_options,
             delimiter: self.delimiter,
             workers: self.workers.get(),

@@ -22,7 +22,12 @@
         metadata: {labels: {team: a}}
         spec: {containers: [{name: main, resources: {limits: {cpu: 1, memory: 1Gi}}}]}
 - spec: {consumers: {demo: {}, template: {spec: {nodeSelector: {disk: ssd}}}}}
+- spec: {producers: {fromJob: list}, consumers: {demo: {}}, results: {maxBytes: 1Mi}, barrier: {after: [other]}}
 
+- {refused: [spec.producers, exactly one], spec: {producers: {fromJob: list, demo: {}}, consumers: {demo: {}}}}
+- {refused: [spec.producers.replicas, one pod], spec: {producers: {fromJob: list, replicas: 2}, consumers: {demo: {}}}}
+- {refused: [spec.barrier.after, never end], spec: {producers: {fromJob: a}, consumers: {demo: {}}, barrier: {after: [a]}}}
+- {refused: [spec.results.maxBytes], spec: {consumers: {demo: {}}, results: {maxBytes: 0}}}
 - {refused: [spec.consumers], spec: {producers: {demo: {}}}}
 - {refused: [spec.consumers, exactly one], spec: {consumers: {replicas: 2}}}
 - {refused: [spec.producers, exactly one], spec: {producers: {image: i, command: [ls], demo: {}}, consumers: {demo: {}}}}

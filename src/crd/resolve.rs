@@ -7,6 +7,7 @@ use crate::command;
 use crate::job::{Gang, Retry, Role, Settings};
 
 impl Spec {
+    /// Without `upstream`, which takes the other job's UID.
     pub fn settings(&self) -> Settings {
         let producers = self.producers.as_ref().map(|producers| producers.pods.replicas);
         let consumers = self.consumers.pods.replicas;
@@ -29,7 +30,14 @@ impl Spec {
                 max_dead: self.retry.max_dead,
             },
             suspended: self.suspend,
+            results: self.results.as_ref().map(|results| results.max_bytes.0),
+            upstream: None,
         }
+    }
+
+    /// The job whose results this one reads.
+    pub fn upstream(&self) -> Option<&str> {
+        self.producers.as_ref()?.from_job.as_deref()
     }
 
     pub fn session_timeout(&self) -> Duration {
@@ -69,6 +77,12 @@ impl Spec {
             options.push(("--io", "http".into()));
         }
         let mut args: Vec<String> = options.into_iter().flat_map(|(name, value)| [name.to_owned(), value]).collect();
+        if role == Role::Consumer && self.results.is_some() {
+            args.push("--results".into());
+        }
+        if role == Role::Producer && self.upstream().is_some() {
+            args.push("--from-job".into());
+        }
         if role == Role::Consumer && self.consumers.allow_options {
             args.push("--allow-options".into());
         }

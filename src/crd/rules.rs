@@ -21,8 +21,24 @@ pub fn name() -> Rule {
     rule("size(self.metadata.name) <= 63", "metadata.name must be at most 63 characters, as it labels the job's pods")
 }
 
+pub fn not_itself() -> Rule {
+    rule(
+        "(!has(self.spec.producers) || !has(self.spec.producers.fromJob) || self.spec.producers.fromJob != self.metadata.name) \
+         && (!has(self.spec.barrier.after) || !(self.metadata.name in self.spec.barrier.after))",
+        "a job cannot name itself in producers.fromJob or barrier.after: that is a cycle",
+    )
+}
+
 pub fn spec() -> Vec<Rule> {
     vec![
+        rule("has(self.results) == has(oldSelf.results)", "cannot be added to or removed from an existing job")
+            .field_path(".results"),
+        rule(
+            "!has(self.producers) || !has(self.producers.fromJob) || !has(self.barrier.after) \
+             || !(self.producers.fromJob in self.barrier.after)",
+            "must not name the job of producers.fromJob, which could never end while nobody reads its results",
+        )
+        .field_path(".barrier.after"),
         rule("has(self.producers) == has(oldSelf.producers)", "cannot be added to or removed from an existing job")
             .field_path(".producers"),
         rule(
@@ -34,8 +50,26 @@ pub fn spec() -> Vec<Rule> {
 }
 
 pub fn producers() -> Vec<Rule> {
+    let mut rules = vec![
+        rule(
+            "[has(self.command), has(self.demo), has(self.fromJob)].filter(given, given).size() == 1",
+            "needs exactly one of command, demo and fromJob (the plainest is demo: {})",
+        ),
+        rule(
+            "has(self.fromJob) == has(oldSelf.fromJob) && (!has(self.fromJob) || self.fromJob == oldSelf.fromJob)",
+            "cannot be changed in an existing job",
+        )
+        .field_path(".fromJob"),
+        rule("!has(self.fromJob) || self.replicas <= 1", "one pod reads the other job's results; scale the consumers")
+            .field_path(".replicas"),
+        rule("!has(self.fromJob) || self.io == 'Stdio'", "fromJob has no io to choose").field_path(".io"),
+    ];
+    rules.extend(pods());
+    rules
+}
+
+fn pods() -> Vec<Rule> {
     vec![
-        rule("has(self.command) != has(self.demo)", "needs exactly one of command and demo (the plainest is demo: {})"),
         rule(NEEDS_IMAGE, "a command needs an image to run in").field_path(".image"),
         rule("!has(self.demo) || self.io == 'Stdio'", "the demo has no io to choose").field_path(".io"),
         rule("!has(self.command) || self.command.size() == 0 || self.command[0] != ''", "the program's name is empty")
@@ -55,7 +89,11 @@ pub fn consumers() -> Vec<Rule> {
         .field_path(".command")
     };
     let is_shell = "self.command[0].matches('(^|/)(ba|da|z)?sh$') && self.command[1].matches('^-[a-z]*c$')";
-    let mut rules = producers();
+    let mut rules = vec![rule(
+        "has(self.command) != has(self.demo)",
+        "needs exactly one of command and demo (the plainest is demo: {})",
+    )];
+    rules.extend(pods());
     rules.extend([
         command(format!("self.command.size() == 0 || {}", no_item_in(0)), "in the program's name"),
         command(format!("self.command.size() < 3 || !({is_shell}) || {}", no_item_in(2)), "in a shell's script text"),

@@ -23,6 +23,7 @@ use crate::job::{MAX_CLAIMS, MAX_DEAD, MAX_ITEM_BYTES, MAX_REPLICAS};
     namespaced,
     status = "Status",
     validation = rules::name(),
+    validation = rules::not_itself(),
     scale(
         spec_replicas_path = ".spec.consumers.replicas",
         status_replicas_path = ".status.replicas",
@@ -58,6 +59,9 @@ pub struct Spec {
     /// How much may wait between producers and consumers.
     #[serde(default)]
     pub buffer: Buffer,
+    /// Keeps each item's result: the standard output of its successful attempt, or the body of its `ack`, of at most
+    /// 256 KiB. `prodcon results` prints them, and another job can read them. It cannot be added or removed later.
+    pub results: Option<Results>,
     /// A limit on the items in work at once, over all pods.
     #[serde(default)]
     pub semaphore: Semaphore,
@@ -75,7 +79,8 @@ pub struct Spec {
     /// Removes the pods and keeps the buffer, until it is false again.
     #[serde(default)]
     pub suspend: bool,
-    /// Deletes the job, with its pods and its data, this many seconds after it has succeeded or failed.
+    /// Deletes the job, with its pods and its data, this many seconds after it has succeeded or failed. It waits
+    /// while the job has results that are not taken, or another job still needs it.
     pub ttl_seconds_after_finished: Option<u32>,
 }
 
@@ -97,6 +102,10 @@ pub struct Producers {
     pub delimiter: Delimiter,
     /// Makes up items, in place of a command.
     pub demo: Option<ProducerDemo>,
+    /// In place of a command: each line of each result of the job with this name becomes an item, exactly once. A job
+    /// has at most one such reader. It cannot be changed later.
+    #[schemars(length(min = 1, max = 63))]
+    pub from_job: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -208,6 +217,21 @@ impl Default for Buffer {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Results {
+    /// When the results that are not taken yet fill this, with their items, no new item starts. Nothing is dropped. The
+    /// job reserves it from its namespace's quota. Live.
+    #[schemars(schema_with = "rules::bytes")]
+    pub max_bytes: Bytes,
+}
+
+impl Default for Results {
+    fn default() -> Self {
+        Self { max_bytes: Bytes(16 << 20) }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Semaphore {
@@ -233,6 +257,10 @@ pub struct Barrier {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = MAX_REPLICAS))]
     pub consumers: Option<u32>,
+    /// Names of jobs that must have succeeded before this one gets pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(min = 1, max = 63)))]
+    pub after: Vec<String>,
     /// Fails the job if those pods are not up by then.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 32))]
@@ -249,8 +277,8 @@ pub struct Retry {
     /// Times that an item's worker may vanish unannounced before the item is dead.
     #[schemars(range(min = 1))]
     pub max_crashes: u32,
-    /// The wait after a first failure. It doubles per failure, up to 5 minutes. A waiting item holds no permit and
-    /// blocks no other item.
+    /// The wait after a first failure. It doubles per failure, up to 5 minutes, and an item's is made up to half longer
+    /// so that items do not retry together. A waiting item holds no permit and blocks no other item.
     #[schemars(with = "String", length(max = 32), extend("x-kubernetes-validations" = rules::duration("0s", "5m")))]
     pub backoff: Duration,
     /// With more dead items than this, or when they leave no room, the job stops as `Failed` and keeps everything.

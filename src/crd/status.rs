@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Counts, Outcome, Role, Seat, Snapshot};
+use crate::job::{Counts, Outcome, ResultsView, Role, Seat, Snapshot, UpstreamState, UpstreamView};
 
 /// How the job is doing. `produced = consumed + buffered + inFlight + dead + dropped`, always.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,6 +17,9 @@ pub struct Status {
     pub phase: Phase,
     #[serde(flatten)]
     pub counts: Counts,
+    /// Results that are stored and not taken yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub results: Option<u64>,
     /// `Ready`, `Complete` and `Failed`. Their messages say what the job waits for, or why it failed.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -110,7 +113,8 @@ impl fmt::Display for Phase {
 
 impl Status {
     pub fn from_snapshot(snapshot: &Snapshot) -> Self {
-        let mut status = Self { phase: Phase::of(snapshot), counts: snapshot.counts, ..Self::default() };
+        let results = snapshot.results.as_ref().map(|results| results.count);
+        let mut status = Self { phase: Phase::of(snapshot), counts: snapshot.counts, results, ..Self::default() };
         let (reason, message) = match &snapshot.outcome {
             Some(Outcome::Failed { reason, message }) => (format!("{reason:?}"), message.clone()),
             _ => (status.phase.to_string(), describe(status.phase, snapshot)),
@@ -161,6 +165,7 @@ fn describe(phase: Phase, snapshot: &Snapshot) -> String {
         Phase::Pending | Phase::WaitingAtBarrier => describe_barrier(snapshot),
         _ if settings.consumers == 0 => "paused: consumers are scaled to 0".into(),
         _ if no_permits => "paused: the semaphore has 0 permits".into(),
+        _ if let Some(message) = describe_pipeline(snapshot) => message,
         Phase::Draining => "no more items will come; consumers work off the rest".into(),
         Phase::Running => match settings.producers {
             None => "the queue is open: `prodcon put` feeds it and `prodcon close` ends it".into(),
@@ -168,6 +173,31 @@ fn describe(phase: Phase, snapshot: &Snapshot) -> String {
             Some(_) => "producers and consumers are at work".into(),
         },
     }
+}
+
+/// What the job waits for among its neighbours, if anything.
+fn describe_pipeline(snapshot: &Snapshot) -> Option<String> {
+    let full = snapshot.results.as_ref().filter(|results| results.full).map(|results| {
+        let advice = match results {
+            ResultsView { reader: Some(name), .. } => format!("the job {name} takes some"),
+            ResultsView { awaited: Some(id), .. } => {
+                format!(
+                    "their reader, which waits for item {id} while items are in backoff, can go on; or raise that limit"
+                )
+            }
+            _ => "`prodcon results NAME --follow --take` takes some, or that limit is raised".into(),
+        };
+        format!("paused: the results fill results.maxBytes, so no new item starts until {advice}")
+    });
+    full.or_else(|| match snapshot.upstream.as_ref().filter(|_| !snapshot.closed)? {
+        UpstreamView { name, state: UpstreamState::Failed } => Some(format!(
+            "waits for the job {name}, which has failed; `prodcon dead {name} retry` continues the pipeline"
+        )),
+        UpstreamView { name, state: UpstreamState::Gone } => {
+            Some(format!("the job {name} was deleted before all its results were read; this one finishes what it has"))
+        }
+        _ => None,
+    })
 }
 
 fn describe_slowed(snapshot: &Snapshot) -> String {

@@ -1,22 +1,24 @@
 //! A job as the operator, the local runner and onlookers handle it: from outside, holding nothing.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use zookeeper_client::{self as zk, CreateMode, MultiWriteError};
 
 use super::layout::{self, Layout};
-use super::ledger::{self, ChunkId, Context, Failure, Key, Ledger, MemberId, Node, Request, RequestId, View};
+use super::ledger::{self, ChunkId, Context, Failure, Key, Ledger, MemberId, Node, Reply, Request, RequestId, View};
 use super::lock::{Commit, CommitLock};
 use super::store::{Store, optional};
-use super::{Counts, Error, MemberView, PermitsView, Result, Settings, Snapshot, limit, migrate, now_ms};
+use super::{Counts, Error, MemberView, PermitsView, Result, Settings, Snapshot, limit, migrate, now_ms, pipeline};
 use crate::recipes::{Session, line};
 
 const DELETES_IN_FLIGHT: usize = 256;
 
 #[derive(Clone)]
 pub struct Job {
-    store: Store,
+    pub(super) store: Store,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +69,10 @@ impl Job {
             view.ledger = migrate::read_current(store).await?;
         }
         let before = view.ledger.settings.clone();
+        if before.results.is_some() != settings.results.is_some() {
+            return Err(Error::ResultsFixed);
+        }
+        let settings = &Settings { upstream: before.upstream.clone(), ..settings.clone() };
         if before != *settings {
             // The limit comes first, so that no consumer finds a semaphore without one.
             self.keep_limit(settings, view.ledger.outcome.is_none()).await?;
@@ -88,7 +94,7 @@ impl Job {
         Ok(snapshot)
     }
 
-    async fn read(&self) -> Result<Ledger> {
+    pub(super) async fn read(&self) -> Result<Ledger> {
         let query = self.store.query([]);
         let read = match self.store.read(&query).await {
             // A server that lags must not be taken for one that was wiped.
@@ -101,7 +107,8 @@ impl Job {
         Ok(read?.0.ledger)
     }
 
-    async fn commit(&self, requests: &[(RequestId, &Request)]) -> Result<()> {
+    /// Commits until all requests are served. Each must be safe to serve twice.
+    pub(super) async fn commit(&self, requests: &[(RequestId, &Request)]) -> Result<BTreeMap<RequestId, Reply>> {
         let store = &self.store;
         loop {
             let query = store.query_all(&store.list(layout::REPORTS).await?, []);
@@ -109,7 +116,7 @@ impl Job {
             let plan = store.plan(&mut view, &context(), requests).await?;
             let is_last = plan.replies.len() == requests.len() && !plan.unfinished;
             if !plan.changed || matches!(lock.commit(&plan, false).await?, Commit::Landed(_)) && is_last {
-                return Ok(());
+                return Ok(plan.replies);
             }
         }
     }
@@ -171,6 +178,8 @@ impl Job {
         let (counts, members) = members(&view, &ids, &alive);
         let ledger = view.ledger;
         Ok(Snapshot {
+            results: pipeline::results_view(&ledger),
+            upstream: self.upstream_view(&ledger.settings).await?,
             counts,
             bytes: ledger.bytes,
             barrier_open: ledger.gate.is_none(),

@@ -15,6 +15,8 @@ pub enum Error {
     Forgotten,
     #[error("an older prodcon still runs this job, whose data is upgraded once that has stopped")]
     OlderMembers,
+    #[error("spec.results cannot be added to or removed from a job that has started")]
+    ResultsFixed,
     #[error("ZooKeeper refused a commit at operation {index}: {cause}")]
     Refused { index: usize, cause: zookeeper_client::Error },
     #[error(transparent)]

@@ -16,17 +16,23 @@ pub const RETRY: &str = "retry";
 pub const DEAD: &str = "dead";
 pub const MEMBERS: &str = "members";
 pub const REPORTS: &str = "reports";
+pub const RESULTS: &str = "results";
 pub const INDEX: &str = "index";
 pub const ALIVE: &str = "alive";
 pub const MUTEX: &str = "mutex";
 pub const WATCHER: &str = "watcher-";
 const LOST: &str = "lost";
 const CURSORS: &str = "cursors";
-pub const FOLDERS: [&str; 10] = [ITEMS, INDEX, RETRY, DEAD, MEMBERS, REPORTS, ALIVE, MUTEX, LOST, CURSORS];
+pub const FOLDERS: [&str; 11] = [ITEMS, RESULTS, INDEX, RETRY, DEAD, MEMBERS, REPORTS, ALIVE, MUTEX, LOST, CURSORS];
 
 impl Layout {
     pub fn new(root: &str, uid: &str) -> Self {
         Self { root: root.to_owned(), uid: uid.to_owned(), job: format!("{}/{uid}", Self::jobs(root)) }
+    }
+
+    /// Another job of the same namespace.
+    pub fn neighbour(&self, uid: &str) -> Self {
+        Self::new(&self.root, uid)
     }
 
     pub fn jobs(root: &str) -> String {
@@ -46,6 +52,8 @@ impl Layout {
         match key {
             Key::Chunk(ChunkId { lane: Lane::FRESH, number }) => format!("{job}/{ITEMS}/{number}"),
             Key::Chunk(ChunkId { lane, number }) => format!("{job}/{RETRY}/{}-{number}", lane.0),
+            Key::Segment(number) => format!("{job}/{RESULTS}/{number}"),
+            Key::Part(member, first) => format!("{job}/{RESULTS}/{member}-{first}"),
             Key::Page(number) => format!("{job}/{INDEX}/{number}"),
             Key::Report(id) => format!("{job}/{REPORTS}/{id}"),
             Key::Dead(id) => format!("{job}/{DEAD}/{id}"),

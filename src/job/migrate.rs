@@ -35,7 +35,7 @@ pub async fn read_current(store: &Store) -> Result<Ledger> {
 }
 
 async fn migrate(store: &Store, mut ledger: Ledger, version: i32) -> Result<()> {
-    for folder in [layout::INDEX, layout::REPORTS] {
+    for folder in [layout::INDEX, layout::REPORTS, layout::RESULTS] {
         create(store, &store.layout.child(folder), &[]).await?;
     }
 

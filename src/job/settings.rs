@@ -1,4 +1,4 @@
-//! What the ledger needs to know of a job's resource. All of it can change while the job runs.
+//! What the ledger needs to know of a job's resource. Most of it can change while the job runs.
 
 use std::fmt;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-/// The largest item, in bytes.
+/// The largest item, and the largest result, in bytes.
 pub const MAX_ITEM_BYTES: usize = 256 * 1024;
 /// The largest body of a request to the sidecar, in bytes.
 pub const MAX_REQUEST_BYTES: usize = 4 * 1024 * 1024;
@@ -44,6 +44,23 @@ pub struct Settings {
     pub retry: Retry,
     #[n(8)]
     pub suspended: bool,
+    /// The room for results in bytes, or `None` if the job keeps none. Only the number can change.
+    #[n(9)]
+    #[serde(default)]
+    pub results: Option<u64>,
+    /// The job whose results are this job's items. Fixed at creation.
+    #[n(10)]
+    #[serde(default)]
+    pub upstream: Option<JobRef>,
+}
+
+/// Another job of the same namespace. A later job of the same name is not the same.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+pub struct JobRef {
+    #[n(0)]
+    pub name: String,
+    #[n(1)]
+    pub uid: String,
 }
 
 /// Who must be up before the barrier opens.

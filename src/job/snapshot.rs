@@ -30,6 +30,41 @@ pub struct Snapshot {
     pub permits: Option<PermitsView>,
     /// The latest few notices of each kind, oldest first.
     pub notices: Vec<Notice>,
+    /// `None` if the job keeps no results.
+    #[serde(default)]
+    pub results: Option<ResultsView>,
+    #[serde(default)]
+    pub upstream: Option<UpstreamView>,
+}
+
+/// The results that are stored and not yet freed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResultsView {
+    pub count: u64,
+    pub bytes: u64,
+    pub max_bytes: u64,
+    /// No new item starts.
+    pub full: bool,
+    /// The job that reads them, once it has begun.
+    pub reader: Option<String>,
+    /// The item that `prodcon results --take` waits for, while some item is in backoff.
+    pub awaited: Option<u64>,
+}
+
+/// The job whose results this one reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UpstreamView {
+    pub name: String,
+    pub state: UpstreamState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum UpstreamState {
+    Running,
+    Succeeded,
+    Failed,
+    Gone,
 }
 
 impl Snapshot {
@@ -60,6 +95,8 @@ impl Snapshot {
             mutex: Vec::new(),
             permits: None,
             notices: Vec::new(),
+            results: None,
+            upstream: None,
         }
     }
 }

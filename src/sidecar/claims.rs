@@ -8,13 +8,14 @@ use axum::body::Body;
 use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use serde::Deserialize;
 
 use super::extract::{self, Json, Query, Wait};
 use super::{Attachment, Problem, Sidecar, State};
 use crate::api::{self, Answers, JsonBatch, RawBatch};
 use crate::job::ledger::{Claimed, Failure, MemberId, Refusal, Verdict};
-use crate::job::{Claims, MAX_CLAIMS, Role};
+use crate::job::{Claims, MAX_CLAIMS, MAX_ITEM_BYTES, Role};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 
@@ -57,15 +58,17 @@ pub async fn answer(
     Query(query): Query<AnswerQuery<bool>>,
     body: Body,
 ) -> Result<Response, Problem> {
-    let body = extract::read(body).await?;
-    let verdict = match answer {
-        Answer::Ack => Verdict::Ack,
-        Answer::Nack => Verdict::Nack(
-            Failure { stderr: String::from_utf8_lossy(&body).into(), ..Failure::new("nacked") }.shortened(),
+    let (verdict, result) = match (answer, extract::read(body).await) {
+        // Asking again would not help, and the claim would stay out for ever.
+        (Answer::Ack, Err(problem)) if problem.is_too_large() => (Verdict::Ack, vec![0; MAX_ITEM_BYTES + 1].into()),
+        (Answer::Ack, body) => (Verdict::Ack, body?.into()),
+        (Answer::Nack, body) => (
+            Verdict::Nack(Failure { stderr: String::from_utf8_lossy(&body?).into(), ..Failure::new("nacked") }),
+            Bytes::new(),
         ),
-        Answer::Release => Verdict::Release,
+        (Answer::Release, _) => (Verdict::Release, Bytes::new()),
     };
-    let answered = sidecar.member.answer(sidecar.serial(&claim)?, verdict);
+    let answered = sidecar.member.answer(sidecar.serial(&claim)?, verdict, result);
     let next = query.next.then(|| sidecar.ask_for(1, query.wait)).transpose()?;
     if !answered.await {
         return Err(Refusal::ClaimLost.into());
@@ -81,34 +84,31 @@ pub async fn answer_many(
     Query(query): Query<AnswerQuery<usize>>,
     Json(answers): Json<Answers>,
 ) -> Result<axum::Json<JsonBatch>, Problem> {
+    let answers =
+        answers.into_list().map_err(|error| Problem::bad_request(format!("resultBase64 is not base 64: {error}")))?;
     Ok(axum::Json(exchange(&sidecar, query, answers).await?.into()))
 }
 
 pub async fn answer_many_raw(
     sidecar: State,
     Query(query): Query<AnswerQuery<usize>>,
-    Json(answers): Json<Answers>,
+    body: Body,
 ) -> Result<Vec<u8>, Problem> {
-    let batch = exchange(&sidecar, query, answers).await?;
-    let room = Vec::with_capacity(batch.claims.iter().map(|(token, claim)| token.len() + claim.data.len() + 32).sum());
-    postcard::to_io(&batch, room).map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))
+    let answers = postcard::from_bytes(&extract::read(body).await?).map_err(Problem::bad_request)?;
+    extract::raw_reply(&exchange(&sidecar, query, answers).await?)
 }
 
-async fn exchange(sidecar: &Sidecar, query: AnswerQuery<usize>, answers: Answers) -> Result<RawBatch, Problem> {
-    let nacks = answers.nack.into_iter().map(|mut nack| {
-        if nack.failure.reason.is_empty() {
-            nack.failure.reason = "nacked".into();
-        }
-        (nack.claim, if nack.fatal { Verdict::Reject(nack.failure) } else { Verdict::Nack(nack.failure) })
-    });
-    let acks = answers.ack.into_iter().map(|claim| (claim, Verdict::Ack));
-    let verdicts = acks.chain(nacks).chain(answers.release.into_iter().map(|claim| (claim, Verdict::Release)));
+async fn exchange(
+    sidecar: &Sidecar,
+    query: AnswerQuery<usize>,
+    answers: Vec<api::Answer>,
+) -> Result<RawBatch, Problem> {
     // A malformed claim refuses the whole call before any of it is queued.
-    let verdicts: Vec<_> = verdicts
-        .map(|(claim, verdict)| Ok((sidecar.serial(&claim)?, claim, verdict)))
-        .collect::<Result<_, Problem>>()?;
-    let answered: Vec<_> =
-        verdicts.into_iter().map(|(serial, claim, verdict)| (claim, sidecar.member.answer(serial, verdict))).collect();
+    let serials: Vec<u64> = answers.iter().map(|answer| sidecar.serial(&answer.claim)).collect::<Result<_, _>>()?;
+    let queue = |(answer, serial): (api::Answer, u64)| {
+        (answer.claim, sidecar.member.answer(serial, answer.verdict, answer.result))
+    };
+    let answered: Vec<_> = answers.into_iter().zip(serials).map(queue).collect();
     let next = (query.next > 0).then(|| sidecar.ask_for(query.next, query.wait)).transpose()?;
 
     let mut lost = Vec::new();

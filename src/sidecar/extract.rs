@@ -60,6 +60,13 @@ pub async fn read(body: Body) -> Result<Vec<u8>, Problem> {
     Ok(data)
 }
 
+/// A reply in postcard's encoding, which copies bytes where JSON would have to escape them.
+pub fn raw_reply(reply: &impl serde::Serialize) -> Result<Vec<u8>, Problem> {
+    let encoded = postcard::experimental::serialized_size(reply)
+        .and_then(|size| postcard::to_io(reply, Vec::with_capacity(size)));
+    encoded.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))
+}
+
 pub fn number(headers: &HeaderMap, name: &str) -> Result<Option<u64>, Problem> {
     let parse = |value: &axum::http::HeaderValue| value.to_str().ok()?.trim().parse().ok();
     let invalid = || Problem::bad_request(format!("the header {name} must be a whole number from 0"));

@@ -33,6 +33,8 @@ async fn metrics(sidecar: State) -> impl IntoResponse {
     for (name, help, value) in [
         ("backlog_items", "Items of the whole job that wait for a consumer", progress.counts.buffered),
         ("dead_items", "Dead items of the whole job", progress.counts.dead),
+        ("result_bytes", "Bytes of the whole job's results that are not taken yet", progress.result_bytes),
+        ("result_room_bytes", "Bytes of results that the job has room for", progress.result_room),
         ("permits_in_use", "Permits that this pod holds", progress.permits as u64),
         ("session_connected", "1 while the ZooKeeper session is connected", u64::from(connected)),
     ] {

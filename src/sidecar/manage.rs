@@ -62,7 +62,11 @@ pub async fn settle_dead(
     Json(selection): Json<DeadSelection>,
 ) -> Result<axum::Json<usize>, Problem> {
     sidecar.member.settle().await;
-    let dead = sidecar.member.job().await?.dead_ids().await?;
+    let job = sidecar.member.job().await?;
+    if action == DeadAction::Retry {
+        job.check_reader_goes_on().await??;
+    }
+    let dead = job.dead_ids().await?;
     if let Some(id) = selection.ids.iter().flatten().find(|id| dead.binary_search(id).is_err()) {
         return Err(Problem::new(StatusCode::NOT_FOUND, format!("item {id} is not dead")));
     }

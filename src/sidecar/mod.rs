@@ -12,6 +12,8 @@ mod manage;
 pub mod peer;
 mod problem;
 pub mod recipes;
+mod relay;
+mod results;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -129,9 +131,12 @@ fn routes(sidecar: &Arc<Sidecar>, recipes: Router) -> Router {
         .route("/v1/close", post(manage::close))
         .route("/v1/dead", get(manage::list_dead))
         .route("/v1/dead/{action}", post(manage::settle_dead))
+        .route("/v1/results", get(results::read))
+        .route("/v1/results/take", post(results::take))
         .route("/v1/faults", post(manage::inject))
         .route("/v1/worker", get(attachment::attach))
         .route("/v1/worker/answers", post(claims::answer_many_raw))
+        .route("/v1/worker/relay", post(relay::relay))
         .route("/v1/worker/failure", post(attachment::command_failed))
         .route("/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"))))
         .with_state(Arc::clone(sidecar))

@@ -21,6 +21,10 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
+    pub fn is_too_large(&self) -> bool {
+        self.status == StatusCode::PAYLOAD_TOO_LARGE
+    }
+
     pub fn after_storing(mut self, count: usize) -> Self {
         self.body.stored = Some(count);
         self
@@ -40,6 +44,11 @@ impl From<Refusal> for Problem {
             Refusal::ClaimLost | Refusal::Superseded | Refusal::NotStanding | Refusal::SequenceGap { .. } => {
                 StatusCode::CONFLICT
             }
+            Refusal::NoResults
+            | Refusal::HasReader(_)
+            | Refusal::ResultsTaken
+            | Refusal::OtherReader
+            | Refusal::ReaderEnded(_) => StatusCode::CONFLICT,
             Refusal::NotDead => StatusCode::NOT_FOUND,
         };
         Self::new(status, refusal)

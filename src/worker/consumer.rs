@@ -4,13 +4,14 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::dispatch::{Setback, dispatch};
 use super::link::Link;
 use super::output::{self, Sink, Stalls};
 use super::process::{self, Blame, Launch, StartError, Stdin, Unsuccessful};
-use super::{Io, Worker};
+use super::{Io, Worker, demo};
 use crate::api::link::Hello;
 use crate::api::{self, CommandFailure};
 use crate::job::ledger::{Claimed, Failure};
@@ -129,8 +130,9 @@ impl Worker {
                 return self.run_command_on(item).await;
             }
             let limit = options.timeout.unwrap_or(Duration::MAX);
-            let demo = timeout(limit, options.consumer_demo.work_on(item, &log)).await;
-            demo.unwrap_or_else(|_| Err(Setback::Failed(Failure::timed_out(limit))))
+            let demo = timeout(limit, options.consumer_demo.work_on(&item, &log)).await;
+            demo.unwrap_or_else(|_| Err(Setback::Failed(Failure::timed_out(limit))))?;
+            Ok(if options.results { demo::result_of(&item) } else { Bytes::new() })
         };
         dispatch(&options.client, options.workers, attempt).await?;
         Ok(ShiftEnd::Stopped)

@@ -8,8 +8,8 @@ use futures::{Stream, StreamExt, stream};
 use tokio::time::sleep;
 
 use super::dispatch::Setback;
-use crate::job::Throttle;
 use crate::job::ledger::{Claimed, Cursor, Failure};
+use crate::job::{MAX_ITEM_BYTES, Throttle};
 
 #[derive(Clone, Copy, Debug)]
 pub struct ProducerDemo {
@@ -41,7 +41,7 @@ impl ProducerDemo {
 }
 
 impl ConsumerDemo {
-    pub async fn work_on(self, item: Claimed, log: &RefCell<Throttle>) -> Result<(), Setback> {
+    pub async fn work_on(self, item: &Claimed, log: &RefCell<Throttle>) -> Result<(), Setback> {
         pause(self.duration).await;
         if item.attempt == 1 && item.id.checked_rem(self.fail_every) == Some(0) {
             return Err(Setback::Failed(Failure::new("failed on purpose (consumers.demo.failEvery)")));
@@ -51,6 +51,11 @@ impl ConsumerDemo {
         }
         Ok(())
     }
+}
+
+/// The item as a line, so that a next stage gets the same items.
+pub fn result_of(item: &Claimed) -> Bytes {
+    [&item.data[..item.data.len().min(MAX_ITEM_BYTES - 1)], b"\n"].concat().into()
 }
 
 /// A sleep of zero would still wait for the timer's next tick.

@@ -1,10 +1,15 @@
 //! Keeps a pod's workers supplied. Answers that are ready together go in one call, which also asks for their next items.
 
+use bytes::Bytes;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
-use crate::api::{self, Answers, Client, CommandFailure, Nack, RawBatch};
-use crate::job::ledger::{Claimed, Failure};
+use crate::api::{self, Answer, Client, CommandFailure, RawBatch};
+use crate::job::MAX_REQUEST_BYTES;
+use crate::job::ledger::{Claimed, Failure, Verdict};
+
+/// A call takes no more answers once their results have so many bytes.
+const CALL_BYTES: usize = MAX_REQUEST_BYTES / 4;
 
 pub enum Setback {
     /// The attempt failed.
@@ -17,13 +22,14 @@ pub enum Setback {
     Interrupted,
 }
 
-/// Works on up to `workers` items at once, until the sidecar says stop and all are answered.
+/// Works on up to `workers` items at once, until the sidecar says stop and all are answered. `work` gives
+/// an item's result.
 pub async fn dispatch(
     client: &Client,
     workers: usize,
-    work: impl AsyncFn(Claimed) -> Result<(), Setback>,
+    work: impl AsyncFn(Claimed) -> Result<Bytes, Setback>,
 ) -> Result<(), api::Error> {
-    let exchange = async |answers: Answers, wanted: usize| (wanted, client.exchange(&answers, wanted).await);
+    let exchange = async |answers: Vec<Answer>, wanted: usize| (wanted, client.exchange(&answers, wanted).await);
     let attempt = async |(claim, item): (String, Claimed)| {
         let result = work(item).await;
         if let Err(Setback::BadCommand(failure)) = &result {
@@ -34,7 +40,8 @@ pub async fn dispatch(
     };
 
     let (mut running, mut calls) = (FuturesUnordered::new(), FuturesUnordered::new());
-    let (mut answers, mut free, mut open) = (Answers::default(), workers, true);
+    let (mut answers, mut free, mut open) = (Vec::new(), workers, true);
+    let mut bytes = 0;
     loop {
         let next = async {
             tokio::select! {
@@ -45,7 +52,11 @@ pub async fn dispatch(
             }
         };
         let has_call_to_make = !answers.is_empty() || (open && free > 0);
-        let event = if has_call_to_make { next.now_or_never().flatten() } else { next.await };
+        let event = match has_call_to_make {
+            true if bytes >= CALL_BYTES => None,
+            true => next.now_or_never().flatten(),
+            false => next.await,
+        };
         match event {
             Some(Event::Replied(wanted, batch)) => {
                 let batch = batch?;
@@ -55,16 +66,19 @@ pub async fn dispatch(
             }
             Some(Event::Done(claim, result)) => {
                 free += 1;
-                match result {
-                    Ok(()) => answers.ack.push(claim),
-                    Err(Setback::Failed(failure)) => answers.nack.push(Nack { claim, failure, fatal: false }),
-                    Err(Setback::BadItem(failure)) => answers.nack.push(Nack { claim, failure, fatal: true }),
-                    Err(Setback::BadCommand(_) | Setback::Interrupted) => answers.release.push(claim),
-                }
+                let (verdict, result) = match result {
+                    Ok(result) => (Verdict::Ack, result),
+                    Err(Setback::Failed(failure)) => (Verdict::Nack(failure.shortened()), Bytes::new()),
+                    Err(Setback::BadItem(failure)) => (Verdict::Reject(failure.shortened()), Bytes::new()),
+                    Err(Setback::BadCommand(_) | Setback::Interrupted) => (Verdict::Release, Bytes::new()),
+                };
+                bytes += result.len();
+                answers.push(Answer { claim, verdict, result });
             }
             None if has_call_to_make => {
                 let wanted = if open { std::mem::take(&mut free) } else { 0 };
                 calls.push(exchange(std::mem::take(&mut answers), wanted));
+                bytes = 0;
             }
             None => return Ok(()),
         }
@@ -73,5 +87,5 @@ pub async fn dispatch(
 
 enum Event {
     Replied(usize, Result<RawBatch, api::Error>),
-    Done(String, Result<(), Setback>),
+    Done(String, Result<Bytes, Setback>),
 }

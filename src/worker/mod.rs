@@ -49,6 +49,10 @@ pub struct Options {
     pub command: Vec<OsString>,
     /// Lets an item be read as an option.
     pub allow_options: bool,
+    /// A consumer's standard output is its item's result.
+    pub results: bool,
+    /// For a producer that reads another job's results, the name of its own job.
+    pub relay_as: Option<String>,
     pub delimiter: Delimiter,
     pub workers: usize,
     pub timeout: Option<Duration>,

@@ -17,7 +17,7 @@ use super::process::{self, Blame, Launch, Pipes, Running, Stdin, Unsuccessful};
 use super::{Io, Worker, stdio};
 use crate::api::items::Delimiter;
 use crate::api::link::Hello;
-use crate::api::{self, CommandFailure};
+use crate::api::{self, CommandFailure, Relay};
 use crate::job::ledger::{Cursor, Failure};
 use crate::supervisor::GRACE;
 
@@ -118,6 +118,12 @@ impl Worker {
 
     async fn run_once(&self, feed: &Feed<'_>, cursor: Cursor, input: &mut Input) -> Run {
         let options = &self.options;
+        if let Some(name) = &options.relay_as {
+            let relay = Relay { epoch: self.epoch, nul: options.delimiter == Delimiter::Nul, job_name: name.clone() };
+            let relayed = self.leaving.run_until_cancelled(api::insist(None, || options.client.relay(&relay))).await;
+            let failure = relayed.ok_or_else(stopped)??;
+            return failure.map_or(Ok(()), |failure| Err(feed::Error::Input(CommandFailure { failure, fatal: true })));
+        }
         if options.command.is_empty() {
             let items = options.producer_demo.items_after(&cursor);
             let fed = self.leaving.run_until_cancelled(feed.send(cursor.last().count, items, |_| {})).await;

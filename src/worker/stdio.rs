@@ -21,6 +21,7 @@ use super::output::{Collected, SharedStdout, Sink, Stalls};
 use super::process::{self, Blame, Launch, Running, Stdin, Unsuccessful};
 use crate::api::CommandFailure;
 use crate::api::items::{self, Delimiter, Splitter};
+use crate::job::MAX_ITEM_BYTES;
 use crate::job::ledger::{Claimed, Failure};
 
 const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_millis(50);
@@ -35,8 +36,8 @@ impl From<Unsuccessful> for Setback {
 }
 
 impl Worker {
-    /// Runs the consumer's command for one item.
-    pub(super) async fn run_command_on(&self, item: Claimed) -> Result<(), Setback> {
+    /// Runs the consumer's command for one item, and returns its result.
+    pub(super) async fn run_command_on(&self, item: Claimed) -> Result<Bytes, Setback> {
         let filled = self.template.fill(&item.data).map_err(|why| Setback::BadItem(Failure::new(why.to_string())))?;
         let env = [("PRODCON_ITEM_ID", item.id.to_string()), ("PRODCON_ATTEMPT", item.attempt.to_string())];
         let launch = Launch {
@@ -61,17 +62,41 @@ impl Worker {
         };
         let name = format!("the command of item {}", item.id);
         let attempt = async {
+            if self.options.results {
+                return self.capture_result(&running, &name, pipes.stdout).await;
+            }
             let Some(shared) = &self.options.shared_stdout else {
                 let closed = process::stream(pipes.stdout, Sink::Stdout, &running.stalls);
-                return Ok(running.finish(&name, self.options.timeout, closed).await?);
+                running.finish(&name, self.options.timeout, closed).await?;
+                return Ok(Bytes::new());
             };
             let output = self.collect(&running, &name, pipes.stdout, shared).await?;
-            shared.write(output).await.map_err(|_| Setback::Interrupted)
+            shared.write(output).await.map(|()| Bytes::new()).map_err(|_| Setback::Interrupted)
         };
         tokio::select! {
             biased;
             never = give_item => never,
             result = attempt => result,
+        }
+    }
+
+    /// Stops reading beyond the limit, so that a command which prints without end meets a closed pipe.
+    async fn capture_result(&self, running: &Running, name: &str, stdout: pipe::Receiver) -> Result<Bytes, Setback> {
+        let (captured, mut output) = oneshot::channel();
+        let reading = async move {
+            let mut data = Vec::new();
+            let read = stdout.take(MAX_ITEM_BYTES as u64 + 1).read_to_end(&mut data).await;
+            let _ = captured.send(read.map(|_| Bytes::from(data)));
+        };
+        let result = running.finish(name, self.options.timeout, tokio::spawn(reading).map(drop).shared()).await;
+        match (output.try_recv(), result) {
+            (Ok(Ok(output)), _) if output.len() > MAX_ITEM_BYTES => Err(Setback::BadItem(Failure::result_too_large())),
+            (Ok(Ok(output)), Ok(())) => Ok(output),
+            (Ok(Ok(output)), Err(end)) => {
+                Collected::from(output).log().await;
+                Err(end.into())
+            }
+            (_, result) => Err(result.map_or_else(Setback::from, |()| Setback::Interrupted)),
         }
     }
 

@@ -13,6 +13,7 @@ mod local;
 mod lost_replies;
 mod output;
 mod producers;
+mod results;
 mod run;
 mod script;
 mod supervision;

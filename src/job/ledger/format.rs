@@ -54,6 +54,7 @@ impl Node {
             Self::Chunk(chunk) => encode(&**chunk),
             Self::Page(lengths) => encode(lengths),
             Self::Dead(item) => encode(item),
+            Self::Segment(segment) => encode(&**segment),
             Self::Member(member) => encode(member),
             Self::Report(report) => encode(report),
             Self::Cursor(cursor) => encode(cursor),
@@ -69,6 +70,7 @@ impl Node {
         Ok(match key {
             Key::Chunk(_) => Self::Chunk(std::sync::Arc::new(decode(data)?)),
             Key::Page(_) => Self::Page(decode(data)?),
+            Key::Segment(_) | Key::Part(..) => Self::Segment(std::sync::Arc::new(decode(data)?)),
             Key::Dead(_) => Self::Dead(decode(data)?),
             Key::Member(_) | Key::Lost(_) => Self::Member(decode(data)?),
             Key::Report(_) => Self::Report(decode(data)?),

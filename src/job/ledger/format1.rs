@@ -206,6 +206,8 @@ impl From<Settings> for job::Settings {
             gang: job::Gang { producers: old.gang.0, consumers: old.gang.1, timeout: old.gang.2 },
             retry: job::Retry { max_attempts, max_crashes, backoff, max_dead },
             suspended: old.suspended,
+            results: None,
+            upstream: None,
         }
     }
 }

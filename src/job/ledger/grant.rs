@@ -29,6 +29,8 @@ struct Limits {
     room_under_permits: Option<usize>,
     /// The most claims that a consumer is topped up to beyond its free workers.
     fair_share: usize,
+    /// Each consumer's part of the room for results.
+    result_share: Option<u64>,
 }
 
 impl Txn<'_> {
@@ -97,9 +99,12 @@ impl Txn<'_> {
             |member: &MemberRecord| member.claims.values().next().is_some_and(|claim| claim.epoch != ledger.epoch);
         let permits = ledger.settings.permits.filter(|_| self.consumers().any(is_old));
         let out = (ledger.counts.in_flight + ledger.granted) as usize;
+        let result_share = ledger.room_for_results().map(|room| (room / askers.max(1) as u64).max(1));
+        let fitting = result_share.map_or(u64::MAX, |share| share / ledger.results.usual_bytes.max(1));
         Limits {
+            result_share,
             room_under_permits: permits.map(|permits| (permits as usize).saturating_sub(out)),
-            fair_share: (ledger.counts.depth() as usize).div_ceil(askers.max(1)),
+            fair_share: ledger.counts.depth().div_ceil(askers.max(1) as u64).min(fitting) as usize,
         }
     }
 
@@ -113,6 +118,7 @@ impl Txn<'_> {
                 let available = self.ledger.available(self.now) as usize;
                 let share = if first_sweep { available.div_ceil(count - served) } else { available };
                 let most = share.min(limits.room_under_permits.unwrap_or(usize::MAX));
+                asker.member.result_limit = limits.result_share.map(|share| asker.member.result_bytes + share);
                 let granted = self.top_up(asker, most, others_are_short)?;
                 limits.room_under_permits = limits.room_under_permits.map(|room| room - granted);
             }
@@ -190,7 +196,7 @@ impl Txn<'_> {
                 return Ok(Some(place));
             }
         }
-        Ok(revoked.or(self.head(Lane::FRESH)))
+        Ok(revoked.or(self.head(Lane::FRESH).filter(|_| self.ledger.room_for_results() != Some(0))))
     }
 
     /// The first few chunks of these lanes, the heads first.

@@ -162,6 +162,12 @@ impl Failure {
         Self::new(format!("timed out after {}", humantime::format_duration(limit)))
     }
 
+    pub fn result_too_large() -> Self {
+        Self::new(
+            "its result is larger than the limit of 256 KiB; write large output to a file or a bucket, and print its name",
+        )
+    }
+
     /// The same, cut to the size that is stored.
     pub fn shortened(&self) -> Self {
         let stderr = self.stderr.trim_end();
@@ -187,7 +193,7 @@ impl fmt::Display for Failure {
     }
 }
 
-mod byte_string {
+pub(super) mod byte_string {
     use bytes::Bytes;
     use minicbor::{Decoder, Encoder};
 

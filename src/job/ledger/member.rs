@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use minicbor::{Decode, Encode};
+use serde::{Deserialize, Serialize};
 
 use super::item::{Failure, Place};
+use super::results::Unlogged;
 use crate::job::{Role, Seat};
 
 /// One run of one sidecar. Later runs have higher ids, as far as clocks agree.
@@ -94,6 +96,14 @@ pub struct MemberRecord {
     pub consumed: u64,
     #[n(17)]
     pub consumed_bytes: u64,
+    /// How many of its results are in the log, and their bytes.
+    #[n(18)]
+    pub results_logged: u64,
+    #[n(19)]
+    pub result_bytes: u64,
+    /// It starts no item once all its results so far have so many bytes. `None` if the job keeps no results.
+    #[n(20)]
+    pub result_limit: Option<u64>,
 }
 
 impl MemberRecord {
@@ -117,6 +127,9 @@ impl MemberRecord {
             produced: 0,
             consumed: 0,
             consumed_bytes: 0,
+            results_logged: 0,
+            result_bytes: 0,
+            result_limit: None,
         }
     }
 
@@ -178,6 +191,8 @@ pub struct Report {
     pub gave_back: u64,
     #[n(6)]
     pub demand: Demand,
+    #[n(7)]
+    pub results: Unlogged,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -197,7 +212,7 @@ pub struct Demand {
 }
 
 /// How the work on a claimed item ended.
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Encode, Decode)]
 pub enum Verdict {
     #[n(0)]
     Ack,

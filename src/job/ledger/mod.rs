@@ -25,6 +25,8 @@ mod membership;
 mod put;
 mod records;
 mod request;
+mod result_log;
+mod results;
 mod retry;
 mod revoke;
 mod settle;
@@ -42,6 +44,7 @@ pub use item::*;
 pub use member::*;
 pub use records::*;
 pub use request::*;
+pub use results::*;
 pub use settle::count_unsettled;
 use txn::Txn;
 pub use view::{Gap, View, Write};
@@ -59,6 +62,7 @@ pub fn plan(view: &View, context: &Context, requests: &[(RequestId, &Request)]) 
         replies.extend(serve(&mut txn, request)?.map(|reply| (id, reply)));
     }
     txn.seal_chunks();
+    txn.seal_segment();
 
     txn.attend_barrier()?;
     txn.decide_outcome()?;
@@ -79,6 +83,8 @@ fn serve(txn: &mut Txn, request: &Request) -> Result<Option<Reply>, Gap> {
         Request::Close => Ok(txn.close()),
         Request::Dead { action, id } => txn.settle_dead(*action, *id),
         Request::Reopen(action) => txn.reopen(*action).map(Some),
+        Request::BecomeReader { reader, gone } => Ok(Some(txn.become_reader(reader, gone.as_deref()))),
+        Request::FreeResults { reader, advance } => txn.free_results(reader, *advance),
         Request::Leave => txn.leave(),
     }
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::item::{Chunk, ChunkId, Item, Lane, Place};
 use super::member::{MemberId, MemberRecord, Report};
+use super::results::{Reader, ResultLog, Segment};
 use crate::job::{Counts, MAX_BACKOFF, Notice, Outcome, Seat, Settings};
 
 /// This prodcon's version as a writer of jobs.
@@ -66,6 +67,8 @@ pub struct Ledger {
     /// Counts failed attempts, so that items which fail together get different backoffs.
     #[n(16)]
     pub jitter: u8,
+    #[n(17)]
+    pub results: ResultLog,
 }
 
 impl Ledger {
@@ -88,6 +91,7 @@ impl Ledger {
             outcome: None,
             refiller: None,
             jitter: 0,
+            results: ResultLog::default(),
         }
     }
 
@@ -102,7 +106,22 @@ impl Ledger {
     /// How many items could be granted now, at most.
     pub fn available(&self, now: u64) -> u64 {
         let due = self.lanes.values().filter(|queue| is_due(queue.due, now)).map(|queue| queue.items);
-        if self.lets_items_start() { due.sum::<u64>() + self.revoked.len() as u64 } else { 0 }
+        let all = due.sum::<u64>() + self.revoked.len() as u64;
+        if !self.lets_items_start() {
+            return 0;
+        }
+        if self.room_for_results() != Some(0) {
+            return all;
+        }
+        // A reader in item order frees nothing until it has the older items, so those still start, one at a time.
+        let older = all - self.lane(Lane::FRESH).items;
+        let is_awaited = matches!(self.results.reader, Some(Reader::Command(_)));
+        u64::from(is_awaited && older > 0 && self.counts.in_flight + self.granted == 0)
+    }
+
+    /// `None` if the job keeps no results.
+    pub fn room_for_results(&self) -> Option<u64> {
+        self.settings.results.map(|max_bytes| max_bytes.saturating_sub(self.results.bytes))
     }
 
     /// When the next backoff ends.
@@ -218,6 +237,9 @@ pub enum Key {
     /// A page of the index: how many items each fresh chunk has. With it, a grant reads no item.
     Page(u64),
     Dead(u64),
+    Segment(u64),
+    /// A member's results from the one with this number.
+    Part(MemberId, u64),
     Member(MemberId),
     /// Ephemeral: it goes with the member's session. Its version is the member's fence.
     Alive(MemberId),
@@ -234,6 +256,7 @@ pub enum Node {
     Chunk(Arc<Chunk>),
     Page(Vec<u16>),
     Dead(Item),
+    Segment(Arc<Segment>),
     Member(MemberRecord),
     Report(Report),
     Cursor(Cursor),

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::item::Failure;
 use super::member::{Identity, MemberId, MemberRecord};
 use super::records::{Cursor, Ledger, Source};
+use super::results::{Advance, Reader};
 use super::view::Write;
 use crate::job::{Notice, Settings};
 
@@ -82,6 +83,15 @@ pub enum Request {
     },
     /// Follows the dead items' requests, and lets a failed job go on.
     Reopen(DeadAction),
+    /// `gone` is the UID of an earlier reader that no longer exists.
+    BecomeReader {
+        reader: Reader,
+        gone: Option<String>,
+    },
+    FreeResults {
+        reader: Reader,
+        advance: Advance,
+    },
     Leave,
 }
 
@@ -97,6 +107,7 @@ impl Request {
     pub(super) fn stage(&self) -> Stage {
         match self {
             Self::Configure(_) | Self::Settle | Self::Reap(_) | Self::Dead { .. } => Stage::Free,
+            Self::BecomeReader { .. } | Self::FreeResults { .. } => Stage::Free,
             Self::Put(_) | Self::Cursor { .. } | Self::CommandFailed { .. } | Self::Close | Self::Reopen(_) => {
                 Stage::Add
             }
@@ -180,6 +191,18 @@ pub enum Refusal {
     SequenceGap { next: u64 },
     #[error("there is no such dead item")]
     NotDead,
+    #[error("the job keeps no results, since it was created without spec.results")]
+    NoResults,
+    #[error("the job {0} takes these results, and a job has at most one reader")]
+    HasReader(String),
+    #[error("some results have already been taken by another reader; apply both jobs anew")]
+    ResultsTaken,
+    #[error("another reader has begun to take these results")]
+    OtherReader,
+    #[error(
+        "the job {0}, which reads this job's results, has ended, so nobody would take the new ones; if it has failed, retry it first"
+    )]
+    ReaderEnded(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

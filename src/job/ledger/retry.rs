@@ -104,6 +104,7 @@ impl Txn<'_> {
     fn bury(&mut self, pod: &str, mut item: Item, failure: Failure) -> Result<(), Gap> {
         self.notice_of(pod, NoticeKind::ItemDead, format!("item {} is dead: {failure}", item.id))?;
         self.ledger.counts.dead += 1;
+        self.log_no_result(item.id, Fate::Dead);
         item.history().last_failure = Some(failure);
         self.write(Key::Dead(item.id), Node::Dead(item));
         Ok(())
@@ -122,6 +123,7 @@ impl Txn<'_> {
             DeadAction::Retry => self.enqueue(Lane::RETURNED, Item { history: None, ..item }),
             DeadAction::Drop => {
                 self.ledger.counts.dropped += 1;
+                self.log_no_result(id, Fate::Dropped);
                 self.ledger.bytes = self.ledger.bytes.saturating_sub(item.data.len() as u64);
             }
         }

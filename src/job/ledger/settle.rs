@@ -37,6 +37,7 @@ impl Txn<'_> {
         }
         let mut member = before.clone();
         self.settle_starts(&mut member, report);
+        self.log_results(&mut member, report);
         let whole = self.settle_answers(&mut member, report)?;
         self.write_member(member);
         Ok(whole)

@@ -28,7 +28,7 @@ pub(super) struct Txn<'a> {
     changes: BTreeMap<Key, Change>,
     journal: Option<Journal>,
     notices: Vec<Notice>,
-    /// The bytes of `changes` and `open_chunks`.
+    /// The bytes of `changes`, `open_chunks` and `open_segment`.
     pub spent: usize,
     pub actor: Option<&'a Actor<'a>>,
     pub now: u64,
@@ -36,6 +36,8 @@ pub(super) struct Txn<'a> {
     pub ledger: Ledger,
     /// Items that are joining a lane, with their bytes.
     pub open_chunks: BTreeMap<Lane, (Chunk, usize)>,
+    /// Results that are joining the log, with their bytes.
+    pub open_segment: (Segment, u64),
     /// The consumers whose reports this commit has settled whole.
     pub settled: Vec<MemberId>,
     /// The members whose fences move.
@@ -58,6 +60,7 @@ impl<'a> Txn<'a> {
             stalled: &context.stalled,
             ledger: view.ledger.clone(),
             open_chunks: BTreeMap::new(),
+            open_segment: Default::default(),
             settled: Vec::new(),
             fenced: Vec::new(),
             puts_blocked: false,
@@ -145,6 +148,10 @@ impl<'a> Txn<'a> {
         let bytes = match &node {
             Node::Chunk(chunk) => chunk.items.iter().map(Item::stored_bytes).sum(),
             Node::Page(lengths) => 3 * lengths.len(),
+            Node::Segment(segment) => {
+                2 * REFERENCE_BYTES * segment.parts.len()
+                    + segment.entries.iter().map(Entry::bytes).sum::<u64>() as usize
+            }
             Node::Dead(item) => item.stored_bytes(),
             Node::Member(member) => REFERENCE_BYTES * member.claims.len(),
             Node::Cursor(cursor) => 20 * cursor.marks.len(),

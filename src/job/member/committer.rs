@@ -313,7 +313,11 @@ impl Committer {
             state.over = ledger.outcome.is_some();
             *state != before
         });
-        self.shared.progress.lock().counts = ledger.counts;
+        {
+            let mut progress = self.shared.progress.lock();
+            (progress.counts, progress.result_bytes) = (ledger.counts, ledger.results.bytes);
+            progress.result_room = ledger.room_for_results().unwrap_or(0);
+        }
         if self.shared.identity.is_consumer() {
             let outlook = Outlook {
                 epoch: ledger.lets_items_start().then_some(ledger.epoch),
@@ -334,6 +338,8 @@ impl Committer {
             Some(Obstacle::Barrier)
         } else if self.requests.iter().any(|request| matches!(request, Request::Put(_))) {
             Some(Obstacle::Full)
+        } else if need.is_asking && ledger.room_for_results() == Some(0) {
+            Some(Obstacle::Results)
         } else if need.is_asking && ledger.available(now_ms()) == 0 {
             Some(Obstacle::Empty)
         } else {

@@ -29,6 +29,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::FutureExt;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
@@ -103,6 +104,10 @@ impl Member {
 
     pub fn identity(&self) -> &Identity {
         &self.shared.identity
+    }
+
+    pub fn uid(&self) -> &str {
+        &self.uid
     }
 
     pub fn state(&self) -> watch::Receiver<MemberState> {
@@ -198,9 +203,9 @@ impl Member {
         Claims { member: self.shared.clone(), reply, give_up: deadline + OUTAGE_PATIENCE }
     }
 
-    /// Queues an answer at the call. The result is false if the claim was lost.
-    pub fn answer(&self, serial: u64, verdict: Verdict) -> impl Future<Output = bool> + use<> {
-        let reply = answer(&self.shared, serial, verdict);
+    /// Queues an answer at the call. It resolves to false if the claim was lost.
+    pub fn answer(&self, serial: u64, verdict: Verdict, result: Bytes) -> impl Future<Output = bool> + use<> {
+        let reply = answer(&self.shared, serial, verdict, result);
         async move {
             match reply {
                 Some(reply) => wait(reply).await,
@@ -218,15 +223,15 @@ impl Member {
                 _ if crashed => Verdict::Crash { alone: ages.len() == 1, exit: exit.cloned() },
                 _ => Verdict::Release,
             };
-            drop(self.answer(serial, verdict));
+            answer(&self.shared, serial, verdict, Bytes::new());
         }
     }
 }
 
 /// `None` if the item is not out with the worker.
-fn answer(shared: &Shared, serial: u64, verdict: Verdict) -> Option<oneshot::Receiver<bool>> {
+fn answer(shared: &Shared, serial: u64, verdict: Verdict, result: Bytes) -> Option<oneshot::Receiver<bool>> {
     let held = shared.held.lock().remove(serial);
-    held.then(|| shared.update_consumer(|consumer| consumer.answer(serial, verdict, Instant::now())))
+    held.then(|| shared.update_consumer(|consumer| consumer.answer(serial, verdict, result, Instant::now())))
 }
 
 async fn wait<T>(reply: impl Future<Output = Result<T, oneshot::error::RecvError>>) -> T {
@@ -258,7 +263,7 @@ impl Drop for Claims {
         }
         self.member.update_consumer(|_| self.reply.close());
         for item in self.reply.try_recv().into_iter().flatten().flatten() {
-            answer(&self.member, item.serial, Verdict::Release);
+            answer(&self.member, item.serial, Verdict::Release, Bytes::new());
         }
     }
 }

@@ -16,6 +16,7 @@ pub enum Obstacle {
     Full,
     Empty,
     Permits,
+    Results,
 }
 
 #[derive(Default)]
@@ -38,7 +39,9 @@ impl Narrator {
         if !self.tells_steps {
             return;
         }
-        for notice in plan.notices.iter().filter(|_| self.notices.allows()) {
+        // The pod in which an attempt has failed tells of that itself.
+        let notices = plan.notices.iter().filter(|notice| notice.kind != NoticeKind::AttemptFailed);
+        for notice in notices.filter(|_| self.notices.allows()) {
             // Debug formatting keeps a command's escape codes and line ends out of the log.
             let message = notice.message.escape_debug();
             match notice.kind {
@@ -91,6 +94,9 @@ impl Narrator {
                 _ => info!("waiting: the buffer is full ({} of {} bytes)", ledger.bytes, settings.max_bytes),
             },
             Some(Obstacle::Empty) => info!("waiting: the buffer is empty"),
+            Some(Obstacle::Results) => {
+                info!("waiting: the results fill results.maxBytes, until their reader takes some")
+            }
             Some(Obstacle::Permits) => info!("waiting for a permit of the semaphore"),
             None => {}
         }

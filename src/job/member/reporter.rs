@@ -7,12 +7,14 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{Fuse, FusedFuture};
 use tokio::time::{Instant, sleep, sleep_until};
+use zookeeper_client::CreateMode;
 
+use super::consumer::{Outgoing, Tally};
 use super::permits::Permits;
 use super::shared::Shared;
 use crate::job::ledger::{self, ChunkId, Key, Node};
 use crate::job::store::{Store, optional};
-use crate::job::{Error, Result, now_ms};
+use crate::job::{Error, Result, Throttle, now_ms};
 use crate::recipes::{self, Transaction};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -25,14 +27,16 @@ pub async fn run(shared: &Shared, store: &Store) -> Infallible {
     let (mut permits, mut heartbeat) = (Permits::new(store.clone()), None);
     let (mut write, mut read, mut follow) =
         (pin!(Fuse::terminated()), pin!(Fuse::terminated()), pin!(Fuse::terminated()));
-    let (mut alarm, mut read_failures) = (pin!(sleep(NO_ALARM)), 0);
+    let (mut alarm, mut read_failures, mut failures_told) = (pin!(sleep(NO_ALARM)), 0, Throttle::default());
     loop {
         let (now, now_ms) = (Instant::now(), now_ms());
         let due = {
             let mut consumer = shared.consumer.lock();
             let count = permits.count(consumer.semaphore(), consumer.write_time(), now);
-            if let Some((report, fence)) = consumer.next_report(count, now) {
-                write.set(write_report(shared, store, ledger::encode(report), report.number, fence).fuse());
+            if let Some(outgoing) = consumer.next_report(count, now) {
+                write.set(
+                    write_report(shared, store, transaction(shared, store, outgoing), outgoing.report.number).fuse(),
+                );
             }
             if read.is_terminated()
                 && let chunks @ [_, ..] = &consumer.unread_chunks()[..]
@@ -57,7 +61,15 @@ pub async fn run(shared: &Shared, store: &Store) -> Infallible {
         }
         tokio::select! {
             biased;
-            () = &mut write => {}
+            tally = &mut write => {
+                for (item, failure) in tally.failures.iter().filter(|_| failures_told.allows()) {
+                    // Debug formatting keeps a command's escape codes and line ends out of the log.
+                    tracing::warn!("item {} failed attempt {}: {}", item.id, item.attempt, failure.to_string().escape_debug());
+                }
+                let mut progress = shared.progress.lock();
+                progress.consumed += tally.consumed;
+                progress.redelivered += tally.redelivered;
+            }
             result = &mut read => {
                 read_failures = if result.is_ok() { 0 } else { read_failures + 1 };
                 if let (Err(error), FAILURES_TO_TELL) = (result, read_failures) {
@@ -72,10 +84,17 @@ pub async fn run(shared: &Shared, store: &Store) -> Infallible {
     }
 }
 
-async fn write_report(shared: &Shared, store: &Store, report: Vec<u8>, number: u64, fence: i32) {
-    let (id, layout) = (shared.identity.id, &store.layout);
+fn transaction(shared: &Shared, store: &Store, Outgoing { report, part, fence }: &Outgoing) -> Transaction {
+    let (id, path) = (shared.identity.id, |key| store.layout.path(&key));
     let multi =
-        Transaction::new().check(layout.path(&Key::Alive(id)), fence).set(layout.path(&Key::Report(id)), report);
+        Transaction::new().check(path(Key::Alive(id)), *fence).set(path(Key::Report(id)), ledger::encode(report));
+    part.iter().fold(multi, |multi, (part, results)| {
+        multi.create(path(Key::Part(id, part.first)), ledger::encode(results), CreateMode::Persistent)
+    })
+}
+
+async fn write_report(shared: &Shared, store: &Store, multi: Transaction, number: u64) -> Tally {
+    let id = shared.identity.id;
     let mut in_doubt = false;
     let landed = loop {
         match multi.send(&store.session).await {
@@ -96,14 +115,12 @@ async fn write_report(shared: &Shared, store: &Store, report: Vec<u8>, number: u
     };
     let mut consumer = shared.consumer.lock();
     if !landed {
-        return consumer.report_refused(fence);
+        consumer.report_refused();
+        return Tally::default();
     }
     let hand_out =
         |items: &[ledger::Claimed]| shared.held.lock().hand_out(items.iter().map(|item| item.serial), &store.session);
-    let tally = consumer.report_landed(Instant::now(), hand_out);
-    let mut progress = shared.progress.lock();
-    progress.consumed += tally.consumed;
-    progress.redelivered += tally.redelivered;
+    consumer.report_landed(Instant::now(), hand_out)
 }
 
 async fn read_chunks(shared: &Shared, store: &Store, chunks: Vec<ChunkId>) -> Result<()> {

@@ -40,6 +40,8 @@ pub struct MemberState {
 pub struct Progress {
     /// The whole job's counts, as last seen.
     pub counts: Counts,
+    pub result_bytes: u64,
+    pub result_room: u64,
     /// This member's own, since it started.
     pub produced: u64,
     pub consumed: u64,
@@ -54,6 +56,8 @@ impl Shared {
     pub fn new(identity: Identity, connection: Connection) -> Self {
         let progress = Progress {
             counts: Counts::default(),
+            result_bytes: 0,
+            result_room: 0,
             produced: 0,
             consumed: 0,
             redelivered: 0,

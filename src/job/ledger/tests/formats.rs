@@ -1,6 +1,7 @@
 //! The stored bytes.
 
 use super::*;
+use crate::job::JobRef;
 
 /// A job with every kind of record. `format-1.txt` has the same job as release 0.1.0 stored it.
 fn history() -> (Vec<u8>, World) {
@@ -36,8 +37,22 @@ fn unhex(line: &str) -> Vec<u8> {
 #[test]
 fn the_stored_format_is_format_2() {
     let (before_opening, world) = history();
+    let (mut with_results, mut pod) = (with_items(Settings { results: Some(9999), ..settings() }, 3), consumer(1));
+    with_results.ledger.settings.upstream = Some(JobRef { name: "before".into(), uid: "b".into() });
+    let reader = Reader::Job(JobRef { name: "after".into(), uid: "a".into() });
+    with_results.manage(Request::BecomeReader { reader, gone: None });
+    let claims = with_results.claim(&mut pod, 2);
+    let entry = |id, size| vec![Entry { id, fate: Fate::Consumed, item: "item".into(), result: vec![7; size].into() }];
+    pod.report.results.extend(pod.identity.id, entry(1, 5000));
+    pod.report.results.extend(pod.identity.id, entry(2, 1));
+    with_results.answer(&mut pod, &claims[0], Verdict::Ack);
+
     let mut stored = format!("Ledger {}\nLedger {}\n", hex(&before_opening), hex(&encode(&world.ledger)));
     stored.extend(world.nodes.iter().map(|(key, data)| format!("{key:?} {}\n", hex(data))));
+    stored += &format!("Ledger {}\n", hex(&encode(&with_results.ledger)));
+    for key in [Key::Segment(0), Key::Member(MemberId(1)), Key::Report(MemberId(1))] {
+        stored += &format!("{key:?} {}\n", hex(&with_results.nodes[&key]));
+    }
     assert_eq!(stored, include_str!("format-2.txt"), "\n{stored}");
 }
 

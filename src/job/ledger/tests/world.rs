@@ -38,6 +38,8 @@ pub fn settings() -> Settings {
         gang: Gang { producers: 0, consumers: 1, timeout: None },
         retry: Retry { max_attempts: 3, max_crashes: 5, backoff: Duration::from_secs(1), max_dead: 1000 },
         suspended: false,
+        results: None,
+        upstream: None,
     }
 }
 

@@ -15,11 +15,13 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use crate::job::MAX_ITEM_BYTES;
 use crate::job::layout::SemaphorePath;
-use crate::job::ledger::{Chunk, ChunkId, Claimed, Demand, MemberRecord, Report, Verdict};
+use crate::job::ledger::{Chunk, ChunkId, Claimed, Demand, Failure, MemberRecord, Part, Report, Segment, Verdict};
 pub use need::{Need, Settling, StockLevel};
 use pace::Pace;
 use stock::Stock;
@@ -58,28 +60,39 @@ struct WaitingClaim {
 struct WaitingAnswer {
     serial: u64,
     verdict: Verdict,
+    result: Bytes,
     /// Hears whether the answer counted.
     caller: Option<oneshot::Sender<bool>>,
 }
 
 struct Running {
     since: Instant,
-    bytes: usize,
+    item: Claimed,
+}
+
+/// What one write stores.
+#[derive(Clone, Debug)]
+pub struct Outgoing {
+    pub report: Report,
+    pub part: Option<(Part, Segment)>,
+    /// The version of the member's `alive` node, which the write must check.
+    pub fence: i32,
 }
 
 /// A report whose fate is not known yet, with the calls that it serves.
 struct Sent {
-    report: Report,
+    outgoing: Outgoing,
     at: Instant,
     answers: Vec<WaitingAnswer>,
     starts: Vec<(WaitingClaim, Vec<Claimed>)>,
 }
 
-/// What a report that has landed adds to the metrics.
+/// What a report that has landed adds to the metrics and the log.
 #[derive(Default)]
 pub struct Tally {
     pub consumed: u64,
     pub redelivered: u64,
+    pub failures: Vec<(Claimed, Failure)>,
 }
 
 #[derive(Default)]
@@ -103,6 +116,8 @@ pub struct Consumer {
     /// When the outlook was last known to be current.
     current_at: Option<Instant>,
     permits: Option<PermitCount>,
+    /// Known from the first grant on, also between sessions.
+    keeps_results: bool,
     pace: Pace,
     unsettled_since: Option<Instant>,
     /// Since when it has been asking for more than it wants.
@@ -123,17 +138,29 @@ impl Consumer {
     }
 
     /// The answer counts whether or not anyone waits for the reply, which is false if the claim was lost.
-    pub fn answer(&mut self, serial: u64, verdict: Verdict, now: Instant) -> oneshot::Receiver<bool> {
+    pub fn answer(&mut self, serial: u64, verdict: Verdict, result: Bytes, now: Instant) -> oneshot::Receiver<bool> {
+        let (verdict, result) = match verdict {
+            Verdict::Ack if self.keeps_results && result.len() > MAX_ITEM_BYTES => {
+                (Verdict::Reject(Failure::result_too_large()), Bytes::new())
+            }
+            Verdict::Ack if self.keeps_results => (Verdict::Ack, result),
+            verdict => (verdict.shortened(), Bytes::new()),
+        };
         if let (Some(running), Verdict::Ack | Verdict::Nack(_)) = (self.running.get(&serial), &verdict) {
             self.pace.worked(now - running.since);
         }
         let (caller, reply) = oneshot::channel();
-        self.answers.push_back(WaitingAnswer { serial, verdict: verdict.shortened(), caller: Some(caller) });
+        self.answers.push_back(WaitingAnswer { serial, verdict, result, caller: Some(caller) });
         reply
     }
 
     fn release(&mut self, items: &[Claimed]) {
-        let release = |item: &Claimed| WaitingAnswer { serial: item.serial, verdict: Verdict::Release, caller: None };
+        let release = |item: &Claimed| WaitingAnswer {
+            serial: item.serial,
+            verdict: Verdict::Release,
+            result: Bytes::new(),
+            caller: None,
+        };
         self.answers.extend(items.iter().map(release));
     }
 
@@ -162,7 +189,7 @@ impl Consumer {
 
     /// Takes in the record that a join has left. That has settled the last report that landed.
     pub fn joined(&mut self, record: MemberRecord, now: Instant) {
-        if self.sent.as_ref().is_some_and(|sent| sent.report.number <= record.settled) {
+        if self.sent.as_ref().is_some_and(|sent| sent.outgoing.report.number <= record.settled) {
             // Items that it started have lost their permits with the session.
             self.report_landed(now, |_| false);
         }
@@ -187,6 +214,7 @@ impl Consumer {
         } else {
             self.stock.follow(record, self.report.started.max(record.started), now);
         }
+        self.keeps_results = record.result_limit.is_some();
         self.topped_up_to = self.stock.len();
         self.unsettled_since = None;
     }
@@ -195,6 +223,7 @@ impl Consumer {
         let Some(record) = &self.record else { return };
         self.report.acked.retain(|serial| record.claims.contains_key(serial));
         self.report.setbacks.retain(|serial, _| record.claims.contains_key(serial));
+        self.report.results.drop_logged(record.results_logged);
     }
 
     /// Until that is settled, any item in its record may be on its way to another consumer.

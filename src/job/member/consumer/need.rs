@@ -88,7 +88,7 @@ impl Consumer {
 
     fn stock_level(&self, stock: usize) -> StockLevel {
         // A commit goes by what it has reported.
-        let demand = self.sent.as_ref().map_or(&self.report, |sent| &sent.report).demand;
+        let demand = self.sent.as_ref().map_or(&self.report, |sent| &sent.outgoing.report).demand;
         let share = stock as f64 / self.topped_up_to.max(1) as f64;
         match () {
             _ if stock < (demand.free as usize).min(self.waiting()) => StockLevel::Low,

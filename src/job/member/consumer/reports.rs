@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Consumer, PermitCount, Running, Sent, Tally, WaitingAnswer, WaitingClaim};
+use super::{Consumer, Outgoing, PermitCount, Running, Sent, Tally, WaitingAnswer, WaitingClaim};
 use crate::job::MAX_CLAIMS;
-use crate::job::ledger::{Claimed, Demand, Report, Verdict};
+use crate::job::ledger::{Claimed, Demand, Entry, Fate, Report, Verdict};
 
 /// Granted items that no worker has taken for this long go back, so that a long item holds no others up.
 const LONGEST_KEPT: Duration = Duration::from_millis(500);
@@ -14,19 +14,26 @@ const LONGEST_KEPT: Duration = Duration::from_millis(500);
 const DEMAND_LINGER: Duration = Duration::from_millis(50);
 /// More failures than fit in here wait until the earlier ones are settled.
 const MAX_SETBACK_BYTES: usize = 64 * 1024;
+/// A write takes no more answers once their items and results have so many bytes. One more still fits a request.
+const MAX_RESULT_BYTES: usize = 320 * 1024;
 
 impl Consumer {
-    /// The report to write now, if any, and the fence that the write must check.
-    pub fn next_report(&mut self, permits: Option<PermitCount>, now: Instant) -> Option<(&Report, i32)> {
+    /// What to write now, if anything.
+    pub fn next_report(&mut self, permits: Option<PermitCount>, now: Instant) -> Option<&Outgoing> {
         self.permits = permits;
         self.expire_claims(now);
         let record =
             self.record.as_ref().filter(|record| self.sent.is_none() && self.refused_at != Some(record.fence))?;
         let (fence, is_thought_silent) = (record.fence, record.silent_after == Some(self.report.number));
+        let (member, result_limit) = (record.identity.id, record.result_limit);
 
         let answers = self.take_answers();
+        let results = self.results_of(&answers);
+        let result_bytes = self.report.results.bytes + results.iter().map(Entry::bytes).sum::<u64>();
+        let lacks_room = result_limit.is_some_and(|limit| result_bytes >= limit);
         let running = self.running.len().saturating_sub(answers.len());
-        let starts = self.take_starts(self.permitted(running));
+        // An item starts only once all answers before it are durable.
+        let starts = self.take_starts(if lacks_room || !self.answers.is_empty() { 0 } else { self.permitted(running) });
         let started: usize = starts.iter().map(|(_, items)| items.len()).sum();
         let mut demand = self.demand(running, started, answers.len());
 
@@ -36,8 +43,8 @@ impl Consumer {
         let is_idle = has_lingered && demand == Demand::default();
         let is_stale = self.stock.granted_at(started + demand.free as usize).is_some_and(|at| now >= at + LONGEST_KEPT);
         let lacks_permits = permits.is_some_and(|permits| permits.held == permits.retiring);
-        let gives_back = self.stock.len() > started && (is_idle || is_stale || lacks_permits);
-        if gives_back && !lacks_permits {
+        let gives_back = self.stock.len() > started && (is_idle || is_stale || lacks_permits || lacks_room);
+        if gives_back && (is_idle || is_stale) {
             self.pace.forget();
             demand.ahead = 0;
         }
@@ -51,7 +58,7 @@ impl Consumer {
         for WaitingAnswer { serial, verdict, .. } in &answers {
             if *verdict == Verdict::Ack {
                 report.acked.insert(*serial);
-                report.consumed_bytes += self.running.get(serial).map_or(0, |running| running.bytes as u64);
+                report.consumed_bytes += self.running.get(serial).map_or(0, |running| running.item.data.len() as u64);
             } else {
                 report.setbacks.insert(*serial, verdict.clone());
             }
@@ -59,7 +66,16 @@ impl Consumer {
         report.started = last_serial(&starts).unwrap_or(report.started);
         report.gave_back = if gives_back { report.number } else { report.gave_back };
         self.excess_since = None;
-        Some((&self.sent.insert(Sent { report, at: now, answers, starts }).report, fence))
+        let outgoing = Outgoing { part: report.results.extend(member, results), report, fence };
+        Some(&self.sent.insert(Sent { outgoing, at: now, answers, starts }).outgoing)
+    }
+
+    fn results_of(&self, answers: &[WaitingAnswer]) -> Vec<Entry> {
+        let entry = |answer: &WaitingAnswer| {
+            let item = &self.running.get(&answer.serial)?.item;
+            Some(Entry { id: item.id, fate: Fate::Consumed, item: item.data.clone(), result: answer.result.clone() })
+        };
+        answers.iter().filter(|answer| self.keeps_results && answer.verdict == Verdict::Ack).filter_map(entry).collect()
     }
 
     pub(super) fn report_alarms(&self) -> impl Iterator<Item = Instant> {
@@ -77,10 +93,14 @@ impl Consumer {
 
     /// As many answers as one report carries. Those whose claims were lost with a session are refused.
     fn take_answers(&mut self) -> Vec<WaitingAnswer> {
-        let (mut answers, mut bytes) = (Vec::new(), self.setback_bytes());
-        while let Some(answer) = self.answers.pop_front_if(|_| bytes < MAX_SETBACK_BYTES) {
+        let (mut answers, mut bytes, mut result_bytes) = (Vec::new(), self.setback_bytes(), 0);
+        while let Some(answer) =
+            self.answers.pop_front_if(|_| bytes < MAX_SETBACK_BYTES && result_bytes < MAX_RESULT_BYTES)
+        {
             if self.record.as_ref().is_some_and(|record| record.claims.contains_key(&answer.serial)) {
                 bytes += if answer.verdict == Verdict::Ack { 0 } else { answer.verdict.stored_bytes() };
+                let item = self.running.get(&answer.serial).filter(|_| self.keeps_results);
+                result_bytes += answer.result.len() + item.map_or(0, |running| running.item.data.len());
                 answers.push(answer);
             } else {
                 self.running.remove(&answer.serial);
@@ -132,9 +152,11 @@ impl Consumer {
 
     /// Replies to the calls of the report that was sent. `hand_out` says whether it is safe to work on some items.
     pub fn report_landed(&mut self, now: Instant, mut hand_out: impl FnMut(&[Claimed]) -> bool) -> Tally {
-        let Some(Sent { report, at, answers, starts }) = self.sent.take() else { return Tally::default() };
+        let Some(Sent { outgoing: Outgoing { report, .. }, at, answers, starts }) = self.sent.take() else {
+            return Tally::default();
+        };
         self.pace.wrote(now - at);
-        let mut tally = Tally { consumed: 0, redelivered: self.stock.remove_started(report.started) };
+        let mut tally = Tally { redelivered: self.stock.remove_started(report.started), ..Tally::default() };
         self.report = report;
         self.drop_settled();
         if self.report.gave_back == self.report.number {
@@ -143,11 +165,15 @@ impl Consumer {
         }
         for answer in answers {
             tally.consumed += u64::from(answer.verdict == Verdict::Ack);
-            self.running.remove(&answer.serial);
+            if let (Some(running), Verdict::Nack(failure) | Verdict::Reject(failure)) =
+                (self.running.remove(&answer.serial), answer.verdict)
+            {
+                tally.failures.push((running.item, failure));
+            }
             answer.caller.map(|caller| caller.send(true));
         }
         for (claim, items) in starts {
-            self.running.extend(items.iter().map(|item| (item.serial, Running { since: now, bytes: item.data.len() })));
+            self.running.extend(items.iter().map(|item| (item.serial, Running { since: now, item: item.clone() })));
             if claim.caller.is_closed() || !hand_out(&items) {
                 self.release(&items);
                 self.claims.push_front(claim);
@@ -159,9 +185,9 @@ impl Consumer {
         tally
     }
 
-    /// The report that was sent has not landed and never will, since this fence has moved.
-    pub fn report_refused(&mut self, fence: i32) {
-        self.refused_at = Some(fence);
+    /// The report that was sent has not landed and never will, since its fence has moved.
+    pub fn report_refused(&mut self) {
+        self.refused_at = self.sent.as_ref().map(|sent| sent.outgoing.fence);
         self.put_back_sent();
     }
 

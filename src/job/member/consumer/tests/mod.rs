@@ -27,7 +27,7 @@ impl Rig {
     /// Says whether there was anything to write.
     fn report(&mut self) -> bool {
         let next = self.consumer.next_report(self.permits, self.now);
-        let wrote = next.is_some_and(|(report, fence)| self.world.write_report(self.pod.identity.id, report, fence));
+        let wrote = next.is_some_and(|next| self.world.write_report(self.pod.identity.id, &next.report, next.fence));
         self.consumer.report_landed(self.now, |_| true);
         self.consumer.update_need(self.now, 0);
         wrote
@@ -59,7 +59,7 @@ impl Rig {
     fn work(&mut self, items: usize, each: Duration) -> Claimed {
         (0..items).fold(self.claim(1).remove(0), |item, _| {
             self.now += each;
-            self.consumer.answer(item.serial, Verdict::Ack, self.now);
+            self.consumer.answer(item.serial, Verdict::Ack, Bytes::new(), self.now);
             self.claim(1).remove(0)
         })
     }
@@ -72,7 +72,7 @@ fn quick_items_are_stocked_and_cost_one_write_each_and_slow_ones_are_not_stocked
     let (stock, writes) = (rig.consumer.stock.len(), rig.consumer.report.number);
     assert!((15..=25).contains(&stock), "{stock}");
     let (mut acked, mut next) =
-        (rig.consumer.answer(item.serial, Verdict::Ack, rig.now), rig.consumer.claim(1, rig.now));
+        (rig.consumer.answer(item.serial, Verdict::Ack, Bytes::new(), rig.now), rig.consumer.claim(1, rig.now));
     assert!(acked.is_empty() && next.is_empty() && rig.report());
     assert_eq!((acked.try_recv(), next.try_recv().unwrap().unwrap()[0].id), (Ok(true), item.id + 1));
     assert_eq!(rig.consumer.report.number, writes + 1);
@@ -93,7 +93,7 @@ fn a_long_item_gives_back_those_behind_it_and_the_order_holds() {
     assert_eq!(rig.consumer.need().settling, Settling::Now);
     rig.commit();
     assert_eq!((rig.world.ledger.granted, rig.world.ledger.counts.redelivered), (0, 0));
-    rig.consumer.answer(long.serial, Verdict::Ack, rig.now);
+    rig.consumer.answer(long.serial, Verdict::Ack, Bytes::new(), rig.now);
     assert_eq!(rig.claim(1)[0].id, long.id + 1);
 }
 
@@ -107,7 +107,7 @@ fn a_fresh_permit_takes_an_item_while_retiring_ones_are_busy() {
     let third = rig.claim(5);
     assert_eq!(third.iter().map(|item| item.id).collect::<Vec<_>>(), [3]);
     rig.permits = permits(3, 3);
-    rig.consumer.answer(third[0].serial, Verdict::Ack, rig.now);
+    rig.consumer.answer(third[0].serial, Verdict::Ack, Bytes::new(), rig.now);
     assert_eq!(rig.claim(5), []);
 }
 

@@ -5,16 +5,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::Bytes;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::*;
-use crate::job::ledger::tests::world::{self, World, put, settings};
+use crate::job::ledger::tests::world::{self, World, put};
 use crate::job::ledger::*;
 use crate::job::{Outcome, Role, Settings};
 
 const PODS: usize = 3;
+const READER: Reader = Reader::Command(1);
+
+fn settings() -> Settings {
+    Settings { results: Some(20_000), ..world::settings() }
+}
+
+fn result_of(id: u64) -> Bytes {
+    id.to_be_bytes().repeat(id as usize % 7 * 30).into()
+}
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -39,6 +47,7 @@ enum Step {
         survives: bool,
     },
     SettleDead(DeadAction),
+    TakeResults,
     Wait(u64),
 }
 
@@ -65,14 +74,15 @@ fn step() -> impl Strategy<Value = Step> {
         8 => (1..20usize, bytes).prop_map(|(count, bytes)| Step::Put { count, bytes }),
         2 => (0..PODS, any::<bool>()).prop_map(|(pod, survives)| Step::Lose { pod, survives }),
         1 => prop_oneof![Just(DeadAction::Retry), Just(DeadAction::Drop)].prop_map(Step::SettleDead),
+        4 => Just(Step::TakeResults),
         4 => prop_oneof![0..60u64, 0..1500u64].prop_map(Step::Wait),
     ]
 }
 
 enum Wire {
-    Sent(Report, i32),
+    Sent(Outgoing),
     Landed,
-    Refused(i32),
+    Refused,
 }
 
 struct Pod {
@@ -106,6 +116,7 @@ struct Run {
     /// Acknowledged by a pod that died before it heard back.
     perhaps_ended: BTreeSet<u64>,
     newest_granted: (u64, u16),
+    with_result: BTreeSet<u64>,
 }
 
 impl Run {
@@ -120,8 +131,10 @@ impl Run {
             ended: BTreeSet::new(),
             perhaps_ended: BTreeSet::new(),
             newest_granted: (0, 0),
+            with_result: BTreeSet::new(),
         };
         (0..PODS).for_each(|pod| run.commit(pod, Request::Settle));
+        run.commit(PODS, Request::BecomeReader { reader: READER, gone: None });
         run.put(30, 8);
         run
     }
@@ -140,7 +153,7 @@ impl Run {
             Step::Answer(pod, verdicts) => {
                 let Pod { consumer, in_work, answers, .. } = &mut self.pods[pod];
                 for (item, verdict) in in_work.drain(..verdicts.len().min(in_work.len())).zip(verdicts) {
-                    let reply = consumer.answer(item.serial, verdict.clone(), now);
+                    let reply = consumer.answer(item.serial, verdict.clone(), result_of(item.id), now);
                     answers.push((item, verdict, reply));
                 }
             }
@@ -162,6 +175,7 @@ impl Run {
                 }
                 self.world.manage(Request::Reopen(action));
             }
+            Step::TakeResults => self.take_results(),
             Step::Wait(ms) => self.world.now += ms,
         }
         (0..PODS).for_each(|pod| self.hear_replies(pod));
@@ -172,13 +186,16 @@ impl Run {
         let now = self.now();
         let Pod { member, consumer, wire, .. } = &mut self.pods[pod];
         match wire.take() {
-            None => *wire = consumer.next_report(None, now).map(|(report, fence)| Wire::Sent(report.clone(), fence)),
-            Some(Wire::Sent(report, fence)) => {
+            None => *wire = consumer.next_report(None, now).cloned().map(Wire::Sent),
+            Some(Wire::Sent(Outgoing { report, part, fence })) => {
                 let landed = self.world.write_report(member.identity.id, &report, fence);
-                *wire = Some(if landed { Wire::Landed } else { Wire::Refused(fence) });
+                if let (true, Some((part, results))) = (landed, part) {
+                    assert!(self.world.nodes.insert(Key::Part(part.member, part.first), encode(&results)).is_none());
+                }
+                *wire = Some(if landed { Wire::Landed } else { Wire::Refused });
             }
             Some(Wire::Landed) => drop(consumer.report_landed(now, |_| true)),
-            Some(Wire::Refused(fence)) => consumer.report_refused(fence),
+            Some(Wire::Refused) => consumer.report_refused(),
         }
     }
 
@@ -235,6 +252,23 @@ impl Run {
             self.next_member += 1;
             *pod = Pod::new(self.next_member, index);
         }
+    }
+
+    fn take_results(&mut self) {
+        self.store();
+        let ResultLog { head, tail, .. } = self.world.ledger.results;
+        let load = |key| {
+            if let Some(Node::Segment(segment)) = self.world.node(&key) { Segment::clone(&segment) } else { panic!() }
+        };
+        for Segment { parts, entries } in (head..tail).map(|number| load(Key::Segment(number))) {
+            let of_part = |part: &Part| load(Key::Part(part.member, part.first)).entries.split_off(part.skip as usize);
+            for entry in parts.iter().flat_map(of_part).chain(entries).filter(|entry| entry.fate == Fate::Consumed) {
+                assert_eq!((&entry.item, entry.result), (&self.accepted[&entry.id], result_of(entry.id)));
+                assert!(self.with_result.insert(entry.id), "item {} has two results", entry.id);
+            }
+        }
+        let advance = Advance { taken: Taken::default(), free_before: tail };
+        while self.world.manage(Request::FreeResults { reader: READER, advance }).is_none() {}
     }
 
     fn hear_replies(&mut self, index: usize) {
@@ -298,8 +332,16 @@ impl Run {
                 self.apply(Step::Read(pod));
                 (0..5).for_each(|_| self.apply(Step::Report(pod)));
             }
-            if self.world.ledger.outcome == Some(Outcome::Succeeded) {
-                let items = self.world.nodes.keys().filter(|key| matches!(key, Key::Chunk(_) | Key::Dead(_)));
+            let has_succeeded = self.world.ledger.outcome == Some(Outcome::Succeeded);
+            self.apply(Step::TakeResults);
+            if has_succeeded {
+                assert_eq!(self.with_result.len() as u64, self.world.ledger.counts.consumed);
+                assert_eq!((self.world.ledger.results.count, self.world.ledger.results.bytes), (0, 0));
+                let items = self
+                    .world
+                    .nodes
+                    .keys()
+                    .filter(|key| matches!(key, Key::Chunk(_) | Key::Dead(_) | Key::Segment(_) | Key::Part(..)));
                 assert_eq!((items.count(), self.world.ledger.bytes), (0, 0), "a finished job left items in the store");
                 assert!(self.world.largest_commit < 1_000_000);
                 return assert!(self.accepted.keys().eq(self.ended.union(&self.perhaps_ended)), "an item was lost");

@@ -1,0 +1,130 @@
+//! `prodcon results`
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use serde::Serialize;
+
+use super::output::Format;
+use super::site;
+use crate::api::{self, Client, Output, Payload, Take};
+use crate::job::ledger::{Advance, Failure};
+use crate::job::{Finished, InOrder, Outcome, Page};
+use crate::view::text::inert;
+
+/// Short enough that a connection which has died silently is noticed.
+const FOLLOW_WAIT: Duration = Duration::from_secs(20);
+/// Between two pages of a job at work, so that each commit that frees results frees many.
+const FOLLOW_PAUSE: Duration = Duration::from_millis(10);
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits 0 only if the job has succeeded.")]
+pub struct Args {
+    /// The job's name
+    name: String,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    pub(super) site: site::Args,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Options {
+    /// Go on until the job ends
+    #[arg(short, long)]
+    pub follow: bool,
+    /// Free each result once it is written, so that any volume fits
+    #[arg(long)]
+    pub take: bool,
+    /// With json, one object per item, dead ones included
+    #[arg(short = 'o', long = "output", default_value = "text", value_name = "FORMAT")]
+    pub format: Format,
+}
+
+#[derive(Serialize)]
+struct JsonLine {
+    id: u64,
+    #[serde(flatten)]
+    item: Payload,
+    #[serde(flatten)]
+    result: Option<Output>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<Failure>,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        match self.site.with_client(&self.name, async |client| print(client, self.options).await).await? {
+            Some(Outcome::Succeeded) => Ok(ExitCode::SUCCESS),
+            Some(Outcome::Failed { message, .. }) => anyhow::bail!("the job has failed: {}", inert(&message)),
+            None => anyhow::bail!("the job has not ended, so there may be more results; --follow waits for them"),
+        }
+    }
+}
+
+/// Writes the results to standard output in the order of their items. Returns how the job had ended by then.
+pub async fn print(client: &Client, options: Options) -> anyhow::Result<Option<Outcome>> {
+    let epoch = rand::random();
+    let take = async |advance| api::insist(site::PATIENCE, || client.take_results(Take { epoch, advance })).await;
+    let read = async |from, wait| api::insist(site::PATIENCE, || client.results(from, wait)).await;
+    if options.take {
+        take(None).await?;
+    }
+    let mut page = read(0, Duration::ZERO).await?;
+    let (mut order, first_end, mut freed) = (InOrder::new(&page.log), page.log.tail, None::<Advance>);
+    let (mut told_of_taken, mut told_of_full) = (options.take, options.take || !options.follow);
+    loop {
+        let was_taken = page.log.taken.id > 0 && freed.is_none() || page.first > order.next_segment();
+        if was_taken && !std::mem::replace(&mut told_of_taken, true) {
+            eprintln!("some results are left out, since their reader has taken them");
+        }
+        if page.max_bytes <= Some(page.log.bytes)
+            && page.log.reader.is_none()
+            && !std::mem::replace(&mut told_of_full, true)
+        {
+            eprintln!("the job waits, since its results fill results.maxBytes; raise that, or read them with --take");
+        }
+        let Page { ref outcome, ref log, .. } = page;
+        let has_all = page.end() >= log.tail;
+        let is_last = if outcome.is_some() { has_all } else { !options.follow && page.end() >= first_end };
+        let (outcome, mut ready) = (outcome.clone(), order.push(page));
+        // What is taken beyond a gap is out of order for good, so that waits for the job's end.
+        if is_last && (outcome.is_some() || !options.take) {
+            ready.extend(order.finish());
+        }
+        write(ready, options.format).await?;
+        let advance = order.advance();
+        if freed.replace(advance) != Some(advance) && options.take {
+            take(Some(advance)).await?;
+        }
+        if is_last {
+            return Ok(outcome);
+        }
+        if has_all {
+            tokio::time::sleep(FOLLOW_PAUSE).await;
+        }
+        page = read(order.next_segment(), FOLLOW_WAIT).await?;
+    }
+}
+
+/// On another thread, since the reader may be slow and a gateway may share this one.
+async fn write(entries: Vec<Finished>, format: Format) -> anyhow::Result<()> {
+    let mut data = Vec::new();
+    for Finished { id, item, result } in entries {
+        if format == Format::Text {
+            data.extend_from_slice(&result.unwrap_or_default());
+            continue;
+        }
+        let (result, failure) =
+            result.map_or_else(|failure| (None, Some(failure)), |result| (Some(result[..].into()), None));
+        serde_json::to_writer(&mut data, &JsonLine { id, item: item[..].into(), result, failure })?;
+        data.push(b'\n');
+    }
+    let write = move || {
+        let mut stdout = std::io::stdout().lock();
+        stdout.write_all(&data).and_then(|()| stdout.flush())
+    };
+    tokio::task::spawn_blocking(write).await?.context("cannot write the results, which stay stored")
+}

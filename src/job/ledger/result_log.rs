@@ -1,0 +1,105 @@
+//! Results joining the log, and leaving it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::txn::Txn;
+use super::*;
+
+/// A reader holds a few segments with their parts at once, and one commit deletes a segment with all its parts.
+const SEGMENT_BYTES: u64 = 128 * 1024;
+/// So many segments are read together in order to be freed.
+const FREED_TOGETHER: u64 = 16;
+
+impl Txn<'_> {
+    /// Logs all of a report's results at once, so that none is behind its acknowledgement.
+    pub fn log_results(&mut self, member: &mut MemberRecord, report: &Report) {
+        let mut new = report.results.clone();
+        let Some(count @ 1..) = new.count.checked_sub(member.results_logged) else { return };
+        new.drop_logged(member.results_logged);
+        self.ledger.results.usual_bytes = new.bytes.saturating_sub(member.result_bytes) / count;
+        (member.results_logged, member.result_bytes) = (new.count, new.bytes);
+        for part in new.parts {
+            self.grow_segment(part.bytes).parts.push(part);
+        }
+        new.entries.into_iter().for_each(|entry| self.log(entry));
+    }
+
+    /// Lets a reader in item order pass an item that has no result.
+    pub fn log_no_result(&mut self, id: u64, fate: Fate) {
+        if self.ledger.settings.results.is_some() {
+            self.log(Entry { id, fate, item: Bytes::new(), result: Bytes::new() });
+        }
+    }
+
+    fn log(&mut self, entry: Entry) {
+        self.spent += entry.bytes() as usize;
+        self.grow_segment(entry.bytes()).entries.push(entry);
+    }
+
+    fn grow_segment(&mut self, bytes: u64) -> &mut Segment {
+        if self.open_segment.1 >= SEGMENT_BYTES {
+            self.seal_segment();
+        }
+        self.open_segment.1 += bytes;
+        &mut self.open_segment.0
+    }
+
+    pub fn seal_segment(&mut self) {
+        let (segment, 1..) = std::mem::take(&mut self.open_segment) else { return };
+        let log = &mut self.ledger.results;
+        let key = Key::Segment(log.tail);
+        log.tail += 1;
+        log.count += segment.results();
+        log.bytes += segment.bytes();
+        self.spent -= segment.entries.iter().map(Entry::bytes).sum::<u64>() as usize;
+        self.write(key, Node::Segment(Arc::new(segment)));
+    }
+
+    /// `gone` is the UID of a reading job that no longer exists.
+    pub fn become_reader(&mut self, reader: &Reader, gone: Option<&str>) -> Reply {
+        let log = &mut self.ledger.results;
+        let refusal = match (&log.reader, reader) {
+            _ if self.ledger.settings.results.is_none() => Refusal::NoResults,
+            (Some(present), _) if present == reader => return Reply::Done,
+            (Some(Reader::Job(other)), _) if Some(other.uid.as_str()) != gone => Refusal::HasReader(other.name.clone()),
+            (_, Reader::Job(_)) if log.taken.id > 0 => Refusal::ResultsTaken,
+            _ => {
+                log.reader = Some(reader.clone());
+                return Reply::Done;
+            }
+        };
+        Reply::Refused(refusal)
+    }
+
+    pub fn free_results(&mut self, reader: &Reader, advance: Advance) -> Result<Option<Reply>, Gap> {
+        let log = &mut self.ledger.results;
+        if log.reader.as_ref() != Some(reader) {
+            return Ok(Some(Reply::Refused(Refusal::OtherReader)));
+        }
+        if (advance.taken.segment, advance.taken.id) >= (log.taken.segment, log.taken.id) {
+            log.taken = advance.taken;
+        }
+        let end = advance.free_before.min(log.tail);
+        for number in log.head..end {
+            // Deletes take little room, so the bytes that had to be read set the limit.
+            if !self.has_room_for_items() || self.view.ledger.results.head + 16 * FREED_TOGETHER <= number {
+                return Ok(None);
+            }
+            if !self.is_read(&Key::Segment(number)) {
+                self.require((number..end.min(number + FREED_TOGETHER)).map(Key::Segment))?;
+            }
+            let Some(Node::Segment(segment)) = self.get(Key::Segment(number))?.cloned() else {
+                return Err(Gap::Absent(Key::Segment(number)));
+            };
+            segment.parts.iter().for_each(|part| self.delete(Key::Part(part.member, part.first)));
+            self.delete(Key::Segment(number));
+            let log = &mut self.ledger.results;
+            log.head = number + 1;
+            log.count = log.count.saturating_sub(segment.results());
+            log.bytes = log.bytes.saturating_sub(segment.bytes());
+        }
+        Ok(Some(Reply::Done))
+    }
+}

@@ -1,0 +1,81 @@
+//! A job's results as their reader handles them, and its neighbours in a pipeline.
+
+use std::time::Duration;
+
+use super::ledger::{Advance, Ledger, Reader, Refusal, Reply, Request, RequestId};
+use super::store::Store;
+use super::{
+    Error, Job, JobRef, Outcome, Page, Result, ResultsView, Settings, UpstreamState, UpstreamView, now_ms, results,
+};
+
+impl Job {
+    /// Another job of the same namespace.
+    pub fn neighbour(&self, uid: &str) -> Self {
+        Self { store: Store { session: self.store.session.clone(), layout: self.store.layout.neighbour(uid) } }
+    }
+
+    pub async fn upstream(&self) -> Result<Option<JobRef>> {
+        Ok(self.read().await?.settings.upstream)
+    }
+
+    /// The results from the segment `from` on. Waits up to `wait` for one, or for the job's end.
+    pub async fn results(&self, from: u64, wait: Duration) -> Result<Page> {
+        results::read(&self.store, self.read().await?, from, wait).await
+    }
+
+    /// Makes `reader` the only one that may free results.
+    pub async fn become_reader(&self, reader: Reader) -> Result<Result<(), Refusal>> {
+        let gone = self.reading_job().await?.filter(|(_, state)| *state == UpstreamState::Gone);
+        self.ask(Request::BecomeReader { reader, gone: gone.map(|(job, _)| job.uid) }).await
+    }
+
+    pub async fn free_results(&self, reader: Reader, advance: Advance) -> Result<Result<(), Refusal>> {
+        self.ask(Request::FreeResults { reader, advance }).await
+    }
+
+    /// Refuses if a job reads this one's results and has ended.
+    pub async fn check_reader_goes_on(&self) -> Result<Result<(), Refusal>> {
+        Ok(match self.reading_job().await? {
+            Some((job, UpstreamState::Succeeded | UpstreamState::Failed)) => Err(Refusal::ReaderEnded(job.name)),
+            _ => Ok(()),
+        })
+    }
+
+    async fn ask(&self, request: Request) -> Result<Result<(), Refusal>> {
+        let reply = self.commit(&[(RequestId(0), &request)]).await?.into_values().next();
+        Ok(if let Some(Reply::Refused(refusal)) = reply { Err(refusal) } else { Ok(()) })
+    }
+
+    async fn reading_job(&self) -> Result<Option<(JobRef, UpstreamState)>> {
+        let Some(Reader::Job(job)) = self.read().await?.results.reader else { return Ok(None) };
+        self.state_of(&job).await.map(|state| Some((job, state)))
+    }
+
+    pub(super) async fn upstream_view(&self, settings: &Settings) -> Result<Option<UpstreamView>> {
+        let Some(job) = &settings.upstream else { return Ok(None) };
+        Ok(Some(UpstreamView { name: job.name.clone(), state: self.state_of(job).await? }))
+    }
+
+    async fn state_of(&self, job: &JobRef) -> Result<UpstreamState> {
+        match self.neighbour(&job.uid).read().await.map(|ledger| ledger.outcome) {
+            Ok(None) => Ok(UpstreamState::Running),
+            Ok(Some(Outcome::Succeeded)) => Ok(UpstreamState::Succeeded),
+            Ok(Some(Outcome::Failed { .. })) => Ok(UpstreamState::Failed),
+            Err(Error::Missing) => Ok(UpstreamState::Gone),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+pub(super) fn results_view(ledger: &Ledger) -> Option<ResultsView> {
+    let (log, max_bytes) = (&ledger.results, ledger.settings.results?);
+    let is_held_up = matches!(log.reader, Some(Reader::Command(_))) && ledger.next_due(now_ms()).is_some();
+    Some(ResultsView {
+        count: log.count,
+        bytes: log.bytes,
+        max_bytes,
+        full: log.bytes >= max_bytes,
+        reader: if let Some(Reader::Job(job)) = &log.reader { Some(job.name.clone()) } else { None },
+        awaited: log.taken.id.checked_add(1).filter(|_| is_held_up),
+    })
+}

@@ -1,0 +1,134 @@
+//! The producer of a `fromJob` job: each line of the results of the job before becomes an item here.
+//!
+//! The other job's log never changes, and records how many items were made of what has been freed. So a relay that
+//! starts again numbers every line as before, and this job's cursor skips those that it has.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use bytes::Bytes;
+use tokio::time::{Instant, sleep};
+
+use super::extract::Json;
+use super::{Problem, Sidecar, State};
+use crate::api::Relay;
+use crate::api::items::{Delimiter, Splitter};
+use crate::job::ledger::{Advance, Failure, Put, Reader, Refusal, Source, Taken, Writer};
+use crate::job::{self, Finished, Job, JobRef, Outcome};
+
+const ITEMS_AT_ONCE: usize = 8192;
+/// Freeing takes a commit of the other job, so it waits this long, or for this part of that job's room.
+const FREE_INTERVAL: Duration = Duration::from_millis(100);
+const FREE_SHARE: u64 = 4;
+const IDLE_WAIT: Duration = Duration::from_secs(30);
+/// How often it looks at a job before it that has failed, or at its own buffer before it fails.
+const LOOK_INTERVAL: Duration = Duration::from_millis(250);
+
+enum Stop {
+    /// No later try can do better.
+    Broken(String),
+    Problem(Problem),
+}
+
+impl From<job::Error> for Stop {
+    fn from(error: job::Error) -> Self {
+        match error {
+            job::Error::Missing => {
+                Self::Broken("it was deleted before all of them were read; apply both jobs anew".into())
+            }
+            error => Self::Problem(error.into()),
+        }
+    }
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Broken(refusal.to_string())
+    }
+}
+
+/// Replies when the job before has succeeded and all its results are stored here, or with the reason why they cannot be.
+pub async fn relay(sidecar: State, Json(query): Json<Relay>) -> Result<axum::Json<Option<Failure>>, Problem> {
+    let own = sidecar.member.job().await?;
+    let Some(upstream) = own.upstream().await? else {
+        return Err(Problem::new(StatusCode::CONFLICT, "this job reads no other job"));
+    };
+    match sidecar.copy_results(&own.neighbour(&upstream.uid), query).await {
+        Ok(()) => Ok(axum::Json(None)),
+        Err(Stop::Problem(problem)) => Err(problem),
+        Err(Stop::Broken(why)) => {
+            // A failure stops the work, and the items that are here are as good as any.
+            while own.counts().await?.depth() > 0 && !sidecar.member.state().borrow().over {
+                sleep(LOOK_INTERVAL).await;
+            }
+            Ok(axum::Json(Some(Failure::new(format!("cannot read the results of the job {}: {why}", upstream.name)))))
+        }
+    }
+}
+
+impl Sidecar {
+    async fn copy_results(&self, upstream: &Job, query: Relay) -> Result<(), Stop> {
+        let reader = Reader::Job(JobRef { name: query.job_name.clone(), uid: self.member.uid().into() });
+        upstream.become_reader(reader.clone()).await??;
+        let mut taken = Taken { id: u64::MAX, ..upstream.results(u64::MAX, Duration::ZERO).await?.log.taken };
+        let (mut freed, mut unfreed_bytes) = (Instant::now(), 0);
+        loop {
+            let page =
+                upstream.results(taken.segment, if unfreed_bytes > 0 { FREE_INTERVAL } else { IDLE_WAIT }).await?;
+            // A relay that this one replaces has gone further.
+            if page.first > taken.segment {
+                taken = page.log.taken;
+                continue;
+            }
+            taken.segment = page.end();
+            for entries in &page.segments {
+                unfreed_bytes += 1 + entries
+                    .iter()
+                    .map(|it| it.item.len() + it.result.as_ref().map_or(0, Bytes::len))
+                    .sum::<usize>() as u64;
+            }
+            taken.items = self.put_lines(page.segments.into_iter().flatten(), taken.items, &query).await?;
+
+            let has_all = page.outcome.is_some() && taken.segment == page.log.tail;
+            let is_due =
+                has_all || freed.elapsed() >= FREE_INTERVAL || Some(unfreed_bytes * FREE_SHARE) >= page.max_bytes;
+            if is_due && page.log.head < taken.segment {
+                upstream.free_results(reader.clone(), Advance { taken, free_before: taken.segment }).await??;
+                (freed, unfreed_bytes) = (Instant::now(), 0);
+            }
+            match page.outcome.filter(|_| has_all) {
+                Some(Outcome::Succeeded) => return Ok(()),
+                Some(Outcome::Failed { .. }) => sleep(LOOK_INTERVAL).await,
+                None => {}
+            }
+        }
+    }
+
+    /// Stores the lines, the first of which has the number `next`, and returns the number after the last.
+    async fn put_lines(
+        &self,
+        entries: impl Iterator<Item = Finished>,
+        mut next: u64,
+        query: &Relay,
+    ) -> Result<u64, Stop> {
+        let delimiter = if query.nul { Delimiter::Nul } else { Delimiter::Line };
+        let mut lines = entries.flat_map(|Finished { id, result, .. }| {
+            let name_it =
+                move |error| Stop::Broken(format!("the result of its item {id} is no list of items: {error}"));
+            Splitter::split(delimiter, result.unwrap_or_default()).map(move |line| line.map_err(name_it))
+        });
+        loop {
+            let items: std::collections::VecDeque<Bytes> =
+                lines.by_ref().take(ITEMS_AT_ONCE).collect::<Result<_, _>>()?;
+            if items.is_empty() {
+                return Ok(next);
+            }
+            let writer = Some(Writer { source: Source::Producer(0), epoch: query.epoch });
+            let outcome = self.member.put(Put { items, lines: !query.nul, writer, sequence: Some(next) }, None).await;
+            if let Some(refusal) = outcome.refusal {
+                return Err(Stop::Problem(refusal.into()));
+            }
+            next += outcome.stored as u64;
+        }
+    }
+}
