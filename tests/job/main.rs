@@ -11,6 +11,7 @@ mod items_as_data;
 mod layout;
 mod local;
 mod lost_replies;
+mod migration;
 mod output;
 mod producers;
 mod results;

@@ -32,6 +32,10 @@ pub fn parse(spec: &str) -> Spec {
     prodcon::crd::load(&resource("job", spec)).unwrap_or_else(|error| panic!("{error}")).spec
 }
 
+fn new_uid() -> String {
+    local::new_uid(&format!("job-{:08x}", rand::random::<u32>()))
+}
+
 pub struct Rig {
     pub hosts: String,
     pub name: String,
@@ -45,18 +49,27 @@ pub struct Rig {
 
 impl Rig {
     pub async fn new(hosts: &str, spec: &str) -> Self {
-        let (spec, name) = (parse(spec), format!("job-{:08x}", rand::random::<u32>()));
-        let rig = Self {
+        Self::attach(hosts, &new_uid(), spec).created().await
+    }
+
+    /// For a job whose data is there already, or is about to be.
+    pub fn attach(hosts: &str, uid: &str, spec: &str) -> Self {
+        let spec = parse(spec);
+        Self {
             hosts: hosts.into(),
-            uid: local::new_uid(&name),
-            name,
+            name: local::name_of(uid).into(),
+            uid: uid.into(),
             settings: Mutex::new(spec.settings()),
             spec,
             folder: TempDir::new().unwrap(),
             connection: Connection::new(Config::new(hosts).session_timeout(Duration::from_secs(10))),
-        };
-        rig.job().await.unwrap().create(&rig.spec.settings()).await.unwrap();
-        rig
+        }
+    }
+
+    async fn created(self) -> Self {
+        let settings = self.settings.lock().clone();
+        self.job().await.unwrap().create(&settings).await.unwrap();
+        self
     }
 
     pub async fn job(&self) -> prodcon::job::Result<Job> {
@@ -128,6 +141,7 @@ impl Rig {
             address: listener.local_addr().unwrap().to_string(),
             hosts: proxy.hosts(),
             proxy,
+            program: PRODCON.into(),
             worker_args: spec.worker_args(role),
             session_timeout: self.spec.session_timeout(),
             uid: self.uid.clone(),
@@ -178,10 +192,11 @@ pub struct Pod {
     pub proxy: Proxy,
     /// The proxy's address, unless a benchmark goes around it.
     pub hosts: String,
+    pub program: PathBuf,
     pub worker_args: Vec<String>,
     session_timeout: Duration,
     uid: String,
-    folder: PathBuf,
+    pub folder: PathBuf,
     listener: TcpListener,
     sidecar: Mutex<Option<Child>>,
     worker: Mutex<Option<Child>>,
@@ -197,7 +212,7 @@ impl Pod {
     fn command(&self, subcommand: &str) -> Command {
         let log =
             File::options().create(true).append(true).open(self.folder.join(format!("{}.log", self.name))).unwrap();
-        let mut command = Command::new(PRODCON);
+        let mut command = Command::new(&self.program);
         command.args([subcommand, "--parent", &std::process::id().to_string()]).current_dir(&self.folder);
         command.env("PRODCON_POD", &self.name).env("PRODCON_ROLE", self.seat.role.to_string());
         command
