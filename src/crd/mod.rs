@@ -6,6 +6,7 @@
 mod bytes;
 mod definition;
 mod load;
+mod pipeline;
 mod reference;
 mod resolve;
 mod rules;
@@ -20,6 +21,7 @@ use crate::job::{Role, Seat};
 pub use bytes::Bytes;
 pub use definition::definition;
 pub use load::{LoadError, Problem, load};
+pub use pipeline::{ReferenceError, check_references};
 pub use reference::reference;
 pub use spec::*;
 pub use status::*;
