@@ -24,8 +24,9 @@ use super::reconcile::Pass;
 use super::replica::{self, Replica, Trouble};
 use super::sweep::Sweeper;
 use super::tenancy::Tenant;
-use super::{Error, Operator, within};
+use super::{Error, Operator, pipeline, within};
 use crate::crd::{JOB_LABEL, ProducerConsumer, Status};
+use crate::job::ResultsView;
 
 const PARALLEL_PASSES: u16 = 16;
 const PASS_DEADLINE: Duration = Duration::from_secs(60);
@@ -57,6 +58,8 @@ pub struct Memory {
     pub written: Option<Instant>,
     /// The job's ledger has been made.
     pub started: bool,
+    /// As last seen. The status has only their count.
+    pub results: Option<ResultsView>,
     pub tenant: Option<Arc<Tenant>>,
     pub watch: Option<AbortOnDropHandle<()>>,
     pub credentials_checked: Option<Instant>,
@@ -106,14 +109,19 @@ pub async fn run(operator: Arc<Operator>, namespace: Option<String>) {
     });
 
     let config = watcher::Config::default().timeout(60).page_size(50);
-    let on_deletion = scope.clone();
+    let on_change = scope.clone();
     let job_changes = watcher(scope.api::<Watched>(), config.clone())
         .default_backoff()
         .modify(|job| (job.meta_mut().managed_fields, job.meta_mut().annotations) = (None, None))
         .reflect(job_writer)
         .inspect_ok(move |event| {
             if let watcher::Event::Delete(job) = event {
-                on_deletion.sweeper.suspect(job.namespace().unwrap_or_default());
+                on_change.sweeper.suspect(job.namespace().unwrap_or_default());
+            }
+            if let watcher::Event::Apply(job) | watcher::Event::Delete(job) = event
+                && let Ok(job) = &job.0
+            {
+                on_change.wake_related(job);
             }
         })
         .applied_objects()
@@ -154,10 +162,12 @@ async fn reconcile(job: Arc<Watched>, scope: Arc<Scope>) -> Result<Action, std::
     let memory = scope.memory(job);
     let mut memory = memory.lock().await;
     let began = Instant::now();
-    let pass = Pass { scope: &scope, job, memory: &mut memory }.run();
+    let cached = scope.jobs.state();
+    let neighbours = &neighbours(job, &cached);
+    let pass = Pass { scope: &scope, job, neighbours, memory: &mut memory }.run();
     let result = within(PASS_DEADLINE, pass).instrument(span.clone()).await;
     scope.operator.metrics.record_pass(began.elapsed(), result.is_ok());
-    scope.operator.metrics.record_job(job.meta(), &memory.status);
+    scope.operator.metrics.record_job(job.meta(), &memory.status, memory.results.as_ref());
     memory.failed_passes = if result.is_ok() { 0 } else { memory.failed_passes.saturating_add(1) };
     Ok(result.unwrap_or_else(|error| {
         warn!(parent: &span, %error, "the pass has failed, and will be tried again");
@@ -167,6 +177,14 @@ async fn reconcile(job: Arc<Watched>, scope: Arc<Scope>) -> Result<Action, std::
 
 fn backoff(failures: u32) -> Duration {
     Duration::from_millis(250).saturating_mul(2u32.saturating_pow(failures)).min(MAX_BACKOFF)
+}
+
+/// The jobs of the job's namespace that are not being deleted, by name, so that all see them in one order.
+fn neighbours<'a>(job: &ProducerConsumer, all: &'a [Arc<Watched>]) -> Vec<&'a ProducerConsumer> {
+    let mut jobs: Vec<&ProducerConsumer> = all.iter().filter_map(|other| other.0.as_ref().ok()).collect();
+    jobs.retain(|it| it.metadata.namespace == job.metadata.namespace && it.metadata.deletion_timestamp.is_none());
+    jobs.sort_by_key(|it| it.metadata.name.as_deref());
+    jobs
 }
 
 /// Those of `pods` that the job owns.
@@ -188,7 +206,7 @@ impl Scope {
         Ok(live.is_some_and(|live| live.uid() == job.uid() && live.metadata.generation == job.metadata.generation))
     }
 
-    pub fn neighbours(&self, job: &ProducerConsumer) -> Vec<Neighbour> {
+    pub fn reservations(&self, job: &ProducerConsumer) -> Vec<Neighbour> {
         let jobs = self.jobs.state();
         let neighbours = jobs.iter().filter(|other| other.meta().namespace == job.metadata.namespace);
         neighbours.filter_map(|other| Some((other.uid()?, stored_reservation(other).unwrap_or(0)))).collect()
@@ -196,6 +214,18 @@ impl Scope {
 
     pub fn waker(&self, job: &ProducerConsumer) -> Waker {
         Waker(self.wake.clone(), ObjectRef::new(&job.name_any()).within(&job.namespace().unwrap_or_default()))
+    }
+
+    /// Asks for a pass over each job that may be waiting for this one, to start or to be deleted.
+    fn wake_related(&self, job: &ProducerConsumer) {
+        let is_at_work = |other: &ProducerConsumer| other.status.as_ref().is_some_and(|it| it.phase.is_at_work());
+        for other in neighbours(job, &self.jobs.state()) {
+            if other.metadata.uid != job.metadata.uid && !is_at_work(other) && pipeline::are_related(job, other) {
+                // If the channel is full, the routine pass finds the change.
+                let Waker(wake, other) = self.waker(other);
+                let _ = wake.try_send(other);
+            }
+        }
     }
 
     /// Lets go of all that is kept for jobs that no longer exist.

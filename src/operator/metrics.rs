@@ -18,6 +18,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 use crate::crd::{Phase, Status};
+use crate::job::ResultsView;
 
 pub struct Metrics {
     pub leader: Gauge,
@@ -39,16 +40,25 @@ struct JobSample {
     namespace: String,
     name: String,
     phase: Phase,
-    gauges: [u64; GAUGES.len()],
+    gauges: [Option<u64>; GAUGES.len()],
 }
 
-/// A name, its help, and where it is in the status.
-type JobGauge = (&'static str, &'static str, fn(&Status) -> u64);
+/// A name, its help, and its value for a job that has one.
+type JobGauge = (&'static str, &'static str, fn(&Status, Option<&ResultsView>) -> Option<u64>);
 
-const GAUGES: [JobGauge; 3] = [
-    ("job_backlog_items", "Items buffered or in work, also while the job has no pods.", |it| it.counts.depth()),
-    ("job_dead_items", "Items that have used up their retries.", |it| it.counts.dead),
-    ("job_reserved_bytes", "The job's share of its namespace's quota.", |it| it.reserved_bytes.unwrap_or(0)),
+const GAUGES: [JobGauge; 6] = [
+    ("job_backlog_items", "Items buffered or in work, also while the job has no pods.", |it, _| {
+        Some(it.counts.depth())
+    }),
+    ("job_dead_items", "Items that have used up their retries.", |it, _| Some(it.counts.dead)),
+    ("job_reserved_bytes", "The job's share of its namespace's quota.", |it, _| Some(it.reserved_bytes.unwrap_or(0))),
+    ("job_results", "Results that are stored and not yet taken.", |it, _| it.results),
+    ("job_results_bytes", "The room that those use.", |it, results| {
+        it.results.and(Some(results.map_or(0, |it| it.bytes)))
+    }),
+    ("job_results_max_bytes", "The room for results, while any can come or remain.", |_, results| {
+        Some(results?.max_bytes)
+    }),
 ];
 
 impl Metrics {
@@ -80,12 +90,12 @@ impl Metrics {
         self.failed_passes.inc_by((!succeeded).into());
     }
 
-    pub fn record_job(&self, job: &ObjectMeta, status: &Status) {
+    pub fn record_job(&self, job: &ObjectMeta, status: &Status, results: Option<&ResultsView>) {
         let sample = JobSample {
             namespace: job.namespace.clone().unwrap_or_default(),
             name: job.name.clone().unwrap_or_default(),
             phase: status.phase,
-            gauges: GAUGES.map(|(_, _, read)| read(status)),
+            gauges: GAUGES.map(|(_, _, read)| read(status, results)),
         };
         let mut jobs = self.jobs.0.lock();
         // An earlier job of the same name would be the same series twice.
@@ -112,7 +122,9 @@ impl Collector for Jobs {
         for (index, (name, help, _)) in GAUGES.into_iter().enumerate() {
             let mut gauge = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for job in jobs.values() {
-                gauge.encode_family(&labels(job))?.encode_gauge(&job.gauges[index])?;
+                if let Some(value) = job.gauges[index] {
+                    gauge.encode_family(&labels(job))?.encode_gauge(&value)?;
+                }
             }
         }
         Ok(())

@@ -2,7 +2,8 @@
 //!
 //! It is not on the data path, and pods go on working without it. One pass over a job ([`reconcile`]) looks at the
 //! job's [`ledger`], makes a [`plan`] for its pods, carries that out, and writes a [`report`]. Plan, pods and report
-//! are pure functions. No job has a finalizer: the data of deleted jobs is found by UID, and [`sweep`]t.
+//! are pure functions, and so is what follows from a job's place in a [`pipeline`]. No job has a finalizer: the data of
+//! deleted jobs is found by UID, and [`sweep`]t.
 
 mod controller;
 mod credentials;
@@ -12,6 +13,7 @@ mod fixtures;
 mod keys;
 mod ledger;
 mod metrics;
+mod pipeline;
 mod plan;
 mod pod;
 mod quota;
@@ -32,6 +34,7 @@ use tokio::net::TcpListener;
 use tracing::{info, warn};
 
 pub use self::keys::Identity;
+pub use self::pipeline::{BAD_REFERENCE, is_wiped};
 pub use self::pod::gateway_pod;
 pub use self::tenancy::Ensemble;
 use self::{keys::Keys, metrics::Metrics, tenancy::Tenancy};

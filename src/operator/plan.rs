@@ -46,6 +46,7 @@ pub fn plan(spec: &Spec, sight: &Sight, pods: &[Replica], ended_for: Duration) -
         Sight::Seen(snapshot) if snapshot.outcome.is_none() => keep_seats_filled(spec, &seats, snapshot, pods),
         Sight::Seen(_) | Sight::Succeeded => doomed(&after_the_end),
         Sight::Wiped | Sight::Upgrading => doomed(&|pod| pod.life != Life::Ended),
+        Sight::Waiting(_) => Plan::default(),
         // Which seats have work left is not known, but which are unwanted is.
         Sight::Blocked(_) => doomed(&|pod| pod.life != Life::Ended && pod.seat.is_some_and(|it| !seats.contains(&it))),
     }

@@ -155,7 +155,7 @@ fn replica_spec(job: &ProducerConsumer, seat: Seat, runtime: &Runtime, image: Op
     } else {
         main["imagePullPolicy"] = json!(runtime.image_pull_policy);
     }
-    if seat.role == Role::Producer {
+    if seat.role == Role::Producer && job.spec.upstream().is_none() {
         // The image may have no folder that the worker can write to.
         push(&mut spec["volumes"], json!({"name": "prodcon-spool", "emptyDir": {}}));
         push(&mut main["volumeMounts"], json!({"name": "prodcon-spool", "mountPath": SPOOL_DIR}));
@@ -267,7 +267,7 @@ fn push(list: &mut Value, item: Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::operator::fixtures::{CONSUMER, job, runtime};
+    use crate::operator::fixtures::{CONSUMER, PRODUCER, job, runtime};
 
     fn built(spec: &str) -> Value {
         json!(replica(&job(spec), CONSUMER, &runtime(), "abcde").unwrap())
@@ -312,6 +312,14 @@ mod tests {
     }
 
     #[test]
+    fn the_producer_of_a_later_stage_is_prodcon_alone() {
+        let job = job("{producers: {fromJob: before}, consumers: {image: i, command: [cat]}}");
+        let spec = replica(&job, PRODUCER, &runtime(), "abcde").unwrap().spec.unwrap();
+        assert_eq!((spec.containers[0].image.as_deref(), &spec.containers[0].command), (Some("prodcon"), &None));
+        assert_eq!((spec.volumes, spec.init_containers.unwrap().len()), (None, 1));
+    }
+
+    #[test]
     fn a_template_that_does_not_parse_names_the_field() {
         let job = job("{consumers: {demo: {}, template: {spec: {priority: 99999999999}}}}");
         let error = replica(&job, CONSUMER, &runtime(), "abcde").unwrap_err().to_string();
@@ -331,7 +339,7 @@ mod tests {
     fn the_fingerprint_is_stable_and_blind_to_live_fields() {
         let of = |spec| fingerprint(&job(spec).spec, Role::Consumer);
         let plain = of("{consumers: {image: i, command: [cat]}}");
-        assert_eq!(plain, "51f523566bc461e2");
+        assert_eq!(plain, "a05a56af41c15a90");
         assert_eq!(plain, of("{consumers: {image: i, command: [cat], replicas: 9}, semaphore: {permits: 1}}"));
         assert_ne!(plain, of("{consumers: {image: j, command: [cat]}}"));
         assert_ne!(plain, of("{consumers: {image: i, command: [tac]}}"));

@@ -1,6 +1,7 @@
 //! The share of ZooKeeper's memory that each job holds, out of its namespace's quota.
 //!
-//! A job reserves all that its buffer could come to hold before it starts, so no running job is ever cut short.
+//! A job reserves all that its buffer and its results could come to hold before it starts, so no running job is ever
+//! cut short.
 
 use std::collections::HashMap;
 
@@ -14,15 +15,15 @@ use crate::job::{Outcome, Settings, Snapshot};
 const BYTES_PER_ITEM: u64 = 400;
 
 pub fn needed(settings: &Settings) -> u64 {
-    settings.max_bytes.saturating_add(settings.capacity * BYTES_PER_ITEM)
+    settings.max_bytes.saturating_add(settings.capacity * BYTES_PER_ITEM).saturating_add(settings.results.unwrap_or(0))
 }
 
 /// What a job that has ended still holds. `None` while it has not.
 pub fn left_behind(snapshot: &Snapshot) -> Option<u64> {
-    let counts = snapshot.counts;
+    let (counts, results) = (snapshot.counts, snapshot.results.as_ref().map_or(0, |results| results.bytes));
     match snapshot.outcome.as_ref()? {
-        Outcome::Succeeded => Some(0),
-        Outcome::Failed { .. } => Some(snapshot.bytes + (counts.depth() + counts.dead) * BYTES_PER_ITEM),
+        Outcome::Succeeded => Some(results),
+        Outcome::Failed { .. } => Some(results + snapshot.bytes + (counts.depth() + counts.dead) * BYTES_PER_ITEM),
     }
 }
 
@@ -72,8 +73,8 @@ impl Quota {
         let advice =
             if bytes > self.limit { "it can never fit" } else { "it waits for other jobs to end or be deleted" };
         let message = format!(
-            "the buffer needs {} of the namespace's quota of {} (buffer.maxBytes, and {BYTES_PER_ITEM} bytes for each \
-             of buffer.capacity), so {advice}; lower those, or have the chart's namespaceQuota raised",
+            "the job needs {} of the namespace's quota of {} (buffer.maxBytes, results.maxBytes, and {BYTES_PER_ITEM} \
+             bytes for each of buffer.capacity), so {advice}; lower those, or have the chart's namespaceQuota raised",
             Bytes(bytes.div_ceil(1024).saturating_mul(1024)),
             Bytes(self.limit),
         );
@@ -84,6 +85,23 @@ impl Quota {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::job::{FailureReason, ResultsView};
+    use crate::operator::fixtures::{job, snapshot};
+
+    #[test]
+    fn results_are_reserved_in_full_and_kept_by_their_use() {
+        let job = job("{consumers: {demo: {}}, buffer: {capacity: 1, maxBytes: 600}, results: {maxBytes: 5k}}");
+        assert_eq!(needed(&job.spec.settings()), 6000);
+        let results = Some(ResultsView { count: 2, bytes: 70, max_bytes: 5000, ..ResultsView::default() });
+        let left =
+            |outcome, bytes| left_behind(&Snapshot { outcome, bytes, results: results.clone(), ..snapshot(&job) });
+        assert_eq!(left(None, 0), None);
+        assert_eq!(left(Some(Outcome::Succeeded), 0), Some(70));
+        assert_eq!(
+            left(Some(Outcome::Failed { reason: FailureReason::DeadItems, message: String::new() }), 5),
+            Some(75)
+        );
+    }
 
     #[test]
     fn jobs_wait_for_room_and_stored_reservations_count() {

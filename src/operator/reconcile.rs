@@ -17,11 +17,11 @@ use tracing::{info, warn};
 use super::controller::{Memory, Scope, replicas};
 use super::ledger::{Look, Sight};
 use super::plan::{Plan, plan};
-use super::replica::{Replica, Trouble};
+use super::replica::{Life, Replica, Trouble};
 use super::report::{Facts, report};
 use super::tenancy::Tenant;
-use super::{Error, credentials, events, in_words, pod};
-use crate::crd::{ProducerConsumer, Status};
+use super::{Error, credentials, events, in_words, pipeline, pod};
+use crate::crd::{Phase, ProducerConsumer, Status};
 use crate::job::Seat;
 
 /// Counts reach the status at most this often. A new phase or generation does at once.
@@ -31,10 +31,13 @@ const PODS_PER_PASS: usize = 50;
 const PARALLEL_REQUESTS: usize = 8;
 /// How often a job's Secret is compared with what it should hold.
 const CREDENTIALS_INTERVAL: Duration = Duration::from_secs(60);
+/// The least time to live of a job with results, in which a command that follows them can learn how it has ended.
+const FOLLOWER_GRACE: Duration = Duration::from_secs(10);
 
 pub struct Pass<'a> {
     pub scope: &'a Scope,
     pub job: &'a ProducerConsumer,
+    pub neighbours: &'a [&'a ProducerConsumer],
     pub memory: &'a mut Memory,
 }
 
@@ -61,6 +64,7 @@ impl Pass<'_> {
         let trouble = self.memory.refusal.clone().map(|refusal| refusal.trouble).or(trouble);
         let status = report(&Facts {
             job: self.job,
+            neighbours: self.neighbours,
             previous: &self.memory.status,
             sight: &sight,
             pods: &pods,
@@ -70,10 +74,13 @@ impl Pass<'_> {
         });
         let held_back = self.publish(status, &sight).await?;
         self.renew_credentials(&tenant, &sight).await;
-        let expires = self.expire().await?;
+        // The status that is held back may be one that has results, or is no longer finished.
+        let expires = if held_back.is_none() { self.expire(&pods).await? } else { None };
 
         let routine = Duration::from_secs(match &sight {
             Sight::Succeeded | Sight::Wiped => 60,
+            Sight::Seen(_) if self.memory.status.phase == Phase::Succeeded && steps.is_empty() => 60,
+            Sight::Waiting(_) => 10,
             Sight::Seen(snapshot) if snapshot.barrier_open && steps.is_empty() => 5,
             Sight::Seen(_) | Sight::Upgrading | Sight::Blocked(_) => 1,
         });
@@ -91,7 +98,8 @@ impl Pass<'_> {
     }
 
     async fn look(&mut self, tenant: &Arc<Tenant>, pods: &[Replica]) -> (Sight, Option<Trouble>) {
-        Look { scope: self.scope, job: self.job, tenant, has_pods: !pods.is_empty() }.take(self.memory).await
+        let Self { scope, job, neighbours, .. } = *self;
+        Look { scope, job, neighbours, tenant, has_pods: !pods.is_empty() }.take(self.memory).await
     }
 
     async fn live_pods(&self) -> Result<Vec<Replica>, Error> {
@@ -203,13 +211,20 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Deletes a finished job whose time to live is over, or says how much of it is left.
-    async fn expire(&self) -> Result<Option<Duration>, Error> {
+    /// Deletes a finished job whose time to live is over and that nothing needs, or says how much of that time is left.
+    async fn expire(&self, pods: &[Replica]) -> Result<Option<Duration>, Error> {
         let (Some(ended_for), Some(ttl)) = (self.ended_for(), self.job.spec.ttl_seconds_after_finished) else {
             return Ok(None);
         };
-        if let Some(left) = Duration::from_secs(ttl.into()).checked_sub(ended_for) {
+        let results = self.memory.status.results;
+        let least = results.map_or(Duration::ZERO, |_| FOLLOWER_GRACE);
+        if let Some(left) = Duration::from_secs(ttl.into()).max(least).checked_sub(ended_for) {
             return Ok(Some(left));
+        }
+        // A command that has just taken the last result still needs its gateway.
+        let is_being_read = results.is_some() && pods.iter().any(|pod| pod.seat.is_none() && pod.life != Life::Ended);
+        if is_being_read || pipeline::still_needed(self.job, results.unwrap_or(0), self.neighbours).is_some() {
+            return Ok(None);
         }
         // The version guards against a time to live that has just been raised.
         let preconditions = Preconditions { uid: self.job.uid(), resource_version: self.job.resource_version() };

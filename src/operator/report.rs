@@ -1,13 +1,12 @@
 //! Works out a job's status from what is known of its ledger and its pods.
 
 use super::ledger::Sight;
+use super::pipeline::{self, WIPED};
 use super::replica::{Life, Replica, Trouble};
 use crate::crd::{Phase, ProducerConsumer, ROLE_LABEL, Runtime, Status, now};
 use crate::job::{Role, Snapshot};
 use crate::view::text::steers_terminal;
 
-/// The reason of a job whose ledger has vanished.
-pub const WIPED: &str = "StoreWiped";
 /// The reason of a job whose pods are on their way. It is no cause for alarm.
 pub const STARTING: &str = "PodsStarting";
 /// The reason of a job whose data is about to be migrated.
@@ -17,6 +16,7 @@ const MAX_MESSAGE_BYTES: usize = 4096;
 
 pub struct Facts<'a> {
     pub job: &'a ProducerConsumer,
+    pub neighbours: &'a [&'a ProducerConsumer],
     pub previous: &'a Status,
     pub sight: &'a Sight,
     pub pods: &'a [Replica],
@@ -30,8 +30,16 @@ pub fn report(facts: &Facts) -> Status {
     let Facts { job, previous, .. } = facts;
     let mut status = match facts.sight {
         Sight::Seen(snapshot) => from_ledger(facts, snapshot),
+        Sight::Wiped if previous.phase.is_finished() && previous.results > Some(0) => explained(
+            previous,
+            previous.phase,
+            WIPED,
+            "the job's results are gone from ZooKeeper, which has lost its volumes or been replaced",
+        ),
         _ if previous.phase.is_finished() => (*previous).clone(),
-        Sight::Blocked(trouble) => explained(previous, previous.phase, trouble.reason, &trouble.message),
+        Sight::Waiting(trouble) | Sight::Blocked(trouble) => {
+            explained(previous, previous.phase, trouble.reason, &trouble.message)
+        }
         Sight::Upgrading => explained(
             previous,
             previous.phase,
@@ -46,6 +54,12 @@ pub fn report(facts: &Facts) -> Status {
              last that were seen. Delete the job and apply it again to start over",
         ),
     };
+    if matches!(facts.sight, Sight::Wiped) {
+        status.results = status.results.and(Some(0));
+    }
+    if status.phase.is_finished() {
+        explain_stay(facts, &mut status);
+    }
     status.observed_generation = job.metadata.generation;
     let is_consumer = |pod: &&Replica| pod.life != Life::Ended && pod.seat.is_some_and(|it| it.role == Role::Consumer);
     status.replicas = Some(facts.pods.iter().filter(is_consumer).count() as u32);
@@ -71,16 +85,35 @@ fn explained(previous: &Status, phase: Phase, reason: &str, message: &str) -> St
     status
 }
 
+/// Has the summary of a job that has ended say how it did, and what keeps its time to live from deleting it.
+fn explain_stay(facts: &Facts, status: &mut Status) {
+    let until = (facts.job.spec.ttl_seconds_after_finished)
+        .and_then(|_| pipeline::still_needed(facts.job, status.results.unwrap_or(0), facts.neighbours));
+    let Some(end) = status.conditions.iter().find(|condition| condition.status == "True") else { return };
+    let message = match until {
+        Some(until) => format!("{}; ttlSecondsAfterFinished does not delete it until {until}", end.message),
+        None => end.message.clone(),
+    };
+    if let Some(summary) = status.conditions.iter_mut().find(|condition| condition.type_ == "Ready") {
+        summary.message = message;
+    }
+}
+
 fn from_ledger(facts: &Facts, snapshot: &Snapshot) -> Status {
     let mut status = Status {
         start_time: Some(facts.previous.start_time.clone().unwrap_or_else(now)),
         last_notice: snapshot.notices.iter().map(|notice| notice.number).max().max(facts.previous.last_notice),
         ..Status::from_snapshot(snapshot)
     };
+    let replaced = pipeline::replaced_upstream(snapshot, facts.neighbours);
     if status.phase.is_finished() || status.phase == Phase::Suspended {
+        if let (Some(summary), Some(replaced)) = (status.summary().cloned(), replaced) {
+            status.explain(false, &summary.reason, &format!("{}; {}", summary.message, replaced.message));
+        }
         return status;
     }
-    let Some(trouble) = facts.trouble.cloned().or_else(|| pod_trouble(facts.pods, snapshot)) else { return status };
+    let trouble = replaced.or(facts.trouble.cloned()).or_else(|| pod_trouble(facts.pods, snapshot));
+    let Some(trouble) = trouble else { return status };
     let message = match status.summary() {
         Some(barrier) if !snapshot.barrier_open => format!("{}; {}", barrier.message, trouble.message),
         _ => trouble.message,
@@ -118,12 +151,36 @@ pub fn printable(text: &str, max_bytes: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::job::{Outcome, ResultsView};
     use crate::operator::fixtures::{CONSUMER, PRODUCER, job, pod, runtime, snapshot};
 
     const SPEC: &str = "{producers: {demo: {}}, consumers: {demo: {}}}";
 
     fn status(previous: &Status, sight: &Sight, pods: &[Replica]) -> Status {
-        report(&Facts { job: &job(SPEC), previous, sight, pods, trouble: None, reserved: 0, runtime: &runtime() })
+        status_of(&job(SPEC), previous, sight, pods)
+    }
+
+    fn status_of(job: &ProducerConsumer, previous: &Status, sight: &Sight, pods: &[Replica]) -> Status {
+        report(&Facts { job, neighbours: &[], previous, sight, pods, trouble: None, reserved: 0, runtime: &runtime() })
+    }
+
+    #[test]
+    fn a_job_says_once_that_it_stays_for_its_results_and_tells_of_their_loss() {
+        let job = job("{consumers: {demo: {}}, results: {}, ttlSecondsAfterFinished: 0}");
+        let with = |count| {
+            let results = Some(ResultsView { count, bytes: count, max_bytes: 9, ..ResultsView::default() });
+            Sight::Seen(Snapshot { outcome: Some(Outcome::Succeeded), results, ..snapshot(&job) }.into())
+        };
+        let says_why = |status: &Status| status.summary().unwrap().message.contains("until its results are taken");
+        let kept = status_of(&job, &Status::default(), &with(3), &[]);
+        assert!(says_why(&kept));
+        let away = Sight::Blocked(Trouble { reason: "ZooKeeperUnavailable", message: String::new() });
+        assert_eq!(status_of(&job, &kept, &away, &[]), kept);
+        assert!(!says_why(&status_of(&job, &kept, &with(0), &[])));
+
+        let wiped = status_of(&job, &kept, &Sight::Wiped, &[]);
+        assert!(wiped.phase == Phase::Succeeded && pipeline::is_wiped(&wiped) && !says_why(&wiped), "{wiped:?}");
+        assert_eq!(status_of(&job, &wiped, &Sight::Wiped, &[]), wiped);
     }
 
     #[test]
