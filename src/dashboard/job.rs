@@ -16,7 +16,7 @@ const MAX_CHIPS: usize = 7;
 /// More pods of a role are drawn small, so that the rest stays in view.
 const MAX_ROOMY_PODS: usize = 9;
 
-pub fn draw(view: &JobView, history: &History, now: u64) -> Markup {
+pub fn draw(view: &JobView, history: &History, now: u64, pipeline: Markup) -> Markup {
     let counts = view.counts;
     let figures = [
         ("produced", counts.produced),
@@ -33,6 +33,7 @@ pub fn draw(view: &JobView, history: &History, now: u64) -> Markup {
             @if let Some(owner) = &view.owner { span #owner .quiet { (inert(owner)) } }
         }
         p #message .message.bad[view.phase == Phase::Failed] { (inert(&view.message)) }
+        (pipeline)
         (page::progress(view))
         p.quiet { (text::progress_in_words(view)) }
         dl.figures {
@@ -42,6 +43,9 @@ pub fn draw(view: &JobView, history: &History, now: u64) -> Markup {
             (pods(view, Role::Producer, "Producers"))
             section.card { h2 { "Buffer" } (view.live.as_ref().map_or_else(|| unknown(view), buffer)) }
             (pods(view, Role::Consumer, "Consumers"))
+        }
+        @if let Some(words) = text::results_in_words(view) {
+            section.card #results { h2 { "Results" } (results_bar(view)) p { (words) } }
         }
         @if let Some(job) = &view.live {
             .thirds {
@@ -55,6 +59,10 @@ pub fn draw(view: &JobView, history: &History, now: u64) -> Markup {
             section.card #timeline { h2 { "Timeline" } (timeline(history, now)) }
         }
     }
+}
+
+pub fn results_bar(view: &JobView) -> Markup {
+    html! { @if let Some(results) = view.live_results() { progress.stock value=(results.bytes) max=(results.max_bytes) {} } }
 }
 
 fn unknown(view: &JobView) -> Markup {
@@ -92,7 +100,7 @@ fn tone(state: PodState) -> &'static str {
     match state {
         PodState::Working => "busy",
         PodState::Finished => "good",
-        PodState::Lost => "bad",
+        PodState::Lost | PodState::Slowed => "bad",
         PodState::Missing | PodState::Up | PodState::Leaving => "absent",
         PodState::AtBarrier | PodState::WaitingForPermit | PodState::WaitingForItems | PodState::WaitingForRoom => {
             "wait"

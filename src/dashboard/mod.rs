@@ -5,6 +5,7 @@
 mod history;
 mod job;
 mod page;
+mod pipeline;
 mod plot;
 
 use std::collections::HashMap;
@@ -22,12 +23,16 @@ use tokio::net::TcpListener;
 use crate::job::now_ms;
 use crate::remote::{self, Observer, Site};
 use crate::sidecar::peer::OwnerOnly;
+use crate::view::JobView;
 use history::History;
+use pipeline::Stage;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 /// Jobs whose plots are remembered.
 const MAX_WATCHED: usize = 32;
+/// Stages that are drawn before a job, and after it.
+const MAX_STAGES_EACH_WAY: usize = 8;
 
 struct Dashboard {
     site: Site,
@@ -71,15 +76,17 @@ async fn list(State(dashboard): State<Arc<Dashboard>>) -> Response {
 }
 
 async fn one(State(dashboard): State<Arc<Dashboard>>, Path(name): Path<String>) -> Response {
-    let state = dashboard.watch(&name);
+    let title = name.clone();
     // Spawned, so that a browser which hangs up cannot leave a look half done.
-    let look = tokio::spawn(async move {
-        let (observer, history) = &mut *state.lock().await;
-        let (view, now) = (observer.look().await?, now_ms());
-        history.record(&view, now);
-        Ok(job::draw(&view, history, now))
-    });
-    respond(&name, look.await.unwrap_or_else(|error| Err(std::io::Error::other(error).into())))
+    let drawing = tokio::spawn(async move { dashboard.draw(&name).await });
+    respond(&title, drawing.await.unwrap_or_else(|error| Err(std::io::Error::other(error).into())))
+}
+
+async fn look(state: &tokio::sync::Mutex<(Observer, History)>) -> remote::Result<JobView> {
+    let (observer, history) = &mut *state.lock().await;
+    let view = observer.look().await?;
+    history.record(&view, now_ms());
+    Ok(view)
 }
 
 fn respond(title: &str, content: remote::Result<maud::Markup>) -> Response {
@@ -94,6 +101,37 @@ fn respond(title: &str, content: remote::Result<maud::Markup>) -> Response {
 }
 
 impl Dashboard {
+    async fn draw(&self, name: &str) -> remote::Result<maud::Markup> {
+        let state = self.watch(name);
+        let view = look(&state).await?;
+        let mut stages = self.stages_from(name, &view, |stage| stage.from_job.as_ref()).await;
+        stages.reverse();
+        stages.push(Stage { address: name.into(), view: view.clone() });
+        for stage in self.stages_from(name, &view, |stage| stage.reader.as_ref()).await {
+            // In a cycle, both ways lead to the same jobs.
+            if stages.iter().all(|known| known.view.name != stage.view.name) {
+                stages.push(stage);
+            }
+        }
+        let (_, history) = &*state.lock().await;
+        Ok(job::draw(&view, history, now_ms(), pipeline::draw(&stages, &view)))
+    }
+
+    /// The stages that `next` leads to from a job, as far as they can be seen.
+    async fn stages_from(&self, name: &str, start: &JobView, next: fn(&JobView) -> Option<&String>) -> Vec<Stage> {
+        let mut stages: Vec<Stage> = Vec::new();
+        while stages.len() < MAX_STAGES_EACH_WAY
+            && let Some(other) = next(stages.last().map_or(start, |stage| &stage.view))
+            && *other != start.name
+            && stages.iter().all(|stage| stage.view.name != *other)
+            && let Ok(address) = self.site.beside(name, other).await
+            && let Ok(view) = look(&self.watch(&address)).await
+        {
+            stages.push(Stage { address, view });
+        }
+        stages
+    }
+
     fn watch(&self, name: &str) -> Arc<tokio::sync::Mutex<(Observer, History)>> {
         let mut watched = self.watched.lock();
         if watched.len() >= MAX_WATCHED && !watched.contains_key(name) {

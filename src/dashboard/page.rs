@@ -53,7 +53,10 @@ pub fn list(jobs: &[JobView]) -> Markup {
                 span { strong { (job.name) } @if let Some(owner) = &job.owner { span.quiet { " " (inert(owner)) } } }
                 span { (phase(job.phase)) }
                 (progress(job))
-                span.quiet { (job.done()) " of " (job.counts.produced) @if job.counts.dead > 0 { ", " (job.counts.dead) " dead" } }
+                span.quiet {
+                    (job.done()) " of " (job.counts.produced) @if job.counts.dead > 0 { ", " (job.counts.dead) " dead" }
+                    @if let Some(count @ 1..) = job.results { "; results stored: " (count) }
+                }
             }
         }
     }

@@ -7,20 +7,35 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::runtime::wait::await_condition;
 use kube::{Api, ResourceExt};
-use rand::seq::IteratorRandom;
+use rand::seq::SliceRandom;
 use tokio::sync::Mutex;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::{Error, Result};
 use crate::api::{self, Client};
-use crate::crd::{self, ProducerConsumer};
-use crate::operator::gateway_pod;
+use crate::crd::{self, ProducerConsumer, Status, UNSAFE_COMMAND};
+use crate::operator::{BAD_REFERENCE, gateway_pod, is_wiped};
+use crate::view::text::inert;
 use crate::view::{JobView, KnownPod};
 
 /// The sidecar that was picked may be frozen.
 const SNAPSHOT_LIMIT: Duration = Duration::from_secs(3);
 const REPORT_LIMIT: Duration = Duration::from_secs(10);
 const GATEWAY_START_LIMIT: Duration = Duration::from_secs(120);
+/// The node of the pod that was picked may be lost.
+const FORWARD_LIMIT: Duration = Duration::from_secs(10);
+/// Pods that are tried before a gateway is.
+const MAX_PODS_TRIED: usize = 3;
+const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The gateway that one command may start.
+#[derive(Default)]
+struct Gateway {
+    pod: Mutex<Option<String>>,
+    /// No gateway can be started any more.
+    job_deleted: CancellationToken,
+}
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -62,6 +77,33 @@ impl Cluster {
         }
     }
 
+    /// Tells of each change to a job's summary, until `done` or until only a change to a spec would let it go on.
+    pub async fn follow(&self, name: &str, done: impl Fn(&Status) -> bool, tell: impl Fn(&str)) -> Result<Status> {
+        let (mut job, mut told) = (self.job(name).await?, String::new());
+        loop {
+            let status = job.status.clone().unwrap_or_default();
+            let message = status.summary().map_or("the operator has not seen the job yet", |summary| &summary.message);
+            let news = inert(&format!("{}: {message}", status.phase));
+            if news != told {
+                tell(&news);
+                told = news;
+            }
+            let is_stuck = status.observed_generation == job.metadata.generation
+                && status.summary().is_some_and(|it| [UNSAFE_COMMAND, BAD_REFERENCE].contains(&it.reason.as_str()));
+            if is_stuck || done(&status) {
+                return Ok(status);
+            }
+            sleep(FOLLOW_INTERVAL).await;
+            match self.job(name).await {
+                // The job may well outlast a restart of the API server.
+                Err(Error::Kubernetes(error)) if !is_denial(&error) => {
+                    tell(&format!("cannot see the job, and will keep trying: {error}"));
+                }
+                seen => job = seen?,
+            }
+        }
+    }
+
     /// The pods that this very job owns, whatever labels others wear.
     pub async fn pods_of(&self, job: &ProducerConsumer) -> Result<Vec<Pod>> {
         let mut pods = self.pods.list(&ListParams::default().labels(&job.pod_selector())).await?.items;
@@ -94,20 +136,37 @@ impl Cluster {
             }
         }
         let known: Vec<KnownPod> = pods.iter().filter_map(known).collect();
-        let view = JobView::new(name, job.spec.owner(), job.status, live, &known);
+        let mut view = JobView::new(name, job.spec.owner(), job.status, live, &known);
+        view.from_job = job.spec.upstream().map(Into::into);
+        if job.spec.results.is_some() && view.reader.is_none() {
+            view.reader = self.reader_of(name).await;
+        }
         // The sidecars of a job that has ended are gone before Kubernetes says so.
         Ok(JobView { live_error: live_error.filter(|_| !view.phase.is_finished()), ..view })
     }
 
+    /// Of several jobs that ask to read its results, the one that has started.
+    async fn reader_of(&self, name: &str) -> Option<String> {
+        let reads = |job: &ProducerConsumer| job.spec.upstream() == Some(name);
+        let readers = self.jobs.list(&ListParams::default()).await.ok()?.into_iter().filter(reads);
+        readers.min_by_key(|job| job.status.as_ref().is_none_or(|status| status.start_time.is_none()))?.metadata.name
+    }
+
     pub(super) async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {
         let job = self.job(name).await?;
-        let gateway = Arc::new(Mutex::new(None));
+        if job.status.as_ref().is_some_and(is_wiped) {
+            return Err(Error::Wiped(name.into()));
+        }
+        let gateway = Arc::new(Gateway::default());
         // Dialling once now turns a lack of rights into a quick, plain error.
         let result = match self.dial(&job, Some(&gateway)).await {
-            Ok(_) => Ok(calls(&self.client(&job, Some(Arc::clone(&gateway)))).await),
+            Ok(_) => {
+                let client = self.client(&job, Some(Arc::clone(&gateway)));
+                gateway.job_deleted.run_until_cancelled(calls(&client)).await.ok_or(Error::Deleted(name.into()))
+            }
             Err(error) => Err(error),
         };
-        if let Some(pod) = gateway.lock().await.take() {
+        if let Some(pod) = gateway.pod.lock().await.take() {
             // If this fails, the gateway still exits when idle, and goes with its job.
             let _ = self.pods.delete(&pod, &DeleteParams::default()).await;
         }
@@ -123,7 +182,7 @@ impl Cluster {
         })
     }
 
-    fn client(&self, job: &ProducerConsumer, gateway: Option<Arc<Mutex<Option<String>>>>) -> Client {
+    fn client(&self, job: &ProducerConsumer, gateway: Option<Arc<Gateway>>) -> Client {
         let (cluster, job) = (self.clone(), job.clone());
         Client::new(move || {
             let (cluster, job, gateway) = (cluster.clone(), job.clone(), gateway.clone());
@@ -131,35 +190,39 @@ impl Cluster {
         })
     }
 
-    /// Connects to any of the job's sidecars. With `gateway`, it starts one if there is none, and notes its name there.
-    async fn dial(
-        &self,
-        job: &ProducerConsumer,
-        gateway: Option<&Mutex<Option<String>>>,
-    ) -> Result<impl api::Stream + use<>> {
+    /// Connects to any of the job's sidecars. If none answers, it starts the `gateway`.
+    async fn dial(&self, job: &ProducerConsumer, gateway: Option<&Gateway>) -> Result<impl api::Stream + use<>> {
         let mut ours = match gateway {
-            Some(gateway) => Some(gateway.lock().await),
+            Some(gateway) => Some(gateway.pod.lock().await),
             None => None,
         };
-        // Somebody else's gateway may be deleted at any moment.
-        let usable =
-            |pod: &&Pod| crd::seat_of(pod).is_some() || ours.as_ref().is_some_and(|ours| **ours == pod.metadata.name);
-        let pods = self.pods_of(job).await?;
-        let pod = pods
-            .iter()
-            .filter(usable)
-            .filter(|pod| is_serving(pod))
-            .choose(&mut rand::rng())
-            .map(ResourceExt::name_any);
-        match (pod, &mut ours) {
-            (Some(pod), _) => self.forward(&pod).await,
-            (None, Some(ours)) => self.forward(&self.start_gateway(job, ours).await?).await,
-            (None, None) => Err(Error::NoPod),
+        // Somebody else's gateway may be deleted at any moment. Ours outlasts the job's pods, so it comes first.
+        let is_ours = |pod: &Pod| ours.as_ref().is_some_and(|ours| **ours == pod.metadata.name);
+        let mut pods = self.pods_of(job).await?;
+        pods.retain(|pod| is_serving(pod) && !has_finished(pod) && (crd::seat_of(pod).is_some() || is_ours(pod)));
+        pods.shuffle(&mut rand::rng());
+        pods.sort_by_key(|pod| !is_ours(pod));
+
+        let mut failure = Error::NoPod;
+        for pod in pods.iter().take(MAX_PODS_TRIED) {
+            // A pod ends some time before Kubernetes says so.
+            match self.forward(&pod.name_any()).await {
+                Ok(stream) => return Ok(stream),
+                Err(Error::Kubernetes(error)) if is_denial(&error) => return Err(error.into()),
+                Err(error) => failure = error,
+            }
         }
+        let (Some(gateway), Some(ours)) = (gateway, &mut ours) else { return Err(failure) };
+        let started = self.start_gateway(job, ours).await;
+        if matches!(started, Err(Error::Deleted(_))) {
+            gateway.job_deleted.cancel();
+        }
+        self.forward(&started?).await
     }
 
     async fn forward(&self, pod: &str) -> Result<impl api::Stream + use<>> {
-        self.pods.portforward(pod, &[api::PORT]).await?.take_stream(api::PORT).ok_or(Error::NoPod)
+        let forward = timeout(FORWARD_LIMIT, self.pods.portforward(pod, &[api::PORT])).await;
+        forward.map_err(std::io::Error::from)??.take_stream(api::PORT).ok_or(Error::NoPod)
     }
 
     async fn start_gateway(&self, job: &ProducerConsumer, ours: &mut Option<String>) -> Result<String> {
@@ -169,10 +232,12 @@ impl Cluster {
         let (name, uid) = (job.name_any(), job.uid());
         // A job that was applied a moment ago is about to start.
         let started = await_condition(self.jobs.clone(), &name, |job: Option<&ProducerConsumer>| {
-            job.is_none_or(|job| gateway_pod(job).is_some())
+            job.is_none_or(|job| job.uid() != uid || gateway_pod(job).is_some())
         });
-        let job = timeout(GATEWAY_START_LIMIT / 4, started).await.ok().and_then(|job| job.ok().flatten());
-        let pod = job.filter(|job| job.uid() == uid).as_ref().and_then(gateway_pod).ok_or(Error::NotStarted(name))?;
+        let _ = timeout(GATEWAY_START_LIMIT / 4, started).await;
+        let job = self.jobs.get_opt(&name).await?.filter(|job| job.uid() == uid);
+        let job = job.ok_or_else(|| Error::Deleted(name.clone()))?;
+        let pod = gateway_pod(&job).ok_or(Error::NotStarted(name))?;
         let name = ours.insert(self.pods.create(&PostParams::default(), &pod).await?.name_any()).clone();
         let _ = timeout(
             GATEWAY_START_LIMIT,
@@ -188,6 +253,11 @@ impl Cluster {
     }
 }
 
+/// Whether the user lacks a right, which no other pod and no later try would mend.
+fn is_denial(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if matches!(status.code, 401 | 403))
+}
+
 fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     pod.status
         .iter()
@@ -201,6 +271,12 @@ pub fn is_serving(pod: &Pod) -> bool {
         container.name == "sidecar" && container.state.as_ref().is_some_and(|state| state.running.is_some())
     };
     pod.metadata.deletion_timestamp.is_none() && containers(pod).any(runs)
+}
+
+/// Its sidecar is stopped next.
+fn has_finished(pod: &Pod) -> bool {
+    let end = containers(pod).find(|it| it.name == "main").and_then(|main| main.state.as_ref()?.terminated.as_ref());
+    end.is_some_and(|end| end.exit_code == 0)
 }
 
 fn trouble(pod: &Pod) -> Option<String> {

@@ -8,7 +8,7 @@ mod private;
 mod runs;
 
 use crate::api::Client;
-use crate::crd::Phase;
+use crate::crd::{Phase, Status};
 use crate::view::{JobView, Meter};
 use crate::{job, recipes};
 pub use cluster::{Cluster, is_serving};
@@ -27,6 +27,10 @@ pub enum Error {
     Stopped(String),
     #[error("the job has not started yet; `kubectl describe prodcon {0}` says what it waits for")]
     NotStarted(String),
+    #[error("the job {0} has been deleted")]
+    Deleted(String),
+    #[error("the data of the job {0} is gone from ZooKeeper")]
+    Wiped(String),
     #[error("none of the job's pods is running")]
     NoPod,
     #[error("the gateway pod {pod} did not start: {reason}")]
@@ -87,6 +91,23 @@ impl Site {
             Self::Direct(direct) => direct.find(name, START_PATIENCE).await,
             Self::Private(_) => Ok(Private::find(name, START_PATIENCE).await?.uid),
         }
+    }
+
+    /// The name that means the job `other` of the same namespace or run as the job `name`.
+    pub async fn beside(&self, name: &str, other: &str) -> Result<String> {
+        let uid = if name.contains('@') { name.to_owned() } else { self.identify(name).await? };
+        Ok(uid.split_once('@').map_or(other.to_owned(), |(_, run)| format!("{other}@{run}")))
+    }
+
+    /// Waits for as long as a job on a cluster waits to start, and logs for what.
+    pub async fn until_started(&self, name: &str) -> Result<()> {
+        let Self::Cluster(cluster) = self else { return Ok(()) };
+        let has_started = |status: &Status| status.start_time.is_some();
+        if cluster.job(name).await?.status.as_ref().is_some_and(has_started) {
+            return Ok(());
+        }
+        let status = cluster.follow(name, has_started, |news| tracing::info!("{news}")).await?;
+        if has_started(&status) { Ok(()) } else { Err(Error::NotStarted(name.into())) }
     }
 
     /// Observes one job to its end, whatever other runs have its name.

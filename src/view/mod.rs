@@ -1,12 +1,13 @@
 //! One job, ready to be drawn. The terminal, `--output json` and the dashboard all show a [`JobView`].
 
+pub mod pipeline;
 mod rate;
 pub mod text;
 
 use serde::Serialize;
 
 use crate::crd::{Phase, Status};
-use crate::job::{Counts, Role, Seat, Snapshot};
+use crate::job::{Counts, ResultsView, Role, Seat, Snapshot};
 pub use rate::Meter;
 
 #[derive(Clone, Debug, Serialize)]
@@ -19,6 +20,12 @@ pub struct JobView {
     pub message: String,
     #[serde(flatten)]
     pub counts: Counts,
+    /// Results that are stored and not yet taken, if the job has any to give. `live` has their room.
+    pub results: Option<u64>,
+    /// The job whose results this one reads.
+    pub from_job: Option<String>,
+    /// The job that reads this one's results.
+    pub reader: Option<String>,
     /// Items consumed per second, lately.
     pub rate: Option<f64>,
     /// For the items produced so far.
@@ -53,6 +60,8 @@ pub enum PodState {
     Up,
     AtBarrier,
     Working,
+    /// It keeps failing where other pods succeed, and gets few items.
+    Slowed,
     WaitingForPermit,
     WaitingForItems,
     WaitingForRoom,
@@ -90,13 +99,16 @@ impl JobView {
         // In the same phase the resource says more, since the operator also sees the pods.
         let told = status.as_ref().filter(|status| fresh.as_ref().is_none_or(|fresh| fresh.phase == status.phase));
         let message = told.or(fresh.as_ref()).and_then(Status::summary).map(|summary| summary.message.clone());
-        let Status { phase, counts, .. } = fresh.or(status).unwrap_or_default();
+        let Status { phase, counts, results, .. } = fresh.or(status).unwrap_or_default();
         Self {
             name: name.to_owned(),
             owner,
             phase,
             message: message.unwrap_or_default(),
             counts,
+            results,
+            from_job: live.as_ref().and_then(|job| Some(job.upstream.as_ref()?.name.clone())),
+            reader: live.as_ref().and_then(|job| job.results.as_ref()?.reader.clone()),
             rate: None,
             seconds_left: None,
             pods: pod_rows(live.as_ref(), pods),
@@ -107,6 +119,10 @@ impl JobView {
 
     pub fn missing_at_barrier(&self, job: &Snapshot) -> impl Iterator<Item = &String> {
         self.pods.iter().filter(|pod| !job.arrived.contains(&pod.seat)).map(|pod| &pod.name)
+    }
+
+    pub fn live_results(&self) -> Option<&ResultsView> {
+        self.live.as_ref()?.results.as_ref()
     }
 
     /// Items that need no more work.
@@ -139,6 +155,10 @@ fn pod_rows(live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<PodRow> {
             _ if !job.barrier_open && job.arrived.contains(&member.seat) => PodState::AtBarrier,
             _ if !job.barrier_open => PodState::Missing,
             Role::Producer if job.is_full() => PodState::WaitingForRoom,
+            Role::Consumer if member.slowed => PodState::Slowed,
+            Role::Consumer if member.in_flight == 0 && job.results.as_ref().is_some_and(|results| results.full) => {
+                PodState::WaitingForRoom
+            }
             Role::Consumer if member.in_flight == 0 && awaited > 0 => PodState::WaitingForPermit,
             Role::Consumer if member.in_flight == 0 => PodState::WaitingForItems,
             _ => PodState::Working,
@@ -165,4 +185,38 @@ fn pod_rows(live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<PodRow> {
     }
     rows.sort_by_key(|row| row.seat);
     rows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::MemberView;
+
+    #[test]
+    fn a_report_shows_the_results_their_room_and_what_each_consumer_waits_for() {
+        let spec: crate::crd::Spec = serde_saphyr::from_str("{consumers: {demo: {}, replicas: 2}}").unwrap();
+        let member = |index, slowed| {
+            let (pod, seat) = (format!("pod-{index}"), Seat { role: Role::Consumer, index });
+            MemberView { pod, seat, alive: true, in_flight: 0, produced: 0, consumed: 0, slowed }
+        };
+        let job = Snapshot {
+            members: vec![member(0, true), member(1, false)],
+            results: Some(ResultsView {
+                count: 7,
+                bytes: 90,
+                max_bytes: 80,
+                full: true,
+                reader: Some("next".into()),
+                awaited: None,
+            }),
+            ..Snapshot::running(spec.settings())
+        };
+        let without_pods = JobView::new("job", None, Some(Status::from_snapshot(&job)), None, &[]);
+        assert!(text::Report(&without_pods).to_string().contains("Results   7 stored\n"));
+
+        let view = JobView::new("job", None, None, Some(job), &[]);
+        assert_eq!([view.pods[0].state, view.pods[1].state], [PodState::Slowed, PodState::WaitingForRoom]);
+        let report = text::Report(&view).to_string();
+        assert!(report.contains("#] 7 stored, 90 of 80 bytes, full; next reads them\n"), "{report}");
+    }
 }

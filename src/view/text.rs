@@ -50,6 +50,24 @@ pub fn progress_in_words(view: &JobView) -> String {
     line
 }
 
+/// `None` for a job without results.
+pub fn results_in_words(view: &JobView) -> Option<String> {
+    let mut line = format!("{} stored", view.results?);
+    if let Some(results) = view.live_results() {
+        let _ = write!(
+            line,
+            ", {} of {} bytes{}",
+            results.bytes,
+            results.max_bytes,
+            if results.full { ", full" } else { "" }
+        );
+    }
+    if let Some(reader) = &view.reader {
+        let _ = write!(line, "; {} reads them", inert(reader));
+    }
+    Some(line)
+}
+
 pub struct Report<'a>(pub &'a JobView);
 
 impl fmt::Display for Report<'_> {
@@ -60,6 +78,9 @@ impl fmt::Display for Report<'_> {
             writeln!(f, "Owner     {}", inert(owner))?;
         }
         writeln!(f, "Phase     {}: {}", view.phase, inert(&view.message))?;
+        if let Some(upstream) = &view.from_job {
+            writeln!(f, "Input     the results of {}", inert(upstream))?;
+        }
         writeln!(f, "Progress  {}", progress(view))?;
         writeln!(
             f,
@@ -72,6 +93,10 @@ impl fmt::Display for Report<'_> {
             counts.dropped,
             counts.redelivered
         )?;
+        if let Some(words) = results_in_words(view) {
+            let room = view.live_results().map(|results| bar(results.bytes, results.max_bytes) + " ");
+            writeln!(f, "Results   {}{words}", room.unwrap_or_default())?;
+        }
         if let Some(job) = &view.live {
             coordination(f, view, job)?;
         }
@@ -156,6 +181,7 @@ impl fmt::Display for PodState {
             Self::Up => "up",
             Self::AtBarrier => "at the barrier",
             Self::Working => "working",
+            Self::Slowed => "slowed",
             Self::WaitingForPermit => "waits for a permit",
             Self::WaitingForItems => "waits for items",
             Self::WaitingForRoom => "waits for room",
