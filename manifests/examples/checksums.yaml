@@ -1,5 +1,5 @@
 # Two ordinary programs. Each line that find prints is an item, and takes the place of {}.
-# The checksums are in: kubectl logs --tail -1 --selector prodcon.dev/job=checksums,prodcon.dev/role=consumer
+# What sha256sum prints is stored, and this prints it in the order of the items: prodcon results checksums --follow
 apiVersion: prodcon.dev/v1alpha1
 kind: ProducerConsumer
 metadata: {name: checksums}
@@ -8,3 +8,4 @@ spec:
   consumers: {image: "python:3-slim", command: [sha256sum, "{}"], replicas: 3, workers: 2}
   buffer: {capacity: 100}
   semaphore: {permits: 4}
+  results: {}

@@ -10,12 +10,24 @@ fn example<'a>(sandbox: &'a Sandbox, name: &str) -> Job<'a> {
     sandbox.job(name)
 }
 
-fn checksum_lines(log: &str) -> Vec<&str> {
-    let is_checksum =
-        |line: &&str| line.split_once("  /").is_some_and(|(sum, _)| sum.trim_start_matches('\\').len() == 64);
-    let mut lines: Vec<&str> = log.lines().filter(is_checksum).collect();
-    lines.sort_unstable();
-    lines
+/// The output of a command that is to end by itself.
+fn output_of(command: std::thread::JoinHandle<Output>) -> String {
+    until("the command to end", || command.is_finished(), |ended| *ended);
+    command.join().unwrap().ok()
+}
+
+/// Has a pod's sidecar exit with no word to anyone, as `prodcon chaos` does, and waits for its restart.
+fn crash(sandbox: &Sandbox, pod: &str) {
+    const CRASH: &str = r#"
+import os, urllib.request as web
+call = web.Request(os.environ["PRODCON_URL"] + "/v1/faults", b'"crash"', {"Content-Type": "application/json"})
+print(web.urlopen(call).status, flush=True)
+"#;
+    let restarted = || restarts(&[get(&format!("/api/v1/namespaces/{}/pods/{pod}", sandbox.name))])[0].1 > 0;
+    let ask = || run("kubectl", ["--namespace", &sandbox.name, "exec", pod, "--", "python3", "-c", CRASH], "");
+    // A crash can outrun its own reply.
+    until("the call for a crash", ask, |answer| answer.stdout.contains("204") || restarted());
+    until("the restart", restarted, |restarted| *restarted);
 }
 
 #[test]
@@ -28,15 +40,72 @@ fn each_example_has_a_test() {
 }
 
 #[test]
-fn checksums_prints_what_find_and_sha256sum_print() {
+fn checksums_has_what_find_and_sha256sum_print_whatever_happens_to_its_pods() {
     let sandbox = Sandbox::new("checksums");
-    let job = example(&sandbox, "checksums");
     let command = ["find", "/usr/lib", "-type", "f", "-exec", "sha256sum", "{}", "+"];
     let expected = sandbox.run_pod(json!({"image": PYTHON, "command": command}));
-    let expected = checksum_lines(&expected);
-    assert!(expected.len() > 100);
-    job.succeeds(expected.len() as u64);
-    assert_eq!(checksum_lines(&job.logs("consumer", "main")), expected);
+    let items = expected.lines().count() as u64;
+    let is_expected = |printed: String| {
+        let difference = printed.lines().zip(expected.lines()).find(|(printed, expected)| printed != expected);
+        assert!(printed == expected, "{} of {items} lines, and first {difference:?}", printed.lines().count());
+    };
+
+    // With little room for results the job cannot end before its faults, and each step lets it go on during one.
+    let mut cramped: Value = serde_saphyr::from_str(&read("manifests/examples/checksums.yaml")).unwrap();
+    cramped["spec"]["results"]["maxBytes"] = json!("12Ki");
+    sandbox.apply(&cramped.to_string());
+    let job = sandbox.job("checksums");
+    until("the first results", || job.count("results"), |results| *results > 0);
+    let follower = sandbox.start_prodcon("results checksums --follow", "");
+    for (room, role, count) in [(24, "consumer", 3), (36, "producer", 1)] {
+        let pod = job.ready_pods(role, count).remove(0);
+        job.patch(&format!("{{results: {{maxBytes: {room}Ki}}}}"));
+        crash(&sandbox, name(&pod));
+    }
+    job.patch("{results: {maxBytes: 48Ki}}");
+    let delete_pods = || sandbox.kubectl("delete pod --selector prodcon.dev/role --ignore-not-found").ok();
+    delete_pods();
+    let consumer = job.ready_pods("consumer", 3).remove(0);
+    assert!(job.count("produced") < items, "the faults came too late");
+    // The file as it is gives the results their default room.
+    example(&sandbox, "checksums");
+    sandbox.kubectl(&format!("delete pod {} --grace-period 0 --force", name(&consumer))).ok();
+
+    assert_eq!(job.succeeds(items)["results"], items);
+    is_expected(output_of(follower));
+    delete_pods();
+    job.ready_pods("", 0);
+    is_expected(sandbox.prodcon("results checksums", "").ok());
+    is_expected(sandbox.prodcon("results checksums --take", "").ok());
+    job.reaches(json!({"phase": "Succeeded", "results": 0, "reservedBytes": 0}));
+}
+
+#[test]
+fn the_pipeline_may_be_applied_last_job_first() {
+    let sandbox = Sandbox::new("pipeline");
+    let file = read("manifests/examples/pipeline.yaml");
+    let [factors, primes, hex, summary] = file.split("\n---\n").collect::<Vec<_>>()[..] else { panic!("{file}") };
+    for (manifest, job, awaited) in [(summary, "summary", "hex"), (hex, "hex", "primes"), (primes, "primes", "factors")]
+    {
+        sandbox.apply(manifest);
+        assert!(sandbox.job(job).says("JobMissing").contains(awaited));
+    }
+    assert!(sandbox.job("summary").says("WaitingForJob").contains("waiting for hex to succeed"));
+    assert!(sandbox.job("hex").says("WaitingForJob").contains("waiting for primes to start"));
+    assert!(pods(&sandbox.name, "prodcon.dev/job").is_empty());
+    let follower = sandbox.start_prodcon("results hex --follow", "");
+    sandbox.apply(factors);
+    example(&sandbox, "pipeline");
+
+    let (hex, summary) = (sandbox.job("hex").succeeds(25), sandbox.job("summary").succeeds(1));
+    assert!(summary["startTime"].as_str() >= hex["completionTime"].as_str(), "{summary} {hex}");
+    for stage in ["factors", "primes"] {
+        sandbox.job(stage).reaches(json!({"phase": "Succeeded", "consumed": 99, "results": 0, "reservedBytes": 0}));
+    }
+    let mut printed: Vec<String> = output_of(follower).lines().map(Into::into).collect();
+    printed.sort_by_key(|line| line.split(' ').next().unwrap().parse::<u32>().unwrap());
+    let primes = (2..=100).filter(|n| (2..*n).all(|divisor| n % divisor != 0));
+    assert_eq!(printed, primes.map(|n: u32| format!("{n} is {n:#x}")).collect::<Vec<_>>());
 }
 
 #[test]
@@ -52,7 +121,7 @@ fn the_demo_ends_alike_on_the_cluster_and_with_prodcon_run() {
     }
     let table = sandbox.kubectl("get prodcon demo").ok();
     assert_eq!(
-        table.split_whitespace().skip(8).take(7).collect::<Vec<_>>(),
+        table.lines().nth(1).unwrap().split_whitespace().take(7).collect::<Vec<_>>(),
         ["demo", "Succeeded", "120", "120", "0", "0", "0"]
     );
     job.event("BarrierOpened");

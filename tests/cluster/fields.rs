@@ -230,7 +230,8 @@ fn an_item_that_kills_its_worker_ends_dead() {
         producers: {image: PYTHON, command: [echo, poison]}
         consumers:
           image: PYTHON
-          command: [sh, -c, 'kill -9 $PPID']
+          # The command's parent is a supervisor, whose parent is the worker.
+          command: [sh, -c, 'kill -9 $(cut -d " " -f 4 /proc/$PPID/stat); sleep 600']
           # Otherwise the worker is process 1, which nothing in its container can kill.
           template: {spec: {shareProcessNamespace: true}}
         retry: {maxCrashes: 1}

@@ -133,6 +133,7 @@ pub fn run_as(
         .args(args)
         .current_dir(ROOT)
         .env("KUBECONFIG", kubeconfig)
+        .env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"))
         .env("PATH", format!("{ROOT}/target/bin:{}", std::env::var("PATH").unwrap()))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

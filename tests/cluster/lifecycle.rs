@@ -91,6 +91,8 @@ fn a_broken_command_is_shown_fixed_and_retried() {
     job.fails("DeadItems");
     let described = sandbox.kubectl("describe prodcon job").ok();
     assert!(described.contains("/no-such-file") && described.contains("No such file or directory"), "{described}");
+    // While its pods end, and after.
+    assert!(sandbox.prodcon("dead job list", "").ok().contains("No such file"));
     job.logs("", "main");
     assert!(sandbox.prodcon("dead job list", "").ok().contains("No such file"));
 

@@ -16,6 +16,7 @@ mod examples;
 mod fields;
 mod harness;
 mod lifecycle;
+mod pipelines;
 mod recorder;
 mod sandbox;
 mod tenancy;

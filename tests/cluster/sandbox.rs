@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::{PoisonError, RwLock};
+use std::thread::JoinHandle;
 use std::time::Instant;
 
 use base64::prelude::*;
@@ -110,6 +111,11 @@ impl Sandbox {
 
     /// Runs the `prodcon` command as someone who has Kubernetes' `edit` role in this namespace, and nothing else.
     pub fn prodcon(&self, args: &str, input: &str) -> Output {
+        self.start_prodcon(args, input).join().unwrap()
+    }
+
+    /// The same, while the test goes on.
+    pub fn start_prodcon(&self, args: &str, input: &str) -> JoinHandle<Output> {
         // It exists already from the second call on.
         self.kubectl(&format!("create rolebinding editor --clusterrole edit --serviceaccount {}:default", self.name));
         let check = format!("auth can-i create pods --as system:serviceaccount:{}:default", self.name);
@@ -119,7 +125,10 @@ impl Sandbox {
         config["contexts"][0]["context"]["namespace"] = json!(self.name);
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, config.to_string()).unwrap();
-        run_as(file.path().as_os_str(), env!("CARGO_BIN_EXE_prodcon"), args.split(' '), input)
+        let (args, input) = (args.to_owned(), input.to_owned());
+        std::thread::spawn(move || {
+            run_as(file.path().as_os_str(), env!("CARGO_BIN_EXE_prodcon"), args.split(' '), &input)
+        })
     }
 }
 
