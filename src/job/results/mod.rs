@@ -62,7 +62,8 @@ pub(super) async fn read(store: &Store, mut ledger: Ledger, from: u64, wait: Dur
     let (log, mut bytes) = (ledger.results, 0);
     let (first, usual_segment) = (from.max(log.head), log.bytes / (log.tail - log.head).max(1));
     let count = (PAGE_BYTES / usual_segment.max(1)).max(1);
-    let reads = stream::iter(first..log.tail.min(first + count)).map(|number| read_segment(store, number));
+    let reads =
+        stream::iter(first..log.tail.min(first.saturating_add(count))).map(|number| read_segment(store, number));
     let (mut reads, mut segments) = (reads.buffered(count.min(MOST_READS_AT_ONCE) as usize), Vec::new());
     while bytes < PAGE_BYTES
         && let Some(Some(entries)) = reads.try_next().await?
