@@ -3,7 +3,8 @@
 //! Each test works in a namespace of its own, under the `restricted` Pod Security Standard, beside the others. Those
 //! that disturb ZooKeeper or the operator have the cluster to themselves, and their modules' names sort last.
 
-#[path = "../robustness/checker.rs"]
+#[allow(unused_imports, reason = "no pipeline is judged here")]
+#[path = "../robustness/checker/mod.rs"]
 mod checker;
 #[path = "../robustness/history.rs"]
 mod history;

@@ -7,7 +7,7 @@ use crate::harness::*;
 use crate::history;
 use crate::sandbox::{Job, Sandbox};
 
-const LIMITS: Limits = Limits { capacity: 300, permits: 40 };
+const LIMITS: Limits = Limits { capacity: 300, permits: 40, workers: 1, is_serial: false };
 
 fn shared_folder() -> Value {
     let volumes = json!([{"name": "shared", "persistentVolumeClaim": {"claimName": "shared"}}]);
@@ -107,16 +107,12 @@ fn the_history_holds_through_deletions_evictions_scaling_partitions_and_a_killed
     in_shared_folder(&sandbox, "rm slow-*; touch stop");
     let status = until("the job's end", || job.status(), |status| status["completionTime"].is_string());
     let count = |field: &str| status[field].as_u64().unwrap();
-    let outcome = Outcome {
-        succeeded: status["phase"] == "Succeeded",
-        consumed: count("consumed"),
-        redelivered: count("redelivered"),
-    };
+    let outcome = Outcome { succeeded: status["phase"] == "Succeeded", consumed: count("consumed") };
     let report = checker::check(
         &history::parse(&in_shared_folder(&sandbox, &format!("cat {}", history::FILE))),
         LIMITS,
         outcome,
     );
     assert_eq!(report.violations.first(), None, "{outcome:?}");
-    assert!(outcome.redelivered > 0 && report.most_in_work > 0 && report.most_unfinished > 0);
+    assert!(report.repeats > 0 && report.most_in_work > 0 && report.most_unfinished > 0);
 }

@@ -17,11 +17,13 @@ use crate::support::eventually;
 use crate::support::proxy::{self, Harm};
 use crate::support::rig::{Part, Pod};
 use crate::support::zookeeper::Ensemble;
-use crate::traffic::{SESSION_TIMEOUT, Traffic};
+use crate::traffic::{self, SESSION_TIMEOUT, Stage, Traffic};
 
 const PARTS: [Part; 3] = [Part::Sidecar, Part::Worker, Part::Commands];
 /// A producer whose command fails three times fails the job, as it should.
 const PRODUCER_KILLS: u32 = 2;
+/// Time for other pods to notice a stall, and to take its items.
+const LATE: Duration = Duration::from_secs(2);
 const SETTLE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +34,8 @@ enum PodFault {
     FreezeAll,
     Delete,
     Partition,
+    /// A report arrives so late that the items which it starts may have gone to another pod. Only its fence stops it.
+    LateReport,
     /// Strikes one request or its reply.
     Wire(proxy::Fault, Target),
 }
@@ -119,8 +123,8 @@ impl<'a> Injector<'a> {
     /// Returns once it is stopped and every fault is undone.
     pub async fn run(&self, seed: u64) {
         let mut seeds = StdRng::seed_from_u64(seed);
-        let pods: Vec<_> =
-            self.traffic.pods.iter().map(|pod| self.harm_pod(pod, StdRng::from_rng(&mut seeds))).collect();
+        let pods = self.traffic.stages.iter().flat_map(|stage| stage.pods.iter().map(move |pod| (stage, pod)));
+        let pods: Vec<_> = pods.map(|(stage, pod)| self.harm_pod(stage, pod, StdRng::from_rng(&mut seeds))).collect();
         tokio::join!(futures::future::join_all(pods), self.harm_ensemble(StdRng::from_rng(&mut seeds)));
     }
 
@@ -134,31 +138,38 @@ impl<'a> Injector<'a> {
         *self.tally.borrow_mut().entry(format!("{kind}{length}")).or_default() += 1;
     }
 
-    async fn harm_pod(&self, pod: &Pod, mut rng: StdRng) {
+    async fn harm_pod(&self, stage: &Stage, pod: &Pod, mut rng: StdRng) {
+        // The whole pipeline waits for a pod that is alone in its role.
+        let is_alone = stage.pods.iter().filter(|other| other.seat.role == pod.seat.role).count() == 1;
+        // In a short session, a report that is late enough would have its items given back for want of trust.
+        let outlasts_delays = pod.seat.role == Role::Consumer && stage.rig.spec.session_timeout() > SESSION_TIMEOUT;
         let mut command_kills = 0;
-        while self.rest(rng.random_range(0.5..3.5)).await {
+        while self.rest(rng.random_range(0.5..3.5) * if is_alone { 4.0 } else { 1.0 }).await {
             let length = length(&mut rng);
-            let fault = draw(&mut rng, length);
+            let fault = if outlasts_delays && rng.random() { PodFault::LateReport } else { draw(&mut rng, length) };
             let kills_a_producer = matches!(fault, PodFault::Kill(Part::Commands)) && pod.seat.role == Role::Producer;
             command_kills += u32::from(kills_a_producer);
             if kills_a_producer && command_kills > PRODUCER_KILLS {
                 continue;
             }
-            let slow = rng.random_ratio(3, 4) && !matches!(fault, PodFault::Wire(..));
-            if self.traffic.slowly(slow.then_some(pod), self.strike(pod, fault, length)).await {
+            let slow = rng.random_ratio(3, 4) && !matches!(fault, PodFault::Wire(..) | PodFault::LateReport);
+            if traffic::slowly(slow.then_some(pod), self.strike(pod, fault, length)).await {
                 match fault {
                     PodFault::Wire(proxy::Fault::Request(_), _) => self.note("Wire(Request)".into(), None),
                     PodFault::Wire(..) => self.note("Wire(Reply)".into(), None),
-                    PodFault::Kill(_) | PodFault::KillAll | PodFault::Delete => self.note(format!("{fault:?}"), None),
+                    PodFault::Kill(_) | PodFault::KillAll | PodFault::Delete | PodFault::LateReport => {
+                        self.note(format!("{fault:?}"), None)
+                    }
                     _ => self.note(format!("{fault:?}"), Some(length)),
                 }
             }
-            self.traffic.tend(pod);
+            traffic::tend(pod);
         }
     }
 
     /// False if there was nothing to strike.
     async fn strike(&self, pod: &Pod, fault: PodFault, length: Duration) -> bool {
+        traffic::record(pod, "harmed");
         match fault {
             PodFault::Kill(part) | PodFault::Freeze(part) if pod.pids(part).is_empty() => return false,
             PodFault::Kill(part) => pod.kill(part),
@@ -180,17 +191,20 @@ impl<'a> Injector<'a> {
                 pod.signal(part, SIGCONT);
             }
             PodFault::FreezeAll => {
-                self.traffic.record(&pod.name, "frozen");
+                traffic::record(pod, "frozen");
                 PARTS.into_iter().for_each(|part| pod.signal(part, SIGSTOP));
                 sleep(length).await;
                 PARTS.into_iter().rev().for_each(|part| pod.signal(part, SIGCONT));
                 sleep(SETTLE).await;
-                self.traffic.record(&pod.name, "thawed");
+                traffic::record(pod, "thawed");
             }
             PodFault::Partition => {
                 pod.proxy.blackhole();
                 sleep(length).await;
                 pod.proxy.heal();
+            }
+            PodFault::LateReport => {
+                return strike_wire(pod, proxy::Fault::Request(Harm::Delay(LATE)), Target::Report, LATE).await;
             }
             PodFault::Wire(fault, target) => return strike_wire(pod, fault, target, length).await,
         }
@@ -210,6 +224,7 @@ impl<'a> Injector<'a> {
             let leader = ensemble.leader().await;
             let follower = (leader + rng.random_range(1..3)) % 3;
             let strike = async {
+                self.traffic.pods().for_each(|pod| traffic::record(pod, "harmed"));
                 match fault {
                     KillLeader => ensemble.stop(leader),
                     FreezeLeader => ensemble.freeze(leader),
@@ -224,8 +239,8 @@ impl<'a> Injector<'a> {
                 ensemble.heal();
                 ensemble.start_all().await;
             };
-            let slow: Vec<&Pod> = self.traffic.pods.iter().filter(|_| rng.random()).collect();
-            self.traffic.slowly(slow, strike).await;
+            let slow: Vec<&Pod> = self.traffic.pods().filter(|_| rng.random()).collect();
+            traffic::slowly(slow, strike).await;
             self.note(format!("{fault:?}"), Some(length));
             sleep(SESSION_TIMEOUT).await;
         }

@@ -12,15 +12,22 @@ pub struct Name {
     pub number: u64,
 }
 
+/// An item's text: its name, and after `@` the process whose result it is a line of, if any.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Line<'a> {
+    pub name: Name,
+    pub maker: &'a str,
+}
+
 #[derive(Debug)]
 pub struct Event<'a> {
     pub pod: &'a str,
     pub process: &'a str,
-    pub what: What,
+    pub what: What<'a>,
 }
 
 #[derive(Debug)]
-pub enum What {
+pub enum What<'a> {
     /// The test is about to start the last pod of the gang.
     Gang,
     /// A command has begun.
@@ -32,7 +39,7 @@ pub enum What {
     /// A consumer is about to claim.
     Ask,
     /// It has begun work on these items, each with the id that it was given.
-    Start(Vec<(u64, Name)>),
+    Start(Vec<(u64, Line<'a>)>),
     /// It is still at work on them.
     Tick,
     /// A detached child of the command is running.
@@ -43,6 +50,8 @@ pub enum What {
     Acked(Vec<u64>),
     /// It was told that its work on these ids does not count.
     Refused(Vec<u64>),
+    /// The test is about to strike the pod, or ZooKeeper.
+    Harmed,
     /// The test is about to freeze the whole pod.
     Frozen,
     /// The pod has had time to learn what it missed.
@@ -68,6 +77,7 @@ fn event(line: &str) -> Option<Event<'_>> {
         "end" => What::End,
         "acked" => What::Acked(words.map(|id| id.parse().ok()).collect::<Option<_>>()?),
         "refused" => What::Refused(words.map(|id| id.parse().ok()).collect::<Option<_>>()?),
+        "harmed" => What::Harmed,
         "frozen" => What::Frozen,
         "thawed" => What::Thawed,
         _ => return None,
@@ -75,9 +85,14 @@ fn event(line: &str) -> Option<Event<'_>> {
     Some(Event { pod: process.split('/').next()?, process, what })
 }
 
-fn item(word: &str) -> Option<(u64, Name)> {
+fn item(word: &str) -> Option<(u64, Line<'_>)> {
     let (id, item) = word.split_once(':')?;
-    Some((id.parse().ok()?, name(item)?))
+    Some((id.parse().ok()?, line(item)?))
+}
+
+pub fn line(word: &str) -> Option<Line<'_>> {
+    let (item, maker) = word.split_once('@').unwrap_or((word, ""));
+    Some(Line { name: name(item)?, maker })
 }
 
 fn name(word: &str) -> Option<Name> {

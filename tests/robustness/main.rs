@@ -1,7 +1,7 @@
-//! Runs a job through random faults, and checks the promises against what its commands recorded.
+//! Runs a pipeline through random faults, and checks the promises against what its commands recorded.
 //!
-//! `traffic` is the job, `faults` harms it, and `checker` judges the `history`, knowing nothing of the other two.
-//! PRODCON_SEED replays a schedule of faults, and PRODCON_HISTORY names a file to keep the history in.
+//! `traffic` is the pipeline, `faults` harms it, and `checker` judges each stage's `history`, knowing nothing of the
+//! other two. docs/contributing.md lists the variables that it reads.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -11,65 +11,111 @@ mod faults;
 mod history;
 mod traffic;
 
-use std::time::Instant;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-use checker::{Limits, Outcome};
-use support::zookeeper::Ensemble;
+use checker::{Outcome, Results};
+use faults::Injector;
+use support::zookeeper::{Ensemble, Options};
 use traffic::Traffic;
 
-/// Runs until it has both so many faults and so many items behind it.
-async fn run(default_seed: u64, faults: usize, items: u64) -> Outcome {
+/// A run goes on until it has all of this behind it.
+#[derive(Clone, Copy)]
+struct Goal {
+    faults: usize,
+    items: u64,
+    time: Duration,
+}
+
+async fn run(default_seed: u64, room: &str, goal: Goal) {
     let seed = std::env::var("PRODCON_SEED").map_or(default_seed, |seed| seed.parse().unwrap());
-    println!("PRODCON_SEED={seed}");
-    let (ensemble, began) = (Ensemble::new(3).await, Instant::now());
-    let traffic = Traffic::start(&ensemble, faults > 0).await;
-    let injector = faults::Injector::new(&ensemble, &traffic);
-    let enough = async {
-        let mut last = (0, Instant::now());
-        while last.0 < items || injector.count() < faults {
-            let job = traffic.rig.look().await;
-            if job.counts.consumed > last.0 {
-                last = (job.counts.consumed, Instant::now());
-            } else if job.outcome.is_some() || last.1.elapsed() > support::PATIENCE {
-                break;
-            }
-            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
-        }
-        injector.stop();
-    };
-    tokio::join!(enough, async {
-        if faults > 0 {
+    let disk = std::env::var("PRODCON_DISK").unwrap_or("fast".into());
+    assert!(disk == "fast" || disk == "slow", "PRODCON_DISK is fast or slow");
+    println!("PRODCON_SEED={seed} PRODCON_DISK={disk}");
+    let ensemble = Ensemble::with(3, Options { slow_disk: disk == "slow", ..Options::default() }).await;
+    let mut traffic = Traffic::start(&ensemble, goal.faults > 0, room).await;
+
+    let (injector, began) = (Injector::new(&ensemble, &traffic), Instant::now());
+    let (is_reached, ()) = tokio::join!(stop_at(goal, &traffic, &injector), async {
+        if goal.faults > 0 {
             injector.run(seed).await
         }
     });
-    let outcome = traffic.finish().await;
+    println!("{} faults in {:.0?}: {:#?}", injector.count(), began.elapsed(), injector.tally());
+    let (outcomes, reader) = traffic.finish(if is_reached { support::PATIENCE } else { Duration::ZERO }).await;
+    judge(&traffic, outcomes);
+    assert!(reader.is_some_and(|exit| exit.success()), "`prodcon results` ended with {reader:?}");
+    assert!(is_reached, "the pipeline stood still");
+}
 
-    let text = std::fs::read_to_string(traffic.rig.path(history::FILE)).unwrap();
-    if let Some(path) = std::env::var_os("PRODCON_HISTORY") {
-        std::fs::write(path, &text).unwrap();
+/// False if the pipeline has ended or stalled before.
+async fn stop_at(goal: Goal, traffic: &Traffic, injector: &Injector<'_>) -> bool {
+    let (began, mut moved, mut items) = (Instant::now(), Instant::now(), 0);
+    let is_reached = loop {
+        if items >= goal.items && injector.count() >= goal.faults && began.elapsed() >= goal.time {
+            break true;
+        }
+        match traffic.passed().await {
+            Some(passed) if passed > items => (items, moved) = (passed, Instant::now()),
+            Some(_) if moved.elapsed() < support::PATIENCE => {}
+            _ => break false,
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    };
+    injector.stop();
+    is_reached
+}
+
+fn judge(traffic: &Traffic, outcomes: [Outcome; 3]) {
+    let mut texts = traffic.stages.each_ref().map(|stage| stage.read(history::FILE));
+    // Every stage has items of the names that the first one's producers made.
+    let totals: String = texts[0].split_inclusive('\n').filter(|line| line.contains(" total ")).collect();
+    texts[1..].iter_mut().for_each(|text| *text += &totals);
+    let output = traffic.stages[2].read(traffic::OUTPUT);
+    if let Some(folder) = std::env::var_os("PRODCON_HISTORY") {
+        std::fs::create_dir_all(&folder).unwrap();
+        for (name, text) in ["stage-1", "stage-2", "stage-3", "output"].iter().zip(texts.iter().chain([&output])) {
+            std::fs::write(Path::new(&folder).join(name), text).unwrap();
+        }
     }
-    let limits = Limits { capacity: traffic::CAPACITY, permits: traffic::PERMITS };
-    let report = checker::check(&history::parse(&text), limits, outcome);
-    println!("{} faults in {:.0?}: {:#?}\n{outcome:?}", injector.count(), began.elapsed(), injector.tally());
-    println!("at most {} items in work, and {} accepted and unfinished", report.most_in_work, report.most_unfinished);
-    let first: Vec<_> = report.violations.iter().take(10).collect();
-    assert!(first.is_empty(), "{} violations, the first: {first:?}", report.violations.len());
-    assert!(outcome.consumed >= items && injector.count() >= faults);
-    outcome
+
+    let (histories, mut violations) = (texts.each_ref().map(|text| history::parse(text)), 0);
+    let output: Vec<_> = output.lines().map(|line| history::line(line).expect(line)).collect();
+    for (index, stage) in traffic.stages.iter().enumerate() {
+        let mut report = checker::check(&histories[index], stage.limits, outcomes[index]);
+        let results = Results { history: &histories[index], source: stage.source };
+        report.violations.extend(match histories.get(index + 1) {
+            Some(next) => checker::check_next_job(results, next),
+            None => checker::check_output(results, &output),
+        });
+        let checker::Report { violations: found, most_in_work, most_unfinished, repeats, steps_back } = report;
+        println!(
+            "stage {}: {} items, {repeats} repeats, {steps_back} steps back, at most {most_in_work} in work and \
+             {most_unfinished} known to be unfinished, {} violations",
+            index + 1,
+            outcomes[index].consumed,
+            found.len()
+        );
+        found.iter().take(10).for_each(|violation| println!("  {violation:?}"));
+        violations += found.len();
+    }
+    assert_eq!(violations, 0);
 }
 
 #[tokio::test]
-async fn without_faults_every_item_runs_once_and_in_order() {
-    assert_eq!(run(0, 0, 5000).await.redelivered, 0);
+async fn without_faults_every_item_runs_once() {
+    run(0, "64Ki", Goal { faults: 0, items: 2000, time: Duration::ZERO }).await;
 }
 
 #[tokio::test]
 async fn a_short_slice() {
-    run(1, 80, 5000).await;
+    run(1, "64Ki", Goal { faults: 110, items: 1000, time: Duration::ZERO }).await;
 }
 
 #[tokio::test]
-#[ignore = "takes a quarter of an hour; `make soak` runs it"]
+#[ignore = "takes ten minutes; `make soak` runs it"]
 async fn soak() {
-    run(rand::random::<u32>().into(), 1000, 1_000_000).await;
+    // With less room, a fault in any stage would soon leave the others idle.
+    let goal = Goal { faults: 1000, items: 10_000, time: Duration::from_secs(9 * 60) };
+    run(rand::random::<u32>().into(), "512Ki", goal).await;
 }

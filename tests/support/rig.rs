@@ -12,7 +12,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getsid};
 use parking_lot::Mutex;
 use prodcon::crd::Spec;
-use prodcon::job::{Job, Role, Seat, Settings, Snapshot, local};
+use prodcon::job::{Job, JobRef, Role, Seat, Settings, Snapshot, local};
 use prodcon::recipes::{Config, Connection};
 use tempfile::TempDir;
 
@@ -64,6 +64,13 @@ impl Rig {
             folder: TempDir::new().unwrap(),
             connection: Connection::new(Config::new(hosts).session_timeout(Duration::from_secs(10))),
         }
+    }
+
+    /// A job that reads this one's results. Its spec has no `producers`.
+    pub async fn next_stage(&self, spec: &str) -> Self {
+        let rig = Self::attach(&self.hosts, &new_uid(), &format!("producers: {{fromJob: {}}}\n{spec}", self.name));
+        rig.settings.lock().upstream = Some(JobRef { name: self.name.clone(), uid: self.uid.clone() });
+        rig.created().await
     }
 
     async fn created(self) -> Self {
