@@ -1,7 +1,7 @@
 # Tools that the scripts had to fetch are linked here.
 export PATH := $(CURDIR)/target/bin:$(PATH)
 
-.PHONY: help demo cluster cluster-down test test-local test-cluster lint generate image package soak bench bench-cluster
+.PHONY: help demo cluster cluster-down test test-local test-cluster test-upgrade lint generate image package soak bench bench-cluster
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -25,6 +25,10 @@ test-local: ## Run the unit tests and the tests on real ZooKeeper
 test-cluster: ## Run the tests on a real cluster; ARGS=name picks some
 	@hack/test-cluster $(ARGS)
 
+test-upgrade: ## Upgrade a running job from the last release on a real cluster
+	@hack/released
+	@hack/test-cluster --ignored whole_upgrade::
+
 lint: ## Check formatting, lints, feature sets and generated files
 	@hack/lint
 
@@ -37,7 +41,7 @@ image: ## Build the image from the Dockerfile; IMAGE=name names it
 package: ## Put the binary, the chart and the install manifest into target/package; REPOSITORY=name is their image
 	@hack/package $(REPOSITORY)
 
-soak: ## Inject faults for a long time, and check the promises
+soak: ## Inject faults for a long time, and check the promises; PRODCON_DISK=slow slows ZooKeeper's flushes
 	@hack/setup test
 	cargo test --release --test robustness -- --ignored --nocapture soak
 

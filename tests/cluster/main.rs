@@ -25,3 +25,4 @@ mod watching;
 mod whole_ensemble;
 mod whole_installation;
 mod whole_robustness;
+mod whole_upgrade;

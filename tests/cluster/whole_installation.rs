@@ -10,7 +10,7 @@ use crate::sandbox::Sandbox;
 use crate::tenancy::{IDLE, assert_sealed, zookeeper_image};
 
 /// Installs or upgrades to the chart's defaults but for `values`, and returns what Helm and the API server warned of.
-fn install(values: &str) -> String {
+pub fn install(values: &str) -> String {
     let output =
         helm(&format!("upgrade --install prodcon charts/prodcon --reset-values --wait --timeout 5m {values}").trim());
     assert!(output.success, "{output:?}");
@@ -18,7 +18,7 @@ fn install(values: &str) -> String {
 }
 
 /// Puts the default installation back, also after a failure.
-struct Restore;
+pub struct Restore;
 
 impl Drop for Restore {
     fn drop(&mut self) {

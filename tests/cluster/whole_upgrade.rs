@@ -1,0 +1,52 @@
+//! From the last release, whose jobs have an older format, to this tree.
+
+use serde_json::Value;
+
+use crate::harness::*;
+use crate::recorder::Recorder;
+use crate::sandbox::Sandbox;
+use crate::whole_installation::{Restore, install};
+
+const RELEASED: &str = "prodcon:released";
+const ITEMS: u64 = 1000;
+const PERMITS: usize = 3;
+/// Every fifth item fails once. The others are slow until the gate opens, so the job outlasts the upgrade.
+const CONSUMER: &str = "case $PRODCON_ITEM_ID/$PRODCON_ATTEMPT in *[05]/1) record failed $1; exit 1;; esac; \
+    record start $(date +%s%N) || sleep 2; record end $(date +%s%N); record done $1";
+
+fn is_released(pod: &Value) -> bool {
+    pod["spec"].to_string().contains(RELEASED)
+}
+
+#[test]
+#[ignore = "needs the last release's chart and image; `make test-upgrade` builds them"]
+fn a_running_job_survives_the_upgrade_from_the_last_release() {
+    let sandbox = Sandbox::alone("released");
+    let _restore = Restore;
+    run("hack/local", ["load", &format!("docker.io/library/{RELEASED}")], "").ok();
+    helm("upgrade --install prodcon target/released/charts/prodcon --reset-values --set image.tag=released --wait --timeout 5m").ok();
+    assert!(is_released(&ready_pods(SYSTEM, OPERATOR, 1)[0]));
+
+    let recorder = Recorder::start(&sandbox);
+    let spec = format!(
+        "{{producers: {{image: PYTHON, command: [seq, '{ITEMS}']}}, consumers: {{{}, replicas: 2, workers: 2}}, \
+         buffer: {{capacity: 200}}, semaphore: {{permits: {PERMITS}}}, retry: {{backoff: 10s}}, sessionTimeout: 30s}}",
+        recorder.bash(CONSUMER)
+    );
+    let job = sandbox.start("job", &spec);
+    assert!(job.ready_pods("", 3).iter().all(is_released));
+    until("a retry", || job.count("redelivered"), |count| *count > 0);
+
+    install("");
+    let is_new = |pod: &Value| is_ready(pod) && !is_released(pod);
+    until("pods of this tree", || job.pods(""), |pods| pods.len() == 3 && pods.iter().all(is_new));
+    let done = recorder.numbers("done").len();
+    until("their work", || recorder.numbers("done").len(), |now| *now > done);
+
+    recorder.open_gate();
+    job.succeeds(ITEMS);
+    // The old pods were asked to leave, and had the time to finish, so nothing at all ran twice.
+    assert_eq!(recorder.numbers("done"), (1..=ITEMS).collect::<Vec<_>>());
+    assert_eq!(recorder.numbers("failed"), (5..=ITEMS).step_by(5).collect::<Vec<_>>());
+    assert!(recorder.most_at_once() <= PERMITS);
+}
