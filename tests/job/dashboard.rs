@@ -3,6 +3,7 @@
 use std::process::Stdio;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use prodcon::job::{JobRef, Role, Settings};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
@@ -141,6 +142,49 @@ async fn the_page_follows_a_job_from_the_barrier_through_a_crash_to_thirty_pods(
     let foreign =
         "performance.getEntriesByType('resource').filter(entry => !entry.name.startsWith(location.origin)).length";
     assert_eq!(page.run(foreign).await, 0);
+}
+
+/// The next stage of the run that `before` belongs to.
+async fn stage_after(before: &Rig, name: &str, spec: &str) -> Rig {
+    let mut rig = Rig::new(&before.hosts, &format!("producers: {{fromJob: {}}}\n{spec}", before.name)).await;
+    rig.job().await.unwrap().remove().await.unwrap();
+    rig.name = format!("{name}-{:08x}", rand::random::<u32>());
+    rig.uid = before.uid.replace(&before.name, &rig.name);
+    let upstream = Some(JobRef { name: before.name.clone(), uid: before.uid.clone() });
+    rig.job().await.unwrap().create(&Settings { upstream, ..rig.spec.settings() }).await.unwrap();
+    rig
+}
+
+#[tokio::test]
+async fn the_page_draws_a_pipeline_and_marks_the_stage_that_holds_it_back() {
+    let spec = |consumer: &str| {
+        format!("{STEADY}\nconsumers: {{{consumer}}}\nbuffer: {{capacity: 20}}\nresults: {{maxBytes: 16Ki}}")
+    };
+    let quick = spec("demo: {duration: 0s}");
+    let (first, _server) = rig(&["producers: {demo: {items: 0, interval: 0s}}", &quick]).await;
+    let middle =
+        stage_after(&first, "convert", &spec("command: [sh, -c, 'until [ -e go ]; do sleep 0.1; done; cat']")).await;
+    let last = stage_after(&middle, "load", &quick).await;
+    let _pods = [&first, &middle, &last].map(|rig| {
+        let mut producer = rig.pod(Role::Producer, 0, &rig.spec);
+        producer.worker_args.extend(["--job".into(), rig.name.clone()]);
+        (producer.started(), rig.consumer(0))
+    });
+
+    let page = Page::of(&first).await;
+    page.shows(".stage:nth-child(3)", &last.name).await;
+    page.shows("#results", &format!("full; {} reads them", middle.name)).await;
+    page.shows("#consumers", "waits for room").await;
+    page.shows(".stage:nth-child(2).bottleneck", "does not keep up").await;
+    page.picture("pipeline").await;
+
+    middle.touch("go");
+    page.run("document.querySelector('.stage:nth-child(3)').click()").await;
+    page.shows("h1", &last.name).await;
+    page.shows(".stage:nth-child(1)", &first.name).await;
+    page.shows(".stage:nth-child(3).bottleneck", "wait to be taken").await;
+    page.resize(420, 1500).await;
+    page.picture("pipeline-narrow").await;
 }
 
 #[tokio::test]
