@@ -7,7 +7,7 @@ use crate::remote::Private;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The kept runs, each as NAME@ID
+    /// The kept runs, each as NAME@ID. A run with several jobs is deleted whole, by the name of any
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<String>,
     #[command(flatten)]
@@ -17,17 +17,26 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         self.runs.iter().try_for_each(|run| site::check_run(run))?;
+        let mut deleted = Vec::new();
         for run in &self.runs {
-            self.delete(run).await?;
-            output::print(format_args!("{run} is deleted"))?;
+            if deleted.contains(run) {
+                continue;
+            }
+            for uid in self.delete(run).await? {
+                output::print(format_args!("{uid} is deleted"))?;
+                deleted.push(uid);
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    async fn delete(&self, run: &str) -> anyhow::Result<()> {
+    /// Returns the UIDs of the run's jobs.
+    async fn delete(&self, run: &str) -> anyhow::Result<Vec<String>> {
         let Some(direct) = self.home.direct()? else {
             let folder = Private::named(run).await?;
-            return Ok(folder.remove(&folder.lock().await?).await?);
+            let uids = folder.jobs().into_iter().map(|job| job.uid).collect();
+            folder.remove(&folder.lock().await?).await?;
+            return Ok(uids);
         };
         let deleted = direct.delete(run).await;
         direct.close().await;

@@ -1,16 +1,18 @@
 //! `prodcon runs`
 
+use std::collections::HashMap;
 use std::process::ExitCode;
 
 use super::output::{self, Format};
 use super::site;
 use crate::crd::Phase;
+use crate::job::local::id_of;
 use crate::remote::{ListedRun, Private};
 use crate::view::text::inert;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// With json, one object per run
+    /// With json, one object per job
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
     #[command(flatten)]
@@ -19,7 +21,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let runs = match self.home.direct()? {
+        let mut runs = match self.home.direct()? {
             None => Private::runs()?,
             Some(direct) => {
                 let runs = direct.runs().await;
@@ -27,6 +29,7 @@ impl Args {
                 runs?
             }
         };
+        keep_jobs_together(&mut runs);
         match self.output {
             Format::Json => runs.iter().try_for_each(output::print_json)?,
             Format::Text if runs.is_empty() => eprintln!("no runs"),
@@ -34,6 +37,15 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// A run stands where the first of its jobs did.
+fn keep_jobs_together(jobs: &mut [ListedRun]) {
+    let mut places = HashMap::new();
+    for (place, job) in jobs.iter().enumerate() {
+        places.entry(id_of(&job.run).to_owned()).or_insert(place);
+    }
+    jobs.sort_by_key(|job| places.get(id_of(&job.run)).copied());
 }
 
 fn print_table(runs: &[ListedRun]) -> std::io::Result<()> {

@@ -1,12 +1,12 @@
-//! Reads a resource from a file, and refuses what the API server or the operator would refuse.
+//! Reads resources from a file, and refuses what the API server or the operator would refuse.
 
 use std::fmt;
 
-use kube::Resource;
 use kube::core::cel::Validator;
+use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{ProducerConsumer, definition, rules, structure};
+use super::{ProducerConsumer, ReferenceError, check_references, definition, rules, structure};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -16,6 +16,13 @@ pub enum LoadError {
     NotOne(usize),
     #[error("the ProducerConsumer is invalid:{}", .0.iter().map(|problem| format!("\n  {problem}")).collect::<String>())]
     Invalid(Vec<Problem>),
+    #[error("two jobs are named {0:?}")]
+    SameName(String),
+    #[error(transparent)]
+    Reference(#[from] ReferenceError),
+    /// `job` is the name in quotes, or the job's place among the others.
+    #[error("in the job {job}: {error}")]
+    InJob { job: String, error: Box<LoadError> },
 }
 
 #[derive(Debug)]
@@ -36,8 +43,37 @@ impl fmt::Display for Problem {
 
 /// Reads the one `ProducerConsumer` among the YAML or JSON documents of `text`. It need not name images.
 pub fn load(text: &str) -> Result<ProducerConsumer, LoadError> {
-    let mut resource = only_resource(text)?;
-    let schema = file_schema();
+    let [resource] = <[Value; 1]>::try_from(resources(text)?).map_err(|all| LoadError::NotOne(all.len()))?;
+    check(&file_schema(), resource)
+}
+
+/// Reads every `ProducerConsumer` of `text`. There must be one at least, and they may refer only to each other.
+pub fn load_all(text: &str) -> Result<Vec<ProducerConsumer>, LoadError> {
+    let (resources, schema) = (resources(text)?, file_schema());
+    let count = resources.len();
+    if count == 0 {
+        return Err(LoadError::NotOne(0));
+    }
+    let in_job = |job: String, error| if count == 1 { error } else { LoadError::InJob { job, error: Box::new(error) } };
+
+    let mut jobs: Vec<ProducerConsumer> = Vec::new();
+    for (number, resource) in (1..).zip(resources) {
+        let label =
+            resource["metadata"]["name"].as_str().map_or(format!("number {number}"), |name| format!("{name:?}"));
+        let job = check(&schema, resource).map_err(|error| in_job(label, error))?;
+        if jobs.iter().any(|other| other.metadata.name == job.metadata.name) {
+            return Err(LoadError::SameName(job.name_any()));
+        }
+        jobs.push(job);
+    }
+    let neighbours: Vec<&ProducerConsumer> = jobs.iter().collect();
+    for job in &jobs {
+        check_references(job, &neighbours).map_err(|error| in_job(format!("{:?}", job.name_any()), error.into()))?;
+    }
+    Ok(jobs)
+}
+
+fn check(schema: &Value, mut resource: Value) -> Result<ProducerConsumer, LoadError> {
     if let Some(fields) = resource.as_object_mut() {
         // What `kubectl get -o yaml` saved of an earlier run.
         fields.remove("status");
@@ -49,9 +85,9 @@ pub fn load(text: &str) -> Result<ProducerConsumer, LoadError> {
     }
 
     let mut problems = Vec::new();
-    structure::check(&schema, &mut resource, "", &mut problems);
+    structure::check(schema, &mut resource, "", &mut problems);
     if problems.is_empty() {
-        problems = broken_rules(&schema, &resource);
+        problems = broken_rules(schema, &resource);
     }
     if !problems.is_empty() {
         return Err(LoadError::Invalid(problems));
@@ -62,19 +98,18 @@ pub fn load(text: &str) -> Result<ProducerConsumer, LoadError> {
     resource.spec.unsafe_command().map_or(Ok(resource), |problem| Err(LoadError::Invalid(vec![problem])))
 }
 
-fn only_resource(text: &str) -> Result<Value, LoadError> {
+fn resources(text: &str) -> Result<Vec<Value>, LoadError> {
     let options = serde_saphyr::options! { leading_zero_numbers_as_strings: true };
     let documents: Vec<Value> =
         serde_saphyr::from_str_multiple_with_options(text.trim_start_matches('\u{feff}'), options)
             .map_err(|error| LoadError::Syntax(error.to_string()))?;
-    let resources: Vec<Value> = (documents.into_iter())
+    Ok((documents.into_iter())
         .flat_map(|document| match document["items"].as_array() {
             Some(items) if document["kind"] == "List" => items.clone(),
             _ => vec![document],
         })
         .filter(|document| document["kind"] == *ProducerConsumer::kind(&()))
-        .collect();
-    <[Value; 1]>::try_from(resources).map(|[resource]| resource).map_err(|all| LoadError::NotOne(all.len()))
+        .collect())
 }
 
 /// The CRD's schema, with the fields that the API server checks for every kind.
@@ -125,6 +160,17 @@ mod tests {
         assert!(matches!(load("just words"), Err(LoadError::NotOne(0))));
         assert!(matches!(load(&format!("{job}---\n{job}")), Err(LoadError::NotOne(2))));
         assert!(matches!(load("a: [b"), Err(LoadError::Syntax(_))));
+    }
+
+    #[test]
+    fn says_which_of_several_jobs_is_wrong() {
+        let job = format!("{HEAD}spec: {{consumers: {{demo: {{}}}}}}\n");
+        let beside = |from, to| load_all(&format!("{job}---\n{}", job.replace(from, to))).map_err(|e| e.to_string());
+        assert_eq!(beside("name: job", "name: other").unwrap().len(), 2);
+        assert_eq!(beside("demo", "demo").unwrap_err(), r#"two jobs are named "job""#);
+        assert!(beside("demo", "dome").unwrap_err().starts_with(r#"in the job "job": "#));
+        assert!(beside("name: job", "").unwrap_err().starts_with("in the job number 2: "));
+        assert!(matches!(load_all(""), Err(LoadError::NotOne(0))));
     }
 
     #[test]

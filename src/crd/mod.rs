@@ -20,7 +20,7 @@ use kube::ResourceExt;
 use crate::job::{Role, Seat};
 pub use bytes::Bytes;
 pub use definition::definition;
-pub use load::{LoadError, Problem, load};
+pub use load::{LoadError, Problem, load, load_all};
 pub use pipeline::{ReferenceError, check_references};
 pub use reference::reference;
 pub use spec::*;

@@ -3,9 +3,13 @@
 //! Beside the job's own data, a run has two nodes. `origin` says how it was started. `runner` is ephemeral, and names
 //! the process that runs it. That node outlives a killed process by a session timeout, so whoever must be sure empties
 //! it, and the runner answers by writing its name again.
+//!
+//! The jobs of one file are one run. Each has these nodes, and their UIDs, `NAME@ID`, have the same ID. A job that is
+//! held back by `barrier.after` is stored as suspended, with a third node, `after`, that names what it waits for.
 
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use zookeeper_client::{self as zk, CreateMode};
 
@@ -16,6 +20,7 @@ use crate::recipes::Session;
 /// Stands in for a namespace's node.
 pub const ROOT: &str = "/prodcon-local";
 
+const AFTER: &str = "after";
 const ORIGIN: &str = "origin";
 const RUNNER: &str = "runner";
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
@@ -27,6 +32,16 @@ pub fn new_uid(name: &str) -> String {
 
 pub fn name_of(uid: &str) -> &str {
     uid.split_once('@').map_or(uid, |(name, _)| name)
+}
+
+/// What the UIDs of one run's jobs have in common.
+pub fn id_of(uid: &str) -> &str {
+    uid.split_once('@').map_or(uid, |(_, id)| id)
+}
+
+/// The UID of the job of that name in the same run.
+pub fn sibling(uid: &str, name: &str) -> String {
+    format!("{name}@{}", id_of(uid))
 }
 
 /// Whether the text has the form of a UID, which makes it safe in a path.
@@ -58,7 +73,7 @@ pub enum Claim {
     Unanswered,
 }
 
-/// One run's own nodes.
+/// The nodes that one job has as part of a run.
 pub struct Run {
     session: Session,
     layout: Layout,
@@ -69,16 +84,41 @@ impl Run {
         Self { session, layout: Layout::new(ROOT, uid) }
     }
 
+    /// The UIDs of all the jobs of the run that `uid` has the ID of, in the order of their names.
+    pub async fn jobs(session: &Session, uid: &str) -> Result<Vec<String>> {
+        let mut uids = super::Job::list(session, ROOT).await?;
+        uids.retain(|other| id_of(other) == id_of(uid));
+        uids.sort();
+        Ok(uids)
+    }
+
     /// `None` for a run of a version that did not record it.
     pub async fn origin(&self) -> Result<Option<Origin>> {
-        let node = optional(self.session.client().get_data(&self.layout.child(ORIGIN)).await)?;
-        Ok(node.map(|(data, _)| serde_json::from_slice(&data).unwrap_or_default()))
+        self.read(ORIGIN).await
     }
 
     pub async fn set_origin(&self, origin: &Origin) -> Result<()> {
-        let (client, path) = (self.session.client(), self.layout.child(ORIGIN));
+        self.write(ORIGIN, origin).await
+    }
+
+    /// The jobs that must succeed before the runner starts this one. It counts only while the job is suspended.
+    pub async fn waits_for(&self) -> Result<Vec<String>> {
+        Ok(self.read(AFTER).await?.unwrap_or_default())
+    }
+
+    pub async fn set_waits_for(&self, names: &[String]) -> Result<()> {
+        self.write(AFTER, &names).await
+    }
+
+    async fn read<T: DeserializeOwned + Default>(&self, child: &str) -> Result<Option<T>> {
+        let node = optional(self.session.client().get_data(&self.layout.child(child)).await)?;
+        Ok(node.map(|(data, _)| serde_json::from_slice(&data).unwrap_or_default()))
+    }
+
+    async fn write(&self, child: &str, value: &impl Serialize) -> Result<()> {
+        let (client, path) = (self.session.client(), self.layout.child(child));
         client.mkdir(&path, &CreateMode::Persistent.with_acls(self.session.acls())).await?;
-        client.set_data(&path, &serde_json::to_vec(origin).unwrap_or_default(), None).await?;
+        client.set_data(&path, &serde_json::to_vec(value).unwrap_or_default(), None).await?;
         Ok(())
     }
 

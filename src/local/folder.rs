@@ -1,6 +1,7 @@
 //! A private run's folder, in `prodcon/runs` under the user's state folder. Only its owner may enter it.
 //!
-//! A folder is made and removed under a hidden name, so one that is listed is whole.
+//! A folder is made and removed under a hidden name, so one that is listed is whole. It is named after one of the run's
+//! jobs, and a file in it names the others.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
@@ -14,6 +15,7 @@ use super::Error;
 use crate::crd::Status;
 use crate::job::local::{self, Origin};
 
+const OTHER_JOBS: &str = "other-jobs";
 const PASSWORD: &str = "password";
 const RUNNER_LOCK: &str = "runner.lock";
 const SUMMARY: &str = "summary.json";
@@ -21,6 +23,7 @@ const SUMMARY: &str = "summary.json";
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 const LOCK_INTERVAL: Duration = Duration::from_millis(10);
 
+/// The folder, as one of the run's jobs has it.
 #[derive(Clone, Debug)]
 pub struct RunFolder {
     pub uid: String,
@@ -46,20 +49,33 @@ fn runs_folder() -> Result<PathBuf, Error> {
 }
 
 impl RunFolder {
-    /// The user's runs, in the order of their names and then oldest first.
+    /// Each job of the user's runs, in the order of their names and then oldest first.
     pub fn all() -> Result<Vec<Self>, Error> {
         let runs = runs_folder()?;
         let entries = match fs::read_dir(&runs) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.map_err(Error::at(&runs))?,
         };
-        let mut uids: Vec<String> =
-            entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
-        uids.sort();
-        Ok(uids.into_iter().filter(|uid| local::is_uid(uid)).map(|uid| Self { path: runs.join(&uid), uid }).collect())
+        let uids = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let folders = uids.filter(|uid| local::is_uid(uid)).map(|uid| Self { path: runs.join(&uid), uid });
+        let mut jobs: Vec<Self> = folders.flat_map(|folder| folder.jobs()).collect();
+        jobs.sort_by(|a, b| a.uid.cmp(&b.uid));
+        Ok(jobs)
     }
 
-    pub fn create(uid: &str) -> Result<(Self, RunLock), Error> {
+    /// Each job of this run.
+    pub fn jobs(&self) -> Vec<Self> {
+        let others = fs::read_to_string(self.path.join(OTHER_JOBS)).unwrap_or_default();
+        let uids = std::iter::once(self.name()).chain(others.lines());
+        uids.filter(|uid| local::is_uid(uid)).map(|uid| self.for_job(uid)).collect()
+    }
+
+    pub fn for_job(&self, uid: &str) -> Self {
+        Self { uid: uid.into(), path: self.path.clone() }
+    }
+
+    /// `uids` are those of all the run's jobs, with or without `uid`.
+    pub fn create(uid: &str, uids: &[String]) -> Result<(Self, RunLock), Error> {
         let runs = runs_folder()?;
         let folder = Self { uid: uid.into(), path: runs.join(uid) };
         let draft = folder.hidden_path();
@@ -72,6 +88,9 @@ impl RunFolder {
             let mut password = File::create(draft.join(PASSWORD))?;
             write!(password, "{:032x}", rand::random::<u128>())?;
             password.sync_all()?;
+            let mut others = File::create(draft.join(OTHER_JOBS))?;
+            uids.iter().filter(|other| *other != uid).try_for_each(|other| writeln!(others, "{other}"))?;
+            others.sync_all()?;
             fs::rename(&draft, &folder.path)?;
             folder.path.ancestors().take(4).try_for_each(|folder| File::open(folder)?.sync_all())?;
             Ok(RunLock(lock))
@@ -102,7 +121,7 @@ impl RunFolder {
 
     /// Empty if none was saved.
     pub fn summary(&self) -> Summary {
-        serde_json::from_slice(&fs::read(self.path.join(SUMMARY)).unwrap_or_default()).unwrap_or_default()
+        serde_json::from_slice(&fs::read(self.summary_path()).unwrap_or_default()).unwrap_or_default()
     }
 
     /// The truth is in ZooKeeper, so a failure is only logged.
@@ -110,7 +129,7 @@ impl RunFolder {
         let save = || {
             let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
             file.write_all(&serde_json::to_vec(summary)?)?;
-            io::Result::Ok(file.persist(self.path.join(SUMMARY))?)
+            io::Result::Ok(file.persist(self.summary_path())?)
         };
         if let Err(error) = save() {
             tracing::debug!("cannot save the summary of {}: {error}", self.uid);
@@ -130,8 +149,16 @@ impl RunFolder {
         Ok(())
     }
 
+    fn name(&self) -> &str {
+        self.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
+    fn summary_path(&self) -> PathBuf {
+        self.path.join(if self.uid == self.name() { SUMMARY.into() } else { format!("{}.{SUMMARY}", self.uid) })
+    }
+
     fn hidden_path(&self) -> PathBuf {
-        self.path.with_file_name(format!(".{}", self.uid))
+        self.path.with_file_name(format!(".{}", self.name()))
     }
 }
 

@@ -16,13 +16,13 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::crd::Spec;
-use crate::job::{self, Job, Snapshot, local};
+use crate::crd::{Phase, Spec, Status};
+use crate::job::{self, Job, JobRef, Settings, Snapshot, local};
 use crate::recipes::Connection;
 pub use claim::{claim, keep_claim, take_over};
 pub use folder::{RunFolder, RunLock, Summary};
 use replica::Replica;
-pub use replica::{end_output_line, note_job_file};
+pub use replica::{end_output_line, note_job_file, write_output};
 pub use zookeeper::PrivateZooKeeper;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
@@ -58,8 +58,20 @@ pub struct Runner {
     /// What tells a sidecar, and a command that uses the recipes, how to reach ZooKeeper.
     pub sidecar_env: Vec<(&'static str, OsString)>,
     pub common_env: Vec<(&'static str, OsString)>,
+    /// Whether a pipe on standard input is for this job. It can serve only one.
+    pub has_input_pipe: bool,
     /// Asks the replicas to finish what they hold and leave.
     pub stop: CancellationToken,
+}
+
+/// The status of a job that is held back until the jobs `waits_for` have succeeded, if there are any.
+pub fn status(snapshot: &Snapshot, waits_for: &[String]) -> Status {
+    let mut status = Status::from_snapshot(snapshot);
+    if status.phase == Phase::Suspended && !waits_for.is_empty() {
+        status.phase = Phase::Pending;
+        status.explain(false, "Pending", &format!("waiting for {} to succeed", waits_for.join(", ")));
+    }
+    status
 }
 
 /// The latest look at the job, and a way to ask for a new one at once.
@@ -73,17 +85,16 @@ impl Runner {
         Ok(Job::new(self.connection.session().await?, local::ROOT, &self.uid))
     }
 
-    pub async fn create(&self) -> job::Result<()> {
-        let job = self.job().await?;
-        job.create(&self.spec.settings()).await?;
-        job.set_owner(&self.spec.owner().unwrap_or_default()).await
+    pub fn settings(&self) -> Settings {
+        let upstream = |name: &str| JobRef { name: name.into(), uid: local::sibling(&self.uid, name) };
+        Settings { upstream: self.spec.upstream().map(upstream), ..self.spec.settings() }
     }
 
     /// The sidecars of an older prodcon that was killed keep its data from being migrated until their sessions end.
     async fn first_look(&self) -> job::Result<Snapshot> {
         let (give_up, mut has_told) = (Instant::now() + 2 * self.spec.session_timeout(), false);
         loop {
-            match self.job().await?.configure(&self.spec.settings()).await {
+            match self.job().await?.configure(&self.settings()).await {
                 Err(error @ job::Error::OlderMembers) if Instant::now() < give_up && !self.stop.is_cancelled() => {
                     if !std::mem::replace(&mut has_told, true) {
                         tracing::info!("waiting: {error}");
@@ -97,7 +108,7 @@ impl Runner {
 
     /// Runs until the job is over or is stopped, and shows `observe` each look at it. Returns the last.
     pub async fn run(&self, mut observe: impl FnMut(&Snapshot)) -> Result<Snapshot, Error> {
-        let settings = self.spec.settings();
+        let settings = self.settings();
         let looks = Looks { latest: watch::Sender::new(self.first_look().await?), hurry: Notify::new() };
         let replicas = async {
             try_join_all(settings.seats().map(|seat| Replica { runner: self, looks: &looks, seat }.run())).await?;

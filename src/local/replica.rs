@@ -23,7 +23,7 @@ use crate::job::{Role, Seat, local};
 use crate::supervisor::{self, limits};
 use crate::worker::output::{self, Sink, Stalls};
 use shared::Shared;
-pub use shared::{end_output_line, note_job_file};
+pub use shared::{end_output_line, note_job_file, write_output};
 
 const RESTART_PAUSE: Duration = Duration::from_millis(100);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
@@ -104,8 +104,8 @@ impl Replica<'_> {
             command.args(["--finish-items", "--share-stdout"]).args(own_args);
             return shared.stdout.lend_record(move |record| command.stdin(record).spawn()).await;
         }
-        let producers = self.runner.spec.settings().seats().filter(|seat| seat.role == Role::Producer).count();
-        let (stdin, input) = shared::producer_input(producers)?;
+        let is_only_reader = self.runner.has_input_pipe && self.runner.settings().producers == Some(1);
+        let (stdin, input) = shared::producer_input(is_only_reader)?;
         command.args(stdin.to_possible_value().map(|stdin| format!("--stdin={}", stdin.get_name())));
         // A producer may be waiting for room that the consumers, who leave with it, will never make.
         command.arg("--grace=3s").args(own_args).stdin(input).stdout(Stdio::piped()).spawn()

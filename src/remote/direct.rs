@@ -11,7 +11,7 @@ use super::runs::{self, ListedRun, START_PATIENCE};
 use super::{Error, Result};
 use crate::api::Client;
 use crate::job::local::{self, Run};
-use crate::job::{self, Job};
+use crate::job::{self, Job, Snapshot};
 use crate::recipes::{Config, Connection};
 use crate::sidecar;
 use crate::view::JobView;
@@ -93,11 +93,20 @@ impl Direct {
             Err(job::Error::Missing) => return Err(Error::NotFound { name: uid.into(), place: PLACE.into() }),
             seen => seen?,
         };
-        let mut view = JobView::new(local::name_of(uid), owner, None, Some(snapshot), &[]);
+        let may_wait = is_running && snapshot.settings.suspended;
+        let waits_for = if may_wait { self.run(uid).await?.waits_for().await? } else { Vec::new() };
+        let mut view = Self::view(uid, owner, snapshot, &waits_for);
         if !is_running {
             runs::show_stopped(&mut view, uid);
         }
         Ok(view)
+    }
+
+    /// `waits_for` are the jobs that must succeed before this one starts.
+    pub fn view(uid: &str, owner: Option<String>, snapshot: Snapshot, waits_for: &[String]) -> JobView {
+        let status = crate::local::status(&snapshot, waits_for);
+        let message = status.summary().map(|summary| summary.message.clone()).unwrap_or_default();
+        JobView { phase: status.phase, message, ..JobView::new(local::name_of(uid), owner, None, Some(snapshot), &[]) }
     }
 
     pub async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {
@@ -108,7 +117,7 @@ impl Direct {
     }
 
     /// The gateway runs in this process. A call that waits for the run is given up when that has stopped.
-    pub(super) async fn with_gateway<T>(
+    pub async fn with_gateway<T>(
         &self,
         uid: &str,
         is_running: impl AsyncFn() -> bool,
@@ -143,11 +152,17 @@ impl Direct {
         answer
     }
 
-    /// Removes a run that nobody runs.
-    pub async fn delete(&self, uid: &str) -> Result<()> {
+    /// Removes a run that nobody runs, and returns the UIDs of its jobs.
+    pub async fn delete(&self, uid: &str) -> Result<Vec<String>> {
         self.find(uid, Duration::ZERO).await?;
-        crate::local::take_over(&self.connection, uid).await?;
-        Ok(self.job(uid).await?.remove().await?)
+        let uids = Run::jobs(&self.connection.session().await?, uid).await?;
+        for uid in &uids {
+            crate::local::take_over(&self.connection, uid).await?;
+        }
+        for uid in &uids {
+            self.job(uid).await?.remove().await?;
+        }
+        Ok(uids)
     }
 }
 

@@ -13,6 +13,7 @@ mod local;
 mod lost_replies;
 mod migration;
 mod output;
+mod pipelines;
 mod producers;
 mod results;
 mod run;

@@ -1,6 +1,7 @@
 //! Where a run's data is: in a folder and a ZooKeeper of its own, or in the ZooKeeper that the user has named.
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use crate::cli::connect;
 use crate::job::local::Origin;
@@ -19,13 +20,14 @@ pub struct PrivateStore {
 }
 
 impl Store {
-    pub async fn private(connect: connect::Args, uid: &str, resumes: bool) -> anyhow::Result<Self> {
+    /// `uid` names the run, and `uids` are those of all its jobs.
+    pub async fn private(connect: connect::Args, uid: &str, uids: &[String], resumes: bool) -> anyhow::Result<Self> {
         let (folder, lock) = if resumes {
             let folder = Private::named(uid).await?;
             let lock = folder.lock().await?;
             (folder, lock)
         } else {
-            RunFolder::create(uid)?
+            RunFolder::create(uid, uids)?
         };
         let server = PrivateZooKeeper::open(&folder).await;
         if server.is_err() && !resumes {
@@ -63,9 +65,14 @@ impl Store {
         format!("prodcon run {} {} --resume {uid}", quoted(&origin.file), self.option())
     }
 
-    pub fn sidecar_env(&self) -> Vec<(&'static str, OsString)> {
+    /// The same ZooKeeper, for a job with that `sessionTimeout`.
+    pub fn connect_with(&self, session_timeout: Duration) -> connect::Args {
+        connect::Args { session_timeout, ..self.connect.clone() }
+    }
+
+    pub fn sidecar_env(&self, session_timeout: Duration) -> Vec<(&'static str, OsString)> {
         let connect = self.connect.clone();
-        let timeout = humantime::format_duration(connect.session_timeout).to_string();
+        let timeout = humantime::format_duration(session_timeout).to_string();
         let words = [
             ("PRODCON_ZOOKEEPER", connect.zookeeper),
             ("PRODCON_AUTH", connect.auth),

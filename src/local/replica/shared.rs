@@ -8,6 +8,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use bytes::Bytes;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::fstat;
 use tokio::sync::OnceCell;
@@ -41,6 +42,11 @@ impl Shared {
     }
 }
 
+/// Writes to standard output in one piece. A failure ends the replicas.
+pub async fn write_output(data: Bytes) -> io::Result<()> {
+    Shared::get().await?.stdout.write(data.into()).await
+}
+
 /// Ends the commands' last line, so that what is printed next has a line of its own.
 pub async fn end_output_line() -> io::Result<()> {
     Shared::get().await?.stdout.end_line().await
@@ -53,8 +59,8 @@ pub fn note_job_file(file: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// The standard input for a new worker of a producer, of which the job has `replicas`.
-pub fn producer_input(replicas: usize) -> io::Result<(Stdin, Stdio)> {
+/// The standard input for a new worker of a producer. Each can have a file, and only one a pipe.
+pub fn producer_input(is_only_reader: bool) -> io::Result<(Stdin, Stdio)> {
     let stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let kind = stdin.metadata()?.file_type();
     let is_spent = STDIN_IS_SPENT.load(Ordering::Relaxed);
@@ -71,7 +77,7 @@ pub fn producer_input(replicas: usize) -> io::Result<(Stdin, Stdio)> {
     if !is_spent && !kind.is_file() && is_exhausted(&stdin) {
         return Ok((Stdin::Empty, Stdio::null()));
     }
-    if replicas == 1 && !STDIN_IS_SPENT.swap(true, Ordering::Relaxed) {
+    if is_only_reader && !STDIN_IS_SPENT.swap(true, Ordering::Relaxed) {
         return Ok((Stdin::Inherit, stdin.into()));
     }
     Ok((Stdin::Unavailable, Stdio::null()))
