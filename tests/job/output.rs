@@ -45,8 +45,18 @@ async fn a_write_that_fails_halfway_is_taken_back() {
 
 #[tokio::test]
 async fn a_run_that_is_killed_twice_and_resumed_has_every_checksum() {
+    kill_twice_and_resume("").await;
+}
+
+#[tokio::test]
+async fn a_run_with_results_that_is_killed_twice_and_resumed_has_every_checksum() {
+    kill_twice_and_resume("results: {}").await;
+}
+
+async fn kill_twice_and_resume(results: &str) {
     let run = Script::new(&[
         crate::BRIEF,
+        results,
         "producers: {command: [find, files, -type, f]}
          consumers: {command: [sha256sum, '{}'], replicas: 3, workers: 2}
          buffer: {capacity: 100}
