@@ -55,6 +55,16 @@ async fn three_stages_in_any_order_move_more_than_their_room() {
 }
 
 #[tokio::test]
+async fn the_example_prints_the_primes_and_then_its_summary() {
+    let run = pipeline(&[]).await;
+    run.write("job.yaml", include_str!("../../manifests/examples/pipeline.yaml"));
+    let stdout = run.run("$RUN").await.ok().stdout;
+    let printed = stdout.strip_suffix("those are all the primes up to 100\n").expect(&stdout);
+    let primes = (2..=100u32).filter(|number| (2..*number).all(|divisor| number % divisor != 0));
+    assert_eq!(sorted(printed.lines()), sorted(primes.map(|prime| format!("{prime} is {prime:#x}"))));
+}
+
+#[tokio::test]
 async fn results_come_in_item_order_and_the_status_on_a_line_of_its_own() {
     let first_ends_last = consumer(&format!("case $1 in 1) {GO};; 4) touch go;; esac; printf $1"), "workers: 2");
     let run = pipeline(&[("job", &[&seq(4), &first_ends_last, RESULTS])]).await;
