@@ -68,7 +68,8 @@ impl Running {
         std::fs::write(folder.path().join("job.json"), resource.to_string()).unwrap();
         let session = Session::connect(&Config::new(&hosts)).await.unwrap();
         let mut command = Command::new(&run.prodcon);
-        command.args(["run", "job.json", "--zookeeper", &hosts]).current_dir(folder.path());
+        // The demo logs each item for people to watch, which is no part of the work on either side.
+        command.args(["run", "job.json", "--log", "warn", "--zookeeper", &hosts]).current_dir(folder.path());
         command.env("XDG_STATE_HOME", folder.path()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut runner = command.kill_on_drop(true).spawn().unwrap();
 

@@ -127,7 +127,11 @@ struct Run {
 impl Run {
     /// Long enough that items which end in bursts hardly move a rate.
     fn for_items_of(&self, item_time: Duration) -> Self {
-        Self { lead_in: self.lead_in.max(2 * item_time), window: self.window.max(10 * item_time), ..self.clone() }
+        Self {
+            lead_in: self.lead_in.max(2 * self.lead_in.min(10 * item_time) + 6 * item_time),
+            window: self.window.max(10 * item_time),
+            ..self.clone()
+        }
     }
 
     async fn clean_up(&self) {

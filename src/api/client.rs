@@ -181,7 +181,7 @@ impl Client {
     }
 
     pub async fn worker_is_silent(&self) -> bool {
-        matches!(self.send(Request::get("/healthz/worker"), Bytes::new()).await, Err(Error::Refused { .. }))
+        matches!(self.fetch(Request::get("/healthz/worker"), Bytes::new()).await, Err(Error::Refused { .. }))
     }
 
     pub async fn inject(&self, fault: Fault) -> Result<(), Error> {

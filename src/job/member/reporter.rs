@@ -43,14 +43,14 @@ pub async fn run(shared: &Shared, store: &Store) -> Infallible {
             {
                 read.set(read_chunks(shared, store, chunks.to_vec()).fuse());
             }
-            if follow.is_terminated() && consumer.has_joined() {
-                follow.set(follow_record(shared, store).fuse());
-            }
             let (in_use, wanted) = consumer.use_for_permits(now_ms);
             permits.rebalance(in_use, wanted, now);
             heartbeat = (in_use > 0).then(|| heartbeat.take().unwrap_or_else(|| store.session.vigil()));
             if consumer.update_need(now, now_ms) {
                 shared.wake_committer.notify_one();
+            }
+            if follow.is_terminated() && consumer.wants_record() {
+                follow.set(follow_record(shared, store).fuse());
             }
             consumer.alarm(now, now_ms).into_iter().chain(permits.alarm()).min().unwrap_or(now + NO_ALARM)
         };
@@ -76,7 +76,7 @@ pub async fn run(shared: &Shared, store: &Store) -> Infallible {
                     tracing::warn!("cannot read the next items, and will keep trying: {error}");
                 }
             }
-            () = &mut follow => {}
+            () = &mut follow => shared.consumer.lock().set_record_old(true),
             () = shared.wake_reporter.notified() => {}
             () = permits.changed() => {}
             () = &mut alarm => {}
@@ -139,14 +139,17 @@ async fn read_chunks(shared: &Shared, store: &Store, chunks: Vec<ChunkId>) -> Re
     result
 }
 
-/// Reads the member's record, and ends when it is time to read it again.
+/// Reads the member's record, and ends when that has changed.
 async fn follow_record(shared: &Shared, store: &Store) {
     let key = Key::Member(shared.identity.id);
     let read = async {
         let found = optional(store.client().get_and_watch_data(&store.layout.path(&key)).await)?;
         let (data, stat, watcher) = found.ok_or(Error::Missing)?;
         if let Some(Node::Member(record)) = store.decode(&key, Some((data, stat)))? {
-            shared.update_consumer(|consumer| consumer.take_record(record, Instant::now()));
+            shared.update_consumer(|consumer| {
+                consumer.take_record(record, Instant::now());
+                consumer.set_record_old(false);
+            });
         }
         Ok::<_, Error>(watcher)
     };

@@ -94,7 +94,7 @@ impl Schedule {
     }
 
     pub fn next(&mut self, situation: &Situation) -> Step {
-        let Situation { prospect, need, ledger, now, .. } = *situation;
+        let Situation { need, ledger, now, .. } = *situation;
         let available = ledger.available(situation.now_ms) > 0;
         if need.last_serial != self.last_serial {
             (self.last_serial, self.wanted, self.stall_check, self.refusals) = (need.last_serial, None, None, 0);
@@ -106,10 +106,7 @@ impl Schedule {
             self.for_requests(situation),
             self.for_consumer(situation, available),
             self.for_stalled(situation),
-            (!situation.is_current).then(|| {
-                let is_waiting = prospect != Prospect::NoRequests || need.is_asking || is_short(situation);
-                (self.looked + if is_waiting { self.pause } else { ONLOOKER_PAUSE }, Step::Look)
-            }),
+            (!situation.is_current).then(|| (self.looked + self.look_pause(situation), Step::Look)),
         ];
         let candidates = candidates.into_iter().flatten();
         let retry =
@@ -119,6 +116,19 @@ impl Schedule {
             None => Step::Wait(
                 candidates.map(|(at, _)| at).chain(retry).chain(situation.deadline.filter(|at| *at > now)).min(),
             ),
+        }
+    }
+
+    /// A consumer is served by whoever commits, so the more of them there are, the less often each has to look.
+    fn look_pause(&self, situation: &Situation) -> Duration {
+        let crowding = crowding(situation.ledger);
+        match () {
+            _ if situation.prospect != Prospect::NoRequests || situation.is_refiller && is_short(situation) => {
+                self.pause
+            }
+            _ if situation.need.is_asking => self.pause.max(LONGEST_PAUSE / 4 * (crowding - 1)).min(ONLOOKER_PAUSE),
+            _ if is_short(situation) || !situation.ledger.lets_items_start() => ONLOOKER_PAUSE,
+            _ => ONLOOKER_PAUSE * crowding.min(CROWD),
         }
     }
 

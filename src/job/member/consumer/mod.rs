@@ -99,6 +99,9 @@ pub struct Tally {
 pub struct Consumer {
     /// `None` until it has joined in the present session.
     record: Option<MemberRecord>,
+    /// The stored record has changed since it was read.
+    is_record_old: bool,
+    wants_record: bool,
     /// The last that landed, less what has been settled.
     report: Report,
     sent: Option<Sent>,
@@ -183,8 +186,8 @@ impl Consumer {
         self.stock.clear();
     }
 
-    pub fn has_joined(&self) -> bool {
-        self.record.is_some()
+    pub fn set_record_old(&mut self, is_old: bool) {
+        self.is_record_old = is_old;
     }
 
     /// Takes in the record that a join has left. That has settled the last report that landed.
@@ -196,7 +199,7 @@ impl Consumer {
         self.put_back_sent();
         // Its report's node may be a new, empty one.
         self.report.demand = Demand::default();
-        self.record = Some(record);
+        (self.record, self.is_record_old) = (Some(record), true);
         self.follow_record(now);
     }
 

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{Consumer, WaitingClaim};
 
 /// How long reported work may stay unsettled when nobody waits for that.
-const SETTLE_WITHIN: Duration = Duration::from_millis(250);
+const SETTLE_WITHIN: Duration = Duration::from_millis(400);
 /// Added to a claim's wait while an item is there, so that `wait=0s` can succeed. The shorter is for want of a permit.
 const PERMIT_GRACE: Duration = Duration::from_millis(250);
 const GRANT_GRACE: Duration = Duration::from_millis(1500);
@@ -15,7 +15,7 @@ const GRANT_GRACE: Duration = Duration::from_millis(1500);
 /// What a consumer would like a commit to do for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Need {
-    /// Workers wait, and its stock does not cover them.
+    /// Workers wait and its stock does not cover them, or its stock is of an epoch that it has not seen.
     pub is_asking: bool,
     pub lacks_permit: bool,
     pub stock: StockLevel,
@@ -74,8 +74,8 @@ impl Consumer {
     /// Works out the [`Need`] anew, and says whether it has changed.
     pub fn update_need(&mut self, now: Instant, now_ms: u64) -> bool {
         let stock = self.stock.len().saturating_sub(self.starting());
-        let is_asking = self.waiting() > stock;
-        let need = Need {
+        let is_asking = self.waiting() > stock || stock > 0 && self.stock.epoch() != self.outlook.epoch;
+        let mut need = Need {
             is_asking,
             lacks_permit: is_asking && self.permits.is_some_and(|permits| permits.held == 0),
             stock: if self.paused_until(now_ms).is_some() { StockLevel::Enough } else { self.stock_level(stock) },
@@ -83,7 +83,19 @@ impl Consumer {
             last_serial: self.record.as_ref().map_or(0, |record| record.last_serial),
             write_time: Duration::from_micros((self.write_time().as_micros() as u64 * 3 / 4).next_power_of_two()),
         };
+        // Every commit changes the record, and a consumer with stock has no use for the news.
+        let is_refused = self.record.as_ref().is_some_and(|record| self.refused_at == Some(record.fence));
+        let is_content = stock > 0 && need.stock == StockLevel::Enough && need.settling != Settling::Now && !is_refused;
+        self.wants_record = self.record.is_some() && self.is_record_old && !is_content;
+        if self.is_record_old {
+            (need.stock, need.settling) = (StockLevel::Enough, Settling::Nothing);
+        }
         std::mem::replace(&mut self.need, need) != need
+    }
+
+    /// Whether to read the member record again, as of the last [`Self::update_need`].
+    pub fn wants_record(&self) -> bool {
+        self.wants_record
     }
 
     fn stock_level(&self, stock: usize) -> StockLevel {

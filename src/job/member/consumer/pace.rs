@@ -5,11 +5,12 @@ use std::time::Duration;
 use crate::job::MAX_CLAIMS;
 
 /// A consumer keeps items for this long at its pace, which bridges several commits on a slow disk.
-const HORIZON: Duration = Duration::from_millis(200);
+const HORIZON: Duration = Duration::from_millis(360);
 /// Slower items are asked for only when a worker is free. The wait for a commit is little beside them.
 const SLOWEST_AHEAD: Duration = Duration::from_millis(300);
-/// The averages follow about so many samples, and the pace counts as known after as many.
+/// The averages follow about so many samples, and the pace counts as known after half as many.
 const SAMPLES: u32 = 8;
+const FIRST_SAMPLES: u32 = 4;
 /// One long item or one outage must not spoil an average for long.
 const LONGEST_SAMPLE: Duration = Duration::from_secs(1);
 
@@ -52,10 +53,10 @@ impl Pace {
 
     /// How many items so many workers will want within the horizon.
     pub fn ahead(&self, workers: usize) -> u32 {
-        if self.work.samples < SAMPLES || self.work.value > SLOWEST_AHEAD {
+        if self.work.samples < FIRST_SAMPLES || self.work.value > SLOWEST_AHEAD {
             return 0;
         }
         let items = workers as f64 * HORIZON.div_duration_f64(self.work.value + self.write_time());
-        items.ceil().min(MAX_CLAIMS as f64) as u32
+        if workers == 0 { 0 } else { (items as u32).clamp(1, MAX_CLAIMS as u32) }
     }
 }

@@ -47,6 +47,10 @@ impl Stock {
         }
     }
 
+    pub fn epoch(&self) -> Option<u32> {
+        self.items.values().next().map(|granted| granted.claim.epoch)
+    }
+
     pub fn clear(&mut self) {
         self.items.clear();
         self.unread = 0;

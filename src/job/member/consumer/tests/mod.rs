@@ -38,6 +38,7 @@ impl Rig {
         let (epoch, available) = (Some(plan.ledger.epoch), plan.ledger.available(0) as usize);
         self.consumer.take_outlook(Outlook { epoch, available, is_current: true, ..Outlook::default() }, self.now);
         self.consumer.take_record(plan.record.unwrap(), self.now);
+        self.consumer.set_record_old(false);
         for id in self.consumer.unread_chunks() {
             let Some(Node::Chunk(chunk)) = self.world.node(&Key::Chunk(id)) else { panic!() };
             self.consumer.take_chunk(id, chunk);
@@ -70,7 +71,7 @@ fn quick_items_are_stocked_and_cost_one_write_each_and_slow_ones_are_not_stocked
     let mut rig = Rig::with_items(100);
     let item = rig.work(9, Duration::from_millis(10));
     let (stock, writes) = (rig.consumer.stock.len(), rig.consumer.report.number);
-    assert!((15..=25).contains(&stock), "{stock}");
+    assert!((30..=40).contains(&stock), "{stock}");
     let (mut acked, mut next) =
         (rig.consumer.answer(item.serial, Verdict::Ack, Bytes::new(), rig.now), rig.consumer.claim(1, rig.now));
     assert!(acked.is_empty() && next.is_empty() && rig.report());
