@@ -14,7 +14,7 @@ use crate::specs::{self, DEMO, Demo};
 use crate::support::eventually;
 use crate::support::rig::{Part, Pod, Rig};
 use crate::support::zookeeper::Ensemble;
-use crate::{Run, Servers};
+use crate::{Run, Servers, pipeline};
 
 pub struct Figure {
     pub what: String,
@@ -24,6 +24,7 @@ pub struct Figure {
 }
 
 pub enum Target {
+    None,
     AtMost(f64),
     AtLeast(f64),
 }
@@ -33,12 +34,14 @@ type Measure = for<'a> fn(&'a Ensemble, &'a Run) -> LocalBoxFuture<'a, Vec<Figur
 pub const ON: &[Servers] = &[Servers::Three];
 
 /// The outage comes last, since it leaves the servers cold.
-pub const ALL: [(&str, Measure); 8] = [
+pub const ALL: [(&str, Measure); 10] = [
     ("latency", |_, run| idle(run).boxed_local()),
     ("barrier", |_, run| start_together(run).boxed_local()),
     ("memory", |_, run| memory(run).boxed_local()),
     ("long-item", |_, run| long_item(run).boxed_local()),
     ("permits", |_, run| permits_in_use(run).boxed_local()),
+    ("results-read", |_, run| pipeline::reading(run).boxed_local()),
+    ("pipeline-volume", |ensemble, run| pipeline::volume(ensemble, run).boxed_local()),
     ("recovery-deletion", |_, run| deletion(run).boxed_local()),
     ("recovery-crash", |_, run| crash(run).boxed_local()),
     ("recovery-outage", |ensemble, run| outage(ensemble, run).boxed_local()),
@@ -46,25 +49,30 @@ pub const ALL: [(&str, Measure); 8] = [
 
 const BUSY: &str = "producers: {demo: {items: 0, interval: 0s}}";
 
-fn at_most(what: &str, value: f64, target: f64, unit: &'static str) -> Figure {
+pub fn at_most(what: &str, value: f64, target: f64, unit: &'static str) -> Figure {
     Figure { what: what.into(), value, unit, target: Target::AtMost(target) }
 }
 
-fn millis(duration: Duration) -> f64 {
+pub fn millis(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1000.0
 }
 
-/// A job with all its pods, which reach ZooKeeper directly.
+/// A job with all its pods.
 async fn start(run: &Run, spec: &str) -> (Vec<Pod>, Rig) {
     let rig = Rig::new(&format!("{}{}", run.hosts, run.path), spec).await;
+    let pods = start_pods(&rig);
+    rig.until("the barrier to open", |job| job.barrier_open).await;
+    (pods, rig)
+}
+
+/// They reach ZooKeeper directly.
+pub fn start_pods(rig: &Rig) -> Vec<Pod> {
     let pod = |seat: prodcon::job::Seat| {
         let mut pod = rig.pod(seat.role, seat.index, &rig.spec);
         pod.hosts.clone_from(&rig.hosts);
         pod.started()
     };
-    let pods = rig.spec.settings().seats().map(pod).collect();
-    rig.until("the barrier to open", |job| job.barrier_open).await;
-    (pods, rig)
+    rig.spec.settings().seats().map(pod).collect()
 }
 
 /// Unlike `Rig::until`, this does none of the operator's work, and looks every few milliseconds.
@@ -114,7 +122,7 @@ async fn memory(run: &Run) -> Vec<Figure> {
         running.until_full(&spec).await;
         sleep(run.lead_in + run.window).await;
         for (role, target) in [("sidecar", 4.0), ("worker", 3.0)] {
-            let most = running.processes(role).into_iter().map(unshared_megabytes).reduce(f64::max).unwrap();
+            let most = running.processes(role).into_iter().filter_map(unshared_megabytes).reduce(f64::max).unwrap();
             let what = format!("Memory of a {role} that is not shared, with {words} items buffered");
             figures.push(at_most(&what, most, target, "MB"));
         }
@@ -123,9 +131,10 @@ async fn memory(run: &Run) -> Vec<Figure> {
     figures
 }
 
-fn unshared_megabytes(pid: nix::unistd::Pid) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+/// `None` once the process has ended.
+pub fn unshared_megabytes(pid: nix::unistd::Pid) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    Some(status.split("RssAnon:").nth(1)?.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0 / 1e6)
 }
 
 /// Items start in order and without a pause, so an item is late by the time since a later one started, or since any did.

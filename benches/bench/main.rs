@@ -7,6 +7,7 @@ mod curator;
 mod figures;
 mod jetstream;
 mod jobs;
+mod pipeline;
 mod plot;
 mod rate;
 mod recipes;

@@ -39,6 +39,7 @@ pub fn scaling(curves: &[(Servers, Vec<f64>)]) -> String {
 pub fn figures(figures: &[(Servers, Figure)]) -> String {
     let line = |(_, Figure { what, value, unit, target }): &(Servers, Figure)| {
         let (side, bound, met) = match *target {
+            Target::None => return format!("| {what} | {value:.1} {unit} | |\n"),
             Target::AtMost(bound) => ("at most", bound, *value <= bound),
             Target::AtLeast(bound) => ("at least", bound, *value >= bound),
         };

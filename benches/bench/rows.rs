@@ -8,7 +8,7 @@ use crate::Servers::{self, One, Slow, Three};
 use crate::curator::{self, Pipeline};
 use crate::recipes;
 use crate::side::Side;
-use crate::specs::{self, DEMO, Demo};
+use crate::specs::{self, BUSY, DEMO, Demo};
 
 pub struct Row {
     /// For the command line.
@@ -27,15 +27,13 @@ pub const CUSTOM: &str = "custom";
 pub const SCALING: (&str, &[Servers]) = ("scaling", &[Three, Slow]);
 pub const SCALING_PODS: [usize; 7] = [1, 2, 4, 8, 16, 32, 64];
 
-const BUSY: Demo = Demo { workers: 16, ..DEMO };
-
 /// What warms Curator up.
 pub fn busy_queue() -> Pipeline {
     Pipeline { threads: 16, ..Pipeline::default() }
 }
 
 pub fn all() -> Vec<Row> {
-    [beside_the_limit(), beside_peers(), beside_itself(), recipes()].into_iter().flatten().collect()
+    [beside_the_limit(), beside_peers(), beside_itself(), results(), recipes()].into_iter().flatten().collect()
 }
 
 pub fn custom(pods: usize, item_time: Duration, permits: Option<usize>) -> Row {
@@ -156,6 +154,25 @@ fn beside_itself() -> Vec<Row> {
             ),
             ("1,000 buffered", Side::Job(specs::demo(BUSY))),
             Some(0.8),
+        ),
+    ]
+}
+
+fn results() -> Vec<Row> {
+    let stages = |demo, count, last_has_results| Side::Pipeline(specs::stages(demo, count, "16Mi", last_has_results));
+    let taken = |name, pods, demo| {
+        let work = format!("{pods}, with results of 100 bytes that `prodcon results` takes");
+        row(name, &[Three], (&work, stages(demo, 1, true)), ("no results", stages(demo, 1, false)), Some(0.8))
+    };
+    vec![
+        taken("results-single", "4 + 4 pods of 1 worker", DEMO),
+        taken("results-16", "4 + 4 pods of 16 workers", BUSY),
+        row(
+            "pipeline-rate",
+            &[Three],
+            ("Three stages, each with 4 pods of 16 workers", stages(BUSY, 3, false)),
+            ("one stage", stages(BUSY, 1, false)),
+            Some(0.25),
         ),
     ]
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::curator::{self, Curator};
-use crate::{Run, Servers, jetstream, jobs, recipes};
+use crate::{Run, Servers, jetstream, jobs, pipeline, recipes};
 
 #[derive(Clone, PartialEq)]
 pub enum Side {
@@ -13,6 +13,8 @@ pub enum Side {
     Job(Value),
     /// The spec of a job with one demo producer, timed from its first item to its last.
     WholeJob(Value),
+    /// The specs of jobs that never end, each of which feeds the next.
+    Pipeline(Vec<Value>),
     Recipe(recipes::Work),
     /// Sessions that each do an item's work and then write a node of their own. No durable answer can cost less.
     BareWrites {
@@ -55,6 +57,7 @@ impl Measurer {
         let rates = match *side {
             Side::Job(ref spec) => jobs::steady(run, spec).await,
             Side::WholeJob(ref spec) => jobs::whole(run, spec).await,
+            Side::Pipeline(ref specs) => pipeline::steady(run, specs).await,
             Side::Recipe(work) => recipes::measure(run, work).await,
             Side::BareWrites { sessions, item_time } => recipes::bare_writes(run, sessions, item_time).await,
             Side::Curator(work) => self.curator.get_or_insert_with(Curator::start).measure(work, run).await,

@@ -14,6 +14,8 @@ pub struct Demo {
 }
 
 pub const DEMO: Demo = Demo { replicas: 4, workers: 1, item_bytes: 100, capacity: 1000 };
+#[allow(dead_code, reason = "not measured on the cluster")]
+pub const BUSY: Demo = Demo { workers: 16, ..DEMO };
 
 /// With 64 permits.
 fn spec(producers: Value, consumers: Value, capacity: usize) -> Value {
@@ -24,6 +26,22 @@ fn spec(producers: Value, consumers: Value, capacity: usize) -> Value {
 pub fn demo(Demo { replicas, workers, item_bytes, capacity }: Demo) -> Value {
     let producers = json!({"replicas": replicas, "demo": {"items": 0, "interval": "0s", "itemBytes": item_bytes}});
     spec(producers, json!({"replicas": replicas, "workers": workers, "demo": {"duration": "0s"}}), capacity)
+}
+
+/// A demo job, and more with the same consumers and no producers. `room` is for the results of each.
+#[allow(dead_code, reason = "not measured on the cluster")]
+pub fn stages(first: Demo, count: usize, room: &str, last_has_results: bool) -> Vec<Value> {
+    let stage = |number| {
+        let mut spec = demo(first);
+        if number > 1 {
+            spec.as_object_mut().unwrap().remove("producers");
+        }
+        if number < count || last_has_results {
+            spec["results"] = json!({"maxBytes": room});
+        }
+        spec
+    };
+    (1..=count).map(stage).collect()
 }
 
 /// One endless demo producer, pods of one worker, and no semaphore.
