@@ -125,7 +125,7 @@ fn beside_peers() -> Vec<Row> {
             &[One],
             ("Stdio, `true` per item, 1 pod of 16 workers", Side::Job(specs::stdio("true", "x"))),
             ("`xargs -n1 -P16`", Side::Xargs { program: "true", item: "x", guess: 1300.0 }),
-            Some(0.5),
+            Some(0.8),
         ),
         row(
             "xargs-100ms",

@@ -31,16 +31,16 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::Args)]
-pub struct Options {
+struct Options {
     /// Go on until the job ends
     #[arg(short, long)]
-    pub follow: bool,
+    follow: bool,
     /// Free each result once it is written, so that any volume fits
     #[arg(long)]
-    pub take: bool,
+    take: bool,
     /// With json, one object per item, dead ones included
     #[arg(short = 'o', long = "output", default_value = "text", value_name = "FORMAT")]
-    pub format: Format,
+    format: Format,
 }
 
 #[derive(Serialize)]
@@ -56,6 +56,9 @@ struct JsonLine {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
+        if self.options.follow {
+            self.site.site().await?.until_started(&self.name).await?;
+        }
         match self.site.with_client(&self.name, async |client| print(client, self.options).await).await? {
             Some(Outcome::Succeeded) => Ok(ExitCode::SUCCESS),
             Some(Outcome::Failed { message, .. }) => anyhow::bail!("the job has failed: {}", inert(&message)),
@@ -65,7 +68,7 @@ impl Args {
 }
 
 /// Writes the results to standard output in the order of their items. Returns how the job had ended by then.
-pub async fn print(client: &Client, options: Options) -> anyhow::Result<Option<Outcome>> {
+async fn print(client: &Client, options: Options) -> anyhow::Result<Option<Outcome>> {
     let epoch = rand::random();
     let take = async |advance| api::insist(site::PATIENCE, || client.take_results(Take { epoch, advance })).await;
     let read = async |from, wait| api::insist(site::PATIENCE, || client.results(from, wait)).await;

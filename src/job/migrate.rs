@@ -76,7 +76,7 @@ async fn lengths(store: &Store, ledger: &Ledger, page: u64) -> Result<Vec<u16>> 
         }
     };
     let numbers = page * PAGE_CHUNKS..fresh.tail.min((page + 1) * PAGE_CHUNKS);
-    let reads: Vec<_> = numbers.map(|number| length(number)).collect();
+    let reads: Vec<_> = numbers.map(&length).collect();
     stream::iter(reads).buffered(CHUNKS_IN_FLIGHT).try_collect().await
 }
 

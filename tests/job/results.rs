@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use prodcon::job::{Job, JobRef, Outcome, Role, Settings, local};
+use prodcon::job::{Job, Outcome, Role, local};
 use serde_json::{Value, json};
 
 use crate::support::rig::{Part, Rig};
@@ -25,13 +25,8 @@ fn lines(items: impl IntoIterator<Item = u32>) -> String {
     items.into_iter().map(|item| format!("{item}\n")).collect()
 }
 
-/// A job that reads `before`.
 async fn stage(before: &Rig, spec: &[&str]) -> Rig {
-    let rig = Rig::new(&before.hosts, &format!("producers: {{fromJob: before}}\n{}", spec.join("\n"))).await;
-    let (job, upstream) = (rig.job().await.unwrap(), JobRef { name: "before".into(), uid: before.uid.clone() });
-    job.remove().await.unwrap();
-    job.create(&Settings { upstream: Some(upstream), ..rig.spec.settings() }).await.unwrap();
-    rig
+    before.next_stage(&spec.join("\n")).await
 }
 
 async fn status(rig: &Rig) -> String {
@@ -147,7 +142,7 @@ async fn a_stage_waits_while_the_job_before_has_failed_and_a_retry_continues_bot
     first.ended().await;
     pods[1].delete().await;
     assert_eq!(second.until("what it has to be done", |job| job.counts.consumed == 2).await.outcome, None);
-    assert!(status(&second).await.contains("waits for the job before, which has failed"));
+    assert!(status(&second).await.contains(&format!("waits for the job {}, which has failed", first.name)));
     first.touch("fixed");
     Ran::of(first.prodcon("dead").arg("retry")).await.ok();
     let _pod = first.consumer(0);

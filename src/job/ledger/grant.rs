@@ -77,7 +77,8 @@ impl Txn<'_> {
                 let is_paused = member.streak.and_then(|streak| streak.paused_until(self.now)).is_some();
                 demand.free = demand.free.min((!is_paused && member.claims.is_empty()).into());
             }
-            if !member.revoking && !(demand.in_order && self.others_have_stock(member.identity.id)) {
+            let would_overtake = demand.in_order && self.others_have_stock(member.identity.id);
+            if !member.revoking && !would_overtake {
                 let (stock, trusted) = (member.unstarted().count(), best.is_matched_by(&member));
                 askers.push(Asker { member, demand, stock, target: 0, slowed, trusted });
             }

@@ -18,14 +18,16 @@ use crate::job::{Result, limit};
 use crate::recipes::{Permit, Semaphore};
 
 /// Handing a permit over takes about ten writes, so a turn lasts many times that, within these bounds.
-const WRITES_PER_TURN: u32 = 300;
+const WRITES_PER_TURN: u32 = 400;
 const SHORTEST_TURN: Duration = Duration::from_millis(500);
-const LONGEST_TURN: Duration = Duration::from_secs(4);
+const LONGEST_TURN: Duration = Duration::from_secs(5);
 /// How long permits that nobody uses are kept or waited for, since the next item is often a commit away.
 const WRITES_SPARE: u32 = 10;
 const SHORTEST_SPARE: Duration = Duration::from_millis(10);
 const LONGEST_SPARE: Duration = Duration::from_millis(100);
 const LOOKOUT_PAUSE: Duration = Duration::from_millis(25);
+/// A long line changes with every hand-over, and all that matters is whether it is empty.
+const LONG_LINE_PAUSE: Duration = Duration::from_millis(500);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Permits {
@@ -164,8 +166,12 @@ async fn look_out(store: Store, path: SemaphorePath, report: watch::Sender<Seen>
             let ((others, line_changed), (limit, limit_changed)) =
                 tokio::try_join!(semaphore.watch_line(), semaphore.watch_limit())?;
             report.send_replace(Seen { others_wait: others > 0, limit });
+            let may_be_empty = async {
+                sleep(if others > 2 { LONG_LINE_PAUSE } else { Duration::ZERO }).await;
+                line_changed.await;
+            };
             tokio::select! {
-                () = line_changed => Ok(()),
+                () = may_be_empty => Ok(()),
                 () = limit_changed => Ok(()),
             }
         };

@@ -131,7 +131,7 @@ async fn read_chunks(shared: &Shared, store: &Store, chunks: Vec<ChunkId>) -> Re
         }
         _ => Err(Error::Absent(store.layout.path(&Key::Chunk(id)))),
     };
-    let reads: Vec<_> = chunks.into_iter().map(|id| read(id)).collect();
+    let reads: Vec<_> = chunks.into_iter().map(&read).collect();
     let result = futures::future::try_join_all(reads).await.map(drop);
     if result.is_err() {
         sleep(RETRY_PAUSE).await;

@@ -154,7 +154,8 @@ impl Schedule {
             Settling::Later => is_short(situation) && !available && ledger.is_half_full() && !ledger.closed,
             Settling::Nothing => false,
         };
-        if !wants_settling && !(is_short(situation) && available) {
+        let wants_items = is_short(situation) && available;
+        if !wants_settling && !wants_items {
             self.wanted = None;
             return None;
         }

@@ -80,7 +80,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 enum Wire {
-    Sent(Outgoing),
+    Sent(Box<Outgoing>),
     Landed,
     Refused,
 }
@@ -186,8 +186,9 @@ impl Run {
         let now = self.now();
         let Pod { member, consumer, wire, .. } = &mut self.pods[pod];
         match wire.take() {
-            None => *wire = consumer.next_report(None, now).cloned().map(Wire::Sent),
-            Some(Wire::Sent(Outgoing { report, part, fence })) => {
+            None => *wire = consumer.next_report(None, now).map(|next| Wire::Sent(next.clone().into())),
+            Some(Wire::Sent(outgoing)) => {
+                let Outgoing { report, part, fence } = *outgoing;
                 let landed = self.world.write_report(member.identity.id, &report, fence);
                 if let (true, Some((part, results))) = (landed, part) {
                     assert!(self.world.nodes.insert(Key::Part(part.member, part.first), encode(&results)).is_none());
