@@ -67,12 +67,12 @@ async fn start(run: &Run, spec: &str) -> (Vec<Pod>, Rig) {
 
 /// They reach ZooKeeper directly.
 pub fn start_pods(rig: &Rig) -> Vec<Pod> {
-    let pod = |seat: prodcon::job::Seat| {
-        let mut pod = rig.pod(seat.role, seat.index, &rig.spec);
+    let pod = |replica: prodcon::job::ReplicaId| {
+        let mut pod = rig.pod(replica.role, replica.index, &rig.spec);
         pod.hosts.clone_from(&rig.hosts);
         pod.started()
     };
-    rig.spec.settings().seats().map(pod).collect()
+    rig.spec.settings().replica_ids().map(pod).collect()
 }
 
 /// Unlike `Rig::until`, this does none of the operator's work, and looks every few milliseconds.
@@ -174,7 +174,7 @@ async fn permits_in_use(run: &Run) -> Vec<Figure> {
     let in_use = rate * 0.1 / 6.0;
     let least = members
         .iter()
-        .filter(|member| member.seat.role == prodcon::job::Role::Consumer)
+        .filter(|member| member.replica.role == prodcon::job::Role::Consumer)
         .map(|member| member.consumed)
         .min();
     let percent = |what: &str, share: f64, target| Figure {

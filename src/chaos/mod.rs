@@ -117,7 +117,9 @@ impl<Tell: Fn(&str)> Chaos<Tell> {
         let now = self.view.live.as_ref().map_or(usual, |job| job.settings.consumers);
         let drawn = rng.random_range(1..(usual + usual.min(8) + 1).min(crate::job::MAX_REPLICAS));
         let replicas = if drawn >= now { drawn + 1 } else { drawn };
-        for pod in self.view.pods.iter().filter(|pod| pod.seat.role == Role::Consumer && pod.seat.index >= replicas) {
+        for pod in
+            self.view.pods.iter().filter(|pod| pod.replica.role == Role::Consumer && pod.replica.index >= replicas)
+        {
             self.evidence.asked_to_leave(&pod.name);
         }
         self.scaled = true;
@@ -135,7 +137,7 @@ impl<Tell: Fn(&str)> Chaos<Tell> {
                 .any(|row| row.name == name && !matches!(row.state, PodState::Finished | PodState::Missing))
         };
         pods.retain(|pod| is_serving(pod) && at_work(pod.name_any()));
-        pods.sort_by_key(crd::seat_of);
+        pods.sort_by_key(crd::replica_of);
         let Some(pod) = pods.choose(rng).map(ResourceExt::name_any) else { return Ok(()) };
 
         if kind == Kind::Delete {
@@ -175,7 +177,7 @@ impl<Tell: Fn(&str)> Chaos<Tell> {
         Ok(())
     }
 
-    /// Waits until the fault has `struck` and every seat has a live member again. False if that was not seen.
+    /// Waits until the fault has `struck` and every replica has a live member again. False if that was not seen.
     async fn await_recovery(&mut self, fault: &str, struck: impl Fn(&Snapshot) -> bool) -> Result<bool, Error> {
         (self.tell)(fault);
         let (began, before) = (Instant::now(), self.view.counts);

@@ -9,7 +9,7 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 
 use super::{connect, replica};
-use crate::job::Seat;
+use crate::job::ReplicaId;
 use crate::recipes::Connection;
 use crate::{api, sidecar};
 
@@ -52,7 +52,7 @@ impl Args {
             root: self.root,
             uid: self.uid,
             pod: self.replica.pod.clone(),
-            seat: role.map(|role| Seat { role, index: self.replica.index }),
+            replica: role.map(|role| ReplicaId { role, index: self.replica.index }),
             session_timeout: self.connect.session_timeout,
             idle_limit: self.gateway.then_some(GATEWAY_IDLE_LIMIT),
         };

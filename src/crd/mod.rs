@@ -17,7 +17,7 @@ mod structure;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use crate::job::{Role, Seat};
+use crate::job::{ReplicaId, Role};
 pub use bytes::Bytes;
 pub use definition::definition;
 pub use load::{LoadError, Problem, load, load_all};
@@ -36,11 +36,11 @@ pub const INDEX_LABEL: &str = "prodcon.dev/index";
 /// The reason of the `Ready` condition while the operator refuses the consumers' command.
 pub const UNSAFE_COMMAND: &str = "UnsafeCommand";
 
-/// The seat that a pod's labels name. A gateway has none.
-pub fn seat_of(pod: &Pod) -> Option<Seat> {
+/// The replica that a pod's labels name. A gateway has none.
+pub fn replica_of(pod: &Pod) -> Option<ReplicaId> {
     let named = pod.labels().get(ROLE_LABEL)?;
     let role = [Role::Producer, Role::Consumer].into_iter().find(|role| role.to_string() == *named)?;
-    Some(Seat { role, index: pod.labels().get(INDEX_LABEL)?.parse().ok()? })
+    Some(ReplicaId { role, index: pod.labels().get(INDEX_LABEL)?.parse().ok()? })
 }
 
 impl ProducerConsumer {

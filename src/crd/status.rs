@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Counts, Outcome, ResultsView, Role, Seat, Snapshot, UpstreamState, UpstreamView};
+use crate::job::{Counts, Outcome, ReplicaId, ResultsView, Role, Snapshot, UpstreamState, UpstreamView};
 
 /// How the job is doing. `produced = consumed + buffered + inFlight + dead + dropped`, always.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -213,7 +213,7 @@ fn describe_slowed(snapshot: &Snapshot) -> String {
 fn describe_barrier(snapshot: &Snapshot) -> String {
     const NAMED: usize = 5;
     let (settings, gang) = (&snapshot.settings, snapshot.settings.gang);
-    let arrived = |role| snapshot.arrived.iter().filter(|seat| seat.role == role).count();
+    let arrived = |role| snapshot.arrived.iter().filter(|replica| replica.role == role).count();
     let mut message = format!(
         "{} of {} producers and {} of {} consumers are at the barrier",
         arrived(Role::Producer),
@@ -221,9 +221,10 @@ fn describe_barrier(snapshot: &Snapshot) -> String {
         arrived(Role::Consumer),
         gang.consumers
     );
-    let missing: Vec<Seat> = settings.seats().filter(|seat| !snapshot.arrived.contains(seat)).collect();
+    let missing: Vec<ReplicaId> =
+        settings.replica_ids().filter(|replica| !snapshot.arrived.contains(replica)).collect();
     if !missing.is_empty() {
-        let names: Vec<String> = missing.iter().take(NAMED).map(Seat::to_string).collect();
+        let names: Vec<String> = missing.iter().take(NAMED).map(ReplicaId::to_string).collect();
         message += &format!("; waiting for {}", names.join(", "));
     }
     if missing.len() > NAMED {

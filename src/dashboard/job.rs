@@ -75,7 +75,7 @@ fn short(view: &JobView, pod: &str) -> String {
 }
 
 fn pods(view: &JobView, role: Role, title: &str) -> Markup {
-    let rows: Vec<&PodRow> = view.pods.iter().filter(|pod| pod.seat.role == role).collect();
+    let rows: Vec<&PodRow> = view.pods.iter().filter(|pod| pod.replica.role == role).collect();
     let standing = role == Role::Producer && view.live.as_ref().is_some_and(|job| job.settings.producers.is_none());
     html! {
         section.card id={ (role) "s" } {

@@ -270,13 +270,13 @@ fn context() -> Context<'static> {
 fn members(view: &View, ids: &[MemberId], alive: &[MemberId]) -> (Counts, Vec<MemberView>) {
     let (mut counts, mut members, no_report) = (view.ledger.counts, Vec::new(), ledger::Report::default());
     for member in ids.iter().filter_map(|id| view.member(*id)) {
-        let ledger::Identity { id, pod, seat: Some(seat) } = member.identity.clone() else { continue };
+        let ledger::Identity { id, pod, replica: Some(replica) } = member.identity.clone() else { continue };
         let (in_flight, consumed) = ledger::count_unsettled(&mut counts, member, view.report(id).unwrap_or(&no_report));
         let slowed = member.streak.is_some_and(|streak| streak.slowed_until.is_some());
         let (alive, produced) = (alive.contains(&id), member.produced);
-        members.push(MemberView { pod, seat, alive, in_flight, produced, consumed, slowed });
+        members.push(MemberView { pod, replica, alive, in_flight, produced, consumed, slowed });
     }
-    members.sort_by_key(|member| (member.seat, member.alive));
+    members.sort_by_key(|member| (member.replica, member.alive));
     (counts, members)
 }
 

@@ -116,16 +116,16 @@ impl fmt::Display for Role {
     }
 }
 
-/// One replica's place in the job. Pods come and go, and seats stay.
+/// Names one replica of the job. Its pods come and go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Encode, Decode)]
-pub struct Seat {
+pub struct ReplicaId {
     #[n(0)]
     pub role: Role,
     #[n(1)]
     pub index: u32,
 }
 
-impl fmt::Display for Seat {
+impl fmt::Display for ReplicaId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.role, self.index)
     }
@@ -133,8 +133,8 @@ impl fmt::Display for Seat {
 
 impl Settings {
     /// Every replica that the job asks for, producers first.
-    pub fn seats(&self) -> impl Iterator<Item = Seat> + use<> {
-        let of = |role, replicas| (0..replicas).map(move |index| Seat { role, index });
+    pub fn replica_ids(&self) -> impl Iterator<Item = ReplicaId> + use<> {
+        let of = |role, replicas| (0..replicas).map(move |index| ReplicaId { role, index });
         of(Role::Producer, self.producers.unwrap_or(0)).chain(of(Role::Consumer, self.consumers))
     }
 }

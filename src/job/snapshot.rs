@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Role, Seat, Settings};
+use super::{ReplicaId, Role, Settings};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -16,8 +16,8 @@ pub struct Snapshot {
     /// Bytes of the items that are buffered, in flight or dead.
     pub bytes: u64,
     pub barrier_open: bool,
-    /// The seats whose workers wait at the barrier. Empty once it is open.
-    pub arrived: BTreeSet<Seat>,
+    /// The replicas whose workers wait at the barrier. Empty once it is open.
+    pub arrived: BTreeSet<ReplicaId>,
     /// The producer indexes that have finished.
     pub finished: BTreeSet<u32>,
     /// No more items will come: every producer has finished, or the standing queue was closed.
@@ -68,9 +68,9 @@ pub enum UpstreamState {
 }
 
 impl Snapshot {
-    /// Whether this seat needs no pod any more.
-    pub fn is_done(&self, seat: Seat) -> bool {
-        self.outcome.is_some() || (seat.role == Role::Producer && self.finished.contains(&seat.index))
+    /// Whether this replica needs no pod any more.
+    pub fn is_done(&self, replica: ReplicaId) -> bool {
+        self.outcome.is_some() || (replica.role == Role::Producer && self.finished.contains(&replica.index))
     }
 
     /// Whether the buffer lacks a slot, or the bytes, for one more item like those that it has.
@@ -168,7 +168,8 @@ pub enum FailureReason {
 #[serde(rename_all = "camelCase")]
 pub struct MemberView {
     pub pod: String,
-    pub seat: Seat,
+    #[serde(rename = "seat")]
+    pub replica: ReplicaId,
     /// Whether its ZooKeeper session lives.
     pub alive: bool,
     pub in_flight: u64,

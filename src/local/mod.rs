@@ -111,7 +111,8 @@ impl Runner {
         let settings = self.settings();
         let looks = Looks { latest: watch::Sender::new(self.first_look().await?), hurry: Notify::new() };
         let replicas = async {
-            try_join_all(settings.seats().map(|seat| Replica { runner: self, looks: &looks, seat }.run())).await?;
+            try_join_all(settings.replica_ids().map(|replica| Replica { runner: self, looks: &looks, replica }.run()))
+                .await?;
             // With a role scaled to zero, nothing may be left to run while the job goes on.
             let mut latest = looks.latest.subscribe();
             self.stop.run_until_cancelled(latest.wait_for(|job| job.outcome.is_some())).await;

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Error, Looks, Runner};
 use crate::api::Client;
-use crate::job::{Role, Seat, local};
+use crate::job::{ReplicaId, Role, local};
 use crate::supervisor::{self, limits};
 use crate::worker::output::{self, Sink, Stalls};
 use shared::Shared;
@@ -32,7 +32,7 @@ const SIDECAR_STOP_LIMIT: Duration = Duration::from_secs(10);
 pub struct Replica<'a> {
     pub runner: &'a Runner,
     pub looks: &'a Looks,
-    pub seat: Seat,
+    pub replica: ReplicaId,
 }
 
 impl Replica<'_> {
@@ -66,8 +66,8 @@ impl Replica<'_> {
         let (runner, name) = (self.runner, local::name_of(&self.runner.uid));
         let mut command = Command::from(supervisor::own_program()?);
         command.args([subcommand, "--parent", &std::process::id().to_string()]).envs(runner.common_env.iter().cloned());
-        command.env("PRODCON_JOB", name).env("PRODCON_POD", format!("{name}-{}", self.seat));
-        command.env("PRODCON_ROLE", self.seat.role.to_string()).env("PRODCON_INDEX", self.seat.index.to_string());
+        command.env("PRODCON_JOB", name).env("PRODCON_POD", format!("{name}-{}", self.replica));
+        command.env("PRODCON_ROLE", self.replica.role.to_string()).env("PRODCON_INDEX", self.replica.index.to_string());
         command.envs(runner.spec.owner().map(|owner| ("PRODCON_OWNER", owner)));
         // Commands get these too, so that they can use the recipes. They belong to the same user.
         command.envs(runner.sidecar_env.iter().cloned()).stderr(Stdio::piped());
@@ -99,8 +99,8 @@ impl Replica<'_> {
     async fn start_worker(&self, address: SocketAddr, shared: &Shared) -> io::Result<Child> {
         let mut command = self.command("worker")?;
         command.arg(format!("--file-limit={}", shared.file_limit)).env("PRODCON_URL", format!("http://{address}"));
-        let own_args = self.runner.spec.worker_args(self.seat.role);
-        if self.seat.role == Role::Consumer {
+        let own_args = self.runner.spec.worker_args(self.replica.role);
+        if self.replica.role == Role::Consumer {
             command.args(["--finish-items", "--share-stdout"]).args(own_args);
             return shared.stdout.lend_record(move |record| command.stdin(record).spawn()).await;
         }
@@ -113,7 +113,7 @@ impl Replica<'_> {
 
     async fn keep_worker(&self, address: SocketAddr, shared: &Shared) -> Result<(), Error> {
         let (stop, mut latest) = (&self.runner.stop, self.looks.latest.subscribe());
-        while !stop.is_cancelled() && !shared.failed.is_cancelled() && !latest.borrow().is_done(self.seat) {
+        while !stop.is_cancelled() && !shared.failed.is_cancelled() && !latest.borrow().is_done(self.replica) {
             let mut child = self.start_worker(address, shared).await.map_err(cannot_start("a worker"))?;
             let stdout = forward(child.stdout.take(), Sink::Shared(shared.stdout.clone()));
             let stderr = forward(child.stderr.take(), Sink::Stderr);
@@ -149,7 +149,7 @@ impl Replica<'_> {
             tokio::select! {
                 status = child.wait() => return status,
                 () = &mut silent => {
-                    tracing::warn!("killing the worker of {}, which has gone silent", self.seat);
+                    tracing::warn!("killing the worker of {}, which has gone silent", self.replica);
                     signal(child, Signal::SIGKILL);
                     return child.wait().await;
                 }

@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, info_span, warn};
 
-use super::events::Allowance;
+use super::events::EventBudget;
 use super::quota::{Neighbour, Quota};
 use super::reconcile::Pass;
 use super::replica::{self, Replica, Trouble};
@@ -64,7 +64,7 @@ pub struct Memory {
     pub watch: Option<AbortOnDropHandle<()>>,
     pub credentials_checked: Option<Instant>,
     pub refusal: Option<Refusal>,
-    pub allowance: Allowance,
+    pub event_budget: EventBudget,
     failed_passes: u32,
 }
 

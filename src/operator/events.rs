@@ -63,12 +63,12 @@ pub fn between(job: &ProducerConsumer, old: &Status, new: &Status, notices: &[No
 
 /// Keeps a job whose every item fails from flooding the cluster with Events.
 #[derive(Default)]
-pub struct Allowance {
+pub struct EventBudget {
     /// For each reason, when all that was spent on it will have been earned back.
     repaid: HashMap<String, Instant>,
 }
 
-impl Allowance {
+impl EventBudget {
     pub fn spend(&mut self, reason: &str, now: Instant) -> bool {
         let repaid = self.repaid.entry(reason.to_owned()).or_insert(now);
         let later = now.max(*repaid) + REFILL;
@@ -102,9 +102,9 @@ mod tests {
 
     #[test]
     fn a_flood_of_one_reason_is_thinned_and_silences_no_other() {
-        let (mut allowance, now) = (Allowance::default(), Instant::now());
-        assert_eq!((0..100).filter(|_| allowance.spend("AttemptFailed", now)).count(), BURST as usize);
-        assert!(allowance.spend("ItemDead", now));
-        assert_eq!((0..100).filter(|_| allowance.spend("AttemptFailed", now + REFILL)).count(), 1);
+        let (mut event_budget, now) = (EventBudget::default(), Instant::now());
+        assert_eq!((0..100).filter(|_| event_budget.spend("AttemptFailed", now)).count(), BURST as usize);
+        assert!(event_budget.spend("ItemDead", now));
+        assert_eq!((0..100).filter(|_| event_budget.spend("AttemptFailed", now + REFILL)).count(), 1);
     }
 }

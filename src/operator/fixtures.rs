@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::replica::{Life, Replica};
 use crate::crd::{ProducerConsumer, Runtime};
-use crate::job::{Role, Seat, Snapshot};
+use crate::job::{ReplicaId, Role, Snapshot};
 
-pub const PRODUCER: Seat = Seat { role: Role::Producer, index: 0 };
-pub const CONSUMER: Seat = Seat { role: Role::Consumer, index: 0 };
+pub const PRODUCER: ReplicaId = ReplicaId { role: Role::Producer, index: 0 };
+pub const CONSUMER: ReplicaId = ReplicaId { role: Role::Consumer, index: 0 };
 
 pub fn job(spec: &str) -> ProducerConsumer {
     let spec: Value = serde_saphyr::from_str(spec).unwrap();
@@ -24,11 +24,11 @@ pub fn snapshot(job: &ProducerConsumer) -> Snapshot {
 }
 
 /// An hour-old pod of the current spec.
-pub fn pod(job: &ProducerConsumer, name: &str, seat: Seat, life: Life) -> Replica {
+pub fn pod(job: &ProducerConsumer, name: &str, replica: ReplicaId, life: Life) -> Replica {
     Replica {
         name: name.into(),
-        seat: Some(seat),
-        fingerprint: super::pod::fingerprint(&job.spec, seat.role),
+        replica: Some(replica),
+        fingerprint: super::pod::fingerprint(&job.spec, replica.role),
         age: std::time::Duration::from_secs(3600),
         life,
         trouble: None,

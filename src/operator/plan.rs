@@ -7,7 +7,7 @@ use super::ledger::Sight;
 use super::pod::fingerprint;
 use super::replica::{Life, Replica};
 use crate::crd::Spec;
-use crate::job::{Role, Seat, Snapshot};
+use crate::job::{ReplicaId, Role, Snapshot};
 
 /// An ended pod is replaced no younger than this, so that a node which refuses every pod cannot drive a loop.
 const MIN_LIFETIME: Duration = Duration::from_secs(5);
@@ -19,7 +19,7 @@ const REPORT_DELAY: Duration = Duration::from_secs(30);
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
     pub delete: Vec<String>,
-    pub create: Vec<Seat>,
+    pub create: Vec<ReplicaId>,
 }
 
 impl Plan {
@@ -35,38 +35,43 @@ pub fn plan(spec: &Spec, sight: &Sight, pods: &[Replica], ended_for: Duration) -
         create: Vec::new(),
     };
     let is_refused = spec.unsafe_command().is_some();
-    let may_run = |seat: &Seat| !spec.suspend && (seat.role == Role::Producer || !is_refused);
-    let seats: BTreeSet<Seat> = spec.settings().seats().filter(may_run).collect();
+    let may_run = |replica: &ReplicaId| !spec.suspend && (replica.role == Role::Producer || !is_refused);
+    let replica_ids: BTreeSet<ReplicaId> = spec.settings().replica_ids().filter(may_run).collect();
     // Workers end by themselves with the job, and their logs stay. One that never started has no logs.
-    let after_the_end = |pod: &Replica| match pod.seat {
+    let after_the_end = |pod: &Replica| match pod.replica {
         Some(_) => pod.life == Life::Starting && ended_for >= REPORT_DELAY,
         None => pod.life == Life::Ended,
     };
     match sight {
-        Sight::Seen(snapshot) if snapshot.outcome.is_none() => keep_seats_filled(spec, &seats, snapshot, pods),
+        Sight::Seen(snapshot) if snapshot.outcome.is_none() => {
+            keep_replicas_running(spec, &replica_ids, snapshot, pods)
+        }
         Sight::Seen(_) | Sight::Succeeded => doomed(&after_the_end),
         Sight::Wiped | Sight::Upgrading => doomed(&|pod| pod.life != Life::Ended),
         Sight::Waiting(_) => Plan::default(),
-        // Which seats have work left is not known, but which are unwanted is.
-        Sight::Blocked(_) => doomed(&|pod| pod.life != Life::Ended && pod.seat.is_some_and(|it| !seats.contains(&it))),
+        // Which replicas have work left is not known, but which are unwanted is.
+        Sight::Blocked(_) => {
+            doomed(&|pod| pod.life != Life::Ended && pod.replica.is_some_and(|it| !replica_ids.contains(&it)))
+        }
     }
 }
 
-fn keep_seats_filled(spec: &Spec, seats: &BTreeSet<Seat>, job: &Snapshot, pods: &[Replica]) -> Plan {
+fn keep_replicas_running(spec: &Spec, replica_ids: &BTreeSet<ReplicaId>, job: &Snapshot, pods: &[Replica]) -> Plan {
     let (producers, consumers) = (fingerprint(spec, Role::Producer), fingerprint(spec, Role::Consumer));
-    let mut vacant: BTreeSet<Seat> = seats.iter().filter(|seat| !job.is_done(**seat)).copied().collect();
+    let mut vacant: BTreeSet<ReplicaId> =
+        replica_ids.iter().filter(|replica| !job.is_done(**replica)).copied().collect();
 
     let mut best_first: Vec<&Replica> = pods.iter().collect();
     best_first.sort_by_key(|pod| (pod.life, std::cmp::Reverse(pod.age)));
     let mut delete = Vec::new();
     for pod in best_first {
-        let keep = match pod.seat {
+        let keep = match pod.replica {
             None => pod.life != Life::Ended,
-            Some(seat) if job.is_done(seat) => true,
-            Some(seat) => {
-                let current = if seat.role == Role::Producer { &producers } else { &consumers };
+            Some(replica) if job.is_done(replica) => true,
+            Some(replica) => {
+                let current = if replica.role == Role::Producer { &producers } else { &consumers };
                 let usable = pod.life != Life::Ended || pod.age < MIN_LIFETIME;
-                usable && pod.fingerprint == *current && vacant.remove(&seat)
+                usable && pod.fingerprint == *current && vacant.remove(&replica)
             }
         };
         if !keep {
@@ -89,19 +94,19 @@ mod tests {
         super::plan(spec, sight, pods, Duration::ZERO)
     }
 
-    fn expect(delete: &[&str], create: &[Seat]) -> Plan {
+    fn expect(delete: &[&str], create: &[ReplicaId]) -> Plan {
         Plan { delete: delete.iter().map(ToString::to_string).collect(), create: create.to_vec() }
     }
 
     #[test]
-    fn fills_each_seat_with_one_pod() {
+    fn fills_each_replica_with_one_pod() {
         let job = job(SPEC);
         let seen = Sight::Seen(snapshot(&job).into());
         assert_eq!(plan(&job.spec, &seen, &[]), expect(&[], &[PRODUCER, CONSUMER]));
         let pods = [
             pod(&job, "twin", CONSUMER, Life::Starting),
             pod(&job, "c", CONSUMER, Life::Running),
-            pod(&job, "extra", Seat { index: 1, ..CONSUMER }, Life::Running),
+            pod(&job, "extra", ReplicaId { index: 1, ..CONSUMER }, Life::Running),
         ];
         assert_eq!(plan(&job.spec, &seen, &pods), expect(&["extra", "twin"], &[PRODUCER]));
     }

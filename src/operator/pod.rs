@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::credentials;
 use crate::api::{self, HEALTH_PORT};
 use crate::crd::{INDEX_LABEL, JOB_LABEL, ProducerConsumer, ROLE_LABEL, Runtime, Spec};
-use crate::job::{Role, Seat, ledger};
+use crate::job::{ReplicaId, Role, ledger};
 
 pub const MAIN: &str = "main";
 pub const FINGERPRINT: &str = "prodcon.dev/fingerprint";
@@ -46,10 +46,15 @@ fn name_stem(job: &ProducerConsumer) -> String {
     job.name_any().chars().take(44).collect::<String>().trim_end_matches(['.', '-']).to_owned()
 }
 
-/// The pod of one replica. `suffix` tells it from the seat's earlier pods, which may still be terminating.
-pub fn replica(job: &ProducerConsumer, seat: Seat, runtime: &Runtime, suffix: &str) -> Result<Pod, InvalidTemplate> {
-    let invalid = |cause| InvalidTemplate { role: seat.role, cause };
-    let pods = job.spec.pods(seat.role);
+/// The pod of one replica. `suffix` tells it from the replica's earlier pods, which may still be terminating.
+pub fn replica(
+    job: &ProducerConsumer,
+    replica: ReplicaId,
+    runtime: &Runtime,
+    suffix: &str,
+) -> Result<Pod, InvalidTemplate> {
+    let invalid = |cause| InvalidTemplate { role: replica.role, cause };
+    let pods = job.spec.pods(replica.role);
     let image = pods.and_then(|pods| pods.image.as_deref());
     let template: PodTemplateSpec = match pods.and_then(|pods| pods.template.as_ref()) {
         Some(template) => serde_path_to_error::deserialize(template).map_err(invalid)?,
@@ -57,7 +62,7 @@ pub fn replica(job: &ProducerConsumer, seat: Seat, runtime: &Runtime, suffix: &s
     };
 
     let mut spec: PodSpec =
-        serde_path_to_error::deserialize(replica_spec(job, seat, runtime, image)).map_err(invalid)?;
+        serde_path_to_error::deserialize(replica_spec(job, replica, runtime, image)).map_err(invalid)?;
     let overlay = template.spec.unwrap_or_default();
     yield_defaults(&mut spec, &overlay);
     spec.merge_from(overlay);
@@ -65,7 +70,7 @@ pub fn replica(job: &ProducerConsumer, seat: Seat, runtime: &Runtime, suffix: &s
     let grace = *spec.termination_grace_period_seconds.get_or_insert(DEFAULT_GRACE_SECONDS);
     if let Some(main) = spec.containers.iter_mut().find(|container| container.name == MAIN) {
         let args = ["worker".to_owned(), "--grace".to_owned(), format!("{grace}s")].into_iter();
-        main.args = Some(args.chain(job.spec.worker_args(seat.role)).map(|arg| literal(&arg)).collect());
+        main.args = Some(args.chain(job.spec.worker_args(replica.role)).map(|arg| literal(&arg)).collect());
         main.command = image.map(|_| vec![format!("{BIN_DIR}/prodcon")]);
         main.image = Some(image.unwrap_or(&runtime.image).to_owned());
     }
@@ -73,17 +78,17 @@ pub fn replica(job: &ProducerConsumer, seat: Seat, runtime: &Runtime, suffix: &s
     let given = template.metadata.unwrap_or_default();
     let mut labels = given.labels.unwrap_or_default();
     labels.insert(JOB_LABEL.into(), job.name_any());
-    labels.insert(ROLE_LABEL.into(), seat.role.to_string());
-    labels.insert(INDEX_LABEL.into(), seat.index.to_string());
+    labels.insert(ROLE_LABEL.into(), replica.role.to_string());
+    labels.insert(INDEX_LABEL.into(), replica.index.to_string());
     let mut annotations = given.annotations.unwrap_or_default();
-    annotations.insert(FINGERPRINT.into(), fingerprint(&job.spec, seat.role));
+    annotations.insert(FINGERPRINT.into(), fingerprint(&job.spec, replica.role));
     annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert(MAIN.into());
     let mut owner = job.controller_owner_ref(&());
     if let Some(owner) = &mut owner {
         owner.block_owner_deletion = Some(true);
     }
     let metadata = ObjectMeta {
-        name: Some(format!("{}-{seat}-{suffix}", name_stem(job))),
+        name: Some(format!("{}-{replica}-{suffix}", name_stem(job))),
         namespace: job.namespace(),
         labels: Some(labels),
         annotations: Some(annotations),
@@ -125,8 +130,8 @@ fn yield_defaults(spec: &mut PodSpec, overlay: &PodSpec) {
     }
 }
 
-fn replica_spec(job: &ProducerConsumer, seat: Seat, runtime: &Runtime, image: Option<&str>) -> Value {
-    let mut env = identity(job, runtime, Some(seat));
+fn replica_spec(job: &ProducerConsumer, replica: ReplicaId, runtime: &Runtime, image: Option<&str>) -> Value {
+    let mut env = identity(job, runtime, Some(replica));
     env.push(variable("PRODCON_URL", &api::url()));
     let mut main = json!({
         "name": MAIN,
@@ -141,7 +146,7 @@ fn replica_spec(job: &ProducerConsumer, seat: Seat, runtime: &Runtime, image: Op
             "terminationGracePeriodSeconds": 1,
         },
     });
-    let mut sidecar = sidecar(job, runtime, Some(seat));
+    let mut sidecar = sidecar(job, runtime, Some(replica));
     sidecar["restartPolicy"] = json!("Always");
 
     let mut spec = pod_basics(runtime);
@@ -155,7 +160,7 @@ fn replica_spec(job: &ProducerConsumer, seat: Seat, runtime: &Runtime, image: Op
     } else {
         main["imagePullPolicy"] = json!(runtime.image_pull_policy);
     }
-    if seat.role == Role::Producer && job.spec.upstream().is_none() {
+    if replica.role == Role::Producer && job.spec.upstream().is_none() {
         // The image may have no folder that the worker can write to.
         push(&mut spec["volumes"], json!({"name": "prodcon-spool", "emptyDir": {}}));
         push(&mut main["volumeMounts"], json!({"name": "prodcon-spool", "mountPath": SPOOL_DIR}));
@@ -188,9 +193,9 @@ fn pod_basics(runtime: &Runtime) -> Value {
     spec
 }
 
-/// The only container that gets the credentials. Without a seat it is a gateway.
-fn sidecar(job: &ProducerConsumer, runtime: &Runtime, seat: Option<Seat>) -> Value {
-    let mut env = identity(job, runtime, seat);
+/// The only container that gets the credentials. Without a replica it is a gateway.
+fn sidecar(job: &ProducerConsumer, runtime: &Runtime, replica: Option<ReplicaId>) -> Value {
+    let mut env = identity(job, runtime, replica);
     env.push(variable("PRODCON_UID", &job.uid().unwrap_or_default()));
     env.push(variable("PRODCON_SESSION_TIMEOUT", &format!("{}ms", job.spec.session_timeout().as_millis())));
     let optional = credentials::OPTIONAL_VARIABLES.into_iter().filter(|(key, _)| has_key(runtime, key));
@@ -200,7 +205,7 @@ fn sidecar(job: &ProducerConsumer, runtime: &Runtime, seat: Option<Seat>) -> Val
     env.extend(tls_files(runtime).map(|(key, name)| variable(name, &format!("{TLS_DIR}/{key}"))));
 
     let mut sidecar = own_container("sidecar", runtime);
-    sidecar["args"] = if seat.is_some() { json!(["sidecar"]) } else { json!(["sidecar", "--gateway"]) };
+    sidecar["args"] = if replica.is_some() { json!(["sidecar"]) } else { json!(["sidecar", "--gateway"]) };
     sidecar["env"] = json!(env);
     sidecar["ports"] = json!([{"name": "prodcon-metrics", "containerPort": HEALTH_PORT}]);
     sidecar["livenessProbe"] =
@@ -226,16 +231,16 @@ fn own_container(name: &str, runtime: &Runtime) -> Value {
     })
 }
 
-fn identity(job: &ProducerConsumer, runtime: &Runtime, seat: Option<Seat>) -> Vec<Value> {
+fn identity(job: &ProducerConsumer, runtime: &Runtime, replica: Option<ReplicaId>) -> Vec<Value> {
     let mut env = vec![
         variable("PRODCON_JOB", &job.name_any()),
         json!({"name": "PRODCON_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}),
         variable("PRODCON_LOG_FORMAT", &runtime.log_format),
     ];
     env.extend(job.spec.owner().map(|owner| variable("PRODCON_OWNER", &owner)));
-    if let Some(seat) = seat {
-        env.push(variable("PRODCON_ROLE", &seat.role.to_string()));
-        env.push(variable("PRODCON_INDEX", &seat.index.to_string()));
+    if let Some(replica) = replica {
+        env.push(variable("PRODCON_ROLE", &replica.role.to_string()));
+        env.push(variable("PRODCON_INDEX", &replica.index.to_string()));
     }
     env
 }
@@ -286,7 +291,7 @@ mod tests {
     }
 
     #[test]
-    fn a_template_adds_to_the_pod_and_cannot_unseat_it() {
+    fn a_template_adds_to_the_pod_and_cannot_change_its_role() {
         let pod = built(
             "consumers:
                image: i
@@ -330,8 +335,8 @@ mod tests {
     fn the_longest_name_makes_a_host_name() {
         let mut job = job("{consumers: {demo: {}}}");
         job.metadata.name = Some("a".repeat(63));
-        let seat = Seat { index: 999, ..CONSUMER };
-        assert_eq!(replica(&job, seat, &runtime(), "abcde").unwrap().name_any().len(), 63);
+        let last = ReplicaId { index: 999, ..CONSUMER };
+        assert_eq!(replica(&job, last, &runtime(), "abcde").unwrap().name_any().len(), 63);
     }
 
     /// If this value changes, upgrading to this version replaces every running pod.

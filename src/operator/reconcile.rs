@@ -22,7 +22,7 @@ use super::report::{Facts, report};
 use super::tenancy::Tenant;
 use super::{Error, credentials, events, in_words, pipeline, pod};
 use crate::crd::{Phase, ProducerConsumer, Status};
-use crate::job::Seat;
+use crate::job::ReplicaId;
 
 /// Counts reach the status at most this often. A new phase or generation does at once.
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
@@ -123,7 +123,8 @@ impl Pass<'_> {
             let Some((first, rest)) = steps.create.split_first() else { return Ok(()) };
             self.write_credentials(tenant).await?;
             self.create_pod(*first).await?;
-            let creations: Vec<_> = rest.iter().take(PODS_PER_PASS - 1).map(|seat| self.create_pod(*seat)).collect();
+            let creations: Vec<_> =
+                rest.iter().take(PODS_PER_PASS - 1).map(|replica| self.create_pod(*replica)).collect();
             stream::iter(creations).buffered(PARALLEL_REQUESTS).collect::<Vec<_>>().await.into_iter().collect()
         };
         match created.await {
@@ -136,15 +137,15 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn create_pod(&self, seat: Seat) -> Result<(), Trouble> {
+    async fn create_pod(&self, replica: ReplicaId) -> Result<(), Trouble> {
         let refused = |message| Trouble { reason: "PodRefused", message };
         let suffix = format!("{:05x}", rand::random_range(0..1u32 << 20));
-        let pod = pod::replica(self.job, seat, &self.scope.operator.runtime, &suffix)
+        let pod = pod::replica(self.job, replica, &self.scope.operator.runtime, &suffix)
             .map_err(|error| refused(error.to_string()))?;
         if let Err(error) = self.api().create(&PostParams::default(), &pod).await {
             // Without the random part of the name, the message and so the status stay the same from try to try.
-            let cause = in_words(&error).replace(&format!("{seat}-{suffix}"), &seat.to_string());
-            return Err(refused(format!("cannot create a pod for {seat}: {cause}")));
+            let cause = in_words(&error).replace(&format!("{replica}-{suffix}"), &replica.to_string());
+            return Err(refused(format!("cannot create a pod for {replica}: {cause}")));
         }
         info!(pod = pod.name_any(), "created");
         Ok(())
@@ -189,7 +190,7 @@ impl Pass<'_> {
         (self.memory.status, self.memory.written) = (status, Some(Instant::now()));
 
         for event in events {
-            if self.memory.allowance.spend(event.reason.as_deref().unwrap_or_default(), Instant::now())
+            if self.memory.event_budget.spend(event.reason.as_deref().unwrap_or_default(), Instant::now())
                 && let Err(error) = self.api::<Event>().create(&PostParams::default(), &event).await
             {
                 warn!(error = in_words(&error), "cannot record an Event");
@@ -222,7 +223,8 @@ impl Pass<'_> {
             return Ok(Some(left));
         }
         // A command that has just taken the last result still needs its gateway.
-        let is_being_read = results.is_some() && pods.iter().any(|pod| pod.seat.is_none() && pod.life != Life::Ended);
+        let is_being_read =
+            results.is_some() && pods.iter().any(|pod| pod.replica.is_none() && pod.life != Life::Ended);
         if is_being_read || pipeline::still_needed(self.job, results.unwrap_or(0), self.neighbours).is_some() {
             return Ok(None);
         }

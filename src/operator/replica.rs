@@ -7,14 +7,14 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::pod::{FINGERPRINT, MAIN};
-use crate::crd::seat_of;
-use crate::job::Seat;
+use crate::crd::replica_of;
+use crate::job::ReplicaId;
 
 #[derive(Clone, Debug)]
 pub struct Replica {
     pub name: String,
     /// `None` for a gateway.
-    pub seat: Option<Seat>,
+    pub replica: Option<ReplicaId>,
     pub fingerprint: String,
     pub age: Duration,
     pub life: Life,
@@ -37,7 +37,7 @@ pub struct Trouble {
 }
 
 impl Replica {
-    /// `None` for a pod that is being deleted: its seat is free already.
+    /// `None` for a pod that is being deleted: its replica is free already.
     pub fn of(pod: &Pod, now: Timestamp) -> Option<Self> {
         if pod.metadata.deletion_timestamp.is_some() {
             return None;
@@ -46,7 +46,7 @@ impl Replica {
         let name = pod.name_any();
         let trouble = pod.status.as_ref().and_then(trouble);
         Some(Self {
-            seat: seat_of(pod),
+            replica: replica_of(pod),
             fingerprint: pod.annotations().get(FINGERPRINT).cloned().unwrap_or_default(),
             age: now.duration_since(created).try_into().unwrap_or_default(),
             life: pod.status.as_ref().map_or(Life::Starting, life),

@@ -61,7 +61,8 @@ pub fn report(facts: &Facts) -> Status {
         explain_stay(facts, &mut status);
     }
     status.observed_generation = job.metadata.generation;
-    let is_consumer = |pod: &&Replica| pod.life != Life::Ended && pod.seat.is_some_and(|it| it.role == Role::Consumer);
+    let is_consumer =
+        |pod: &&Replica| pod.life != Life::Ended && pod.replica.is_some_and(|it| it.role == Role::Consumer);
     status.replicas = Some(facts.pods.iter().filter(is_consumer).count() as u32);
     status.selector = Some(format!("{},{ROLE_LABEL}={}", job.pod_selector(), Role::Consumer));
     status.completion_time = status.phase.is_finished().then(|| previous.completion_time.clone().unwrap_or_else(now));
@@ -125,14 +126,14 @@ fn from_ledger(facts: &Facts, snapshot: &Snapshot) -> Status {
 /// The first pod that is in trouble, or else the first that has yet to start.
 fn pod_trouble(pods: &[Replica], snapshot: &Snapshot) -> Option<Trouble> {
     // The ledger hears of a pod sooner than the kubelet reports it.
-    let has_joined = |pod: &Replica| match pod.seat {
-        Some(seat) if !snapshot.barrier_open => snapshot.arrived.contains(&seat),
+    let has_joined = |pod: &Replica| match pod.replica {
+        Some(replica) if !snapshot.barrier_open => snapshot.arrived.contains(&replica),
         _ => snapshot.members.iter().any(|member| member.pod == pod.name),
     };
-    let mut seated: Vec<&Replica> = pods.iter().filter(|pod| pod.seat.is_some()).collect();
-    seated.sort_by_key(|pod| pod.seat);
-    seated.iter().find_map(|pod| pod.trouble.clone()).or_else(|| {
-        let pod = seated.iter().find(|pod| pod.life == Life::Starting && !has_joined(pod))?;
+    let mut replicas: Vec<&Replica> = pods.iter().filter(|pod| pod.replica.is_some()).collect();
+    replicas.sort_by_key(|pod| pod.replica);
+    replicas.iter().find_map(|pod| pod.trouble.clone()).or_else(|| {
+        let pod = replicas.iter().find(|pod| pod.life == Life::Starting && !has_joined(pod))?;
         Some(Trouble { reason: STARTING, message: format!("pod {} is starting", pod.name) })
     })
 }

@@ -2,18 +2,18 @@ use zookeeper_client::{self as zk, EventType};
 
 use super::node::OwnedNode;
 use super::transaction::Results;
-use super::{Error, Result, Transaction, Vigil};
+use super::{Error, Heartbeat, Result, Transaction};
 
 /// What every guard has: a node, and heartbeats that tell how long the node is sure to exist.
 #[derive(Debug)]
 pub(super) struct Hold {
     pub node: OwnedNode,
-    _vigil: Vigil,
+    _heartbeat: Heartbeat,
 }
 
 impl Hold {
     pub fn new(node: OwnedNode) -> Self {
-        Self { _vigil: node.session.vigil(), node }
+        Self { _heartbeat: node.session.keep_heartbeat(), node }
     }
 
     /// Commits a caller's writes behind operations that fail once the hold is gone. The first is the witness.

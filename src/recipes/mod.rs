@@ -67,7 +67,7 @@ pub use semaphore::{Limit, Occupancy, Permit, Semaphore};
 pub use session::Session;
 pub use shared_count::{SharedCount, Versioned};
 pub use transaction::Transaction;
-pub use trust::Vigil;
+pub use trust::Heartbeat;
 pub use watch::Change;
 /// The client underneath, for its types and for requests that no recipe covers.
 pub use zookeeper_client;

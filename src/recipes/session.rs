@@ -10,7 +10,7 @@ use tracing::{Instrument, debug, info, warn};
 use uuid::Uuid;
 use zookeeper_client::{self as zk, Acls, Client, CreateMode, SessionId, SessionState, StateWatcher};
 
-use super::trust::{Trust, Vigil};
+use super::trust::{Heartbeat, Trust};
 use super::{Config, Error, Result, path};
 
 /// How long a close waits for the server. After that the session is left to expire.
@@ -94,10 +94,10 @@ impl Session {
         self.0.trust.ended()
     }
 
-    /// Keeps [`trust`](Self::trust) fresh while the vigil exists, with a write that changes nothing whenever no other
-    /// was proved for a tenth of the timeout. Every guard keeps a vigil. Without one, the session writes nothing.
-    pub fn vigil(&self) -> Vigil {
-        self.0.trust.vigil()
+    /// Keeps [`trust`](Self::trust) fresh while the result exists, with a write that changes nothing whenever no other
+    /// was proved for a tenth of the timeout. Every guard keeps one. Without any, the session writes nothing.
+    pub fn keep_heartbeat(&self) -> Heartbeat {
+        self.0.trust.keep_heartbeat()
     }
 
     /// Reports that a write, sent at this instant, succeeded.

@@ -12,7 +12,7 @@ pub(super) struct Trust {
     pub heartbeat_interval: Duration,
     pub until: watch::Sender<Instant>,
     ended: watch::Sender<bool>,
-    vigils: watch::Sender<usize>,
+    keepers: watch::Sender<usize>,
 }
 
 impl Trust {
@@ -23,7 +23,7 @@ impl Trust {
             heartbeat_interval: session_timeout / 10,
             until: watch::Sender::new(began + window),
             ended: watch::Sender::new(false),
-            vigils: watch::Sender::new(0),
+            keepers: watch::Sender::new(0),
         }
     }
 
@@ -77,11 +77,11 @@ impl Trust {
         deadline.checked_sub(self.window).unwrap_or(deadline) + self.heartbeat_interval
     }
 
-    /// Resolves when a vigil is kept and no recent write has been proved.
+    /// Resolves when a heartbeat is kept and no recent write has been proved.
     pub async fn heartbeat_due(&self) {
-        let mut vigils = self.vigils.subscribe();
+        let mut keepers = self.keepers.subscribe();
         loop {
-            drop(vigils.wait_for(|&count| count > 0).await);
+            drop(keepers.wait_for(|&count| count > 0).await);
             let due = self.next_heartbeat();
             if due <= Instant::now() {
                 return;
@@ -90,18 +90,18 @@ impl Trust {
         }
     }
 
-    pub fn vigil(&self) -> Vigil {
-        self.vigils.send_modify(|count| *count += 1);
-        Vigil(self.vigils.clone())
+    pub fn keep_heartbeat(&self) -> Heartbeat {
+        self.keepers.send_modify(|count| *count += 1);
+        Heartbeat(self.keepers.clone())
     }
 }
 
-/// While one exists, its session keeps proving that it lives. See [`Session::vigil`](super::Session::vigil).
+/// While one exists, its session keeps proving that it lives. See [`Session::keep_heartbeat`](super::Session::keep_heartbeat).
 #[derive(Debug)]
-#[must_use = "heartbeats stop when the vigil is dropped"]
-pub struct Vigil(watch::Sender<usize>);
+#[must_use = "heartbeats stop when this is dropped"]
+pub struct Heartbeat(watch::Sender<usize>);
 
-impl Drop for Vigil {
+impl Drop for Heartbeat {
     fn drop(&mut self) {
         self.0.send_modify(|count| *count -= 1);
     }

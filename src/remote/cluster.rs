@@ -199,7 +199,7 @@ impl Cluster {
         // Somebody else's gateway may be deleted at any moment. Ours outlasts the job's pods, so it comes first.
         let is_ours = |pod: &Pod| ours.as_ref().is_some_and(|ours| **ours == pod.metadata.name);
         let mut pods = self.pods_of(job).await?;
-        pods.retain(|pod| is_serving(pod) && !has_finished(pod) && (crd::seat_of(pod).is_some() || is_ours(pod)));
+        pods.retain(|pod| is_serving(pod) && !has_finished(pod) && (crd::replica_of(pod).is_some() || is_ours(pod)));
         pods.shuffle(&mut rand::rng());
         pods.sort_by_key(|pod| !is_ours(pod));
 
@@ -290,7 +290,7 @@ fn trouble(pod: &Pod) -> Option<String> {
 fn known(pod: &Pod) -> Option<KnownPod> {
     Some(KnownPod {
         name: pod.name_any(),
-        seat: crd::seat_of(pod)?,
+        replica: crd::replica_of(pod)?,
         terminating: pod.metadata.deletion_timestamp.is_some(),
         completed: pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Succeeded")),
         reason: trouble(pod),

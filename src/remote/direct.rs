@@ -130,7 +130,7 @@ impl Direct {
             root: local::ROOT.into(),
             uid: uid.into(),
             pod: "gateway".into(),
-            seat: None,
+            replica: None,
             session_timeout: self.connection.session().await?.timeout(),
             idle_limit: None,
         };

@@ -66,7 +66,7 @@ impl Sidecar {
     }
 
     async fn host(&self, mut channel: Channel<Report, Beat>, hello: Hello) {
-        let _seat = self.seat_taken.lock().await;
+        let _attached = self.attached_worker.lock().await;
         let attachment = Arc::new(Attachment {
             epoch: hello.epoch,
             no_more_claims: self.closing.child_token(),
@@ -103,7 +103,7 @@ impl Sidecar {
         }
     }
 
-    /// The seat stays taken meanwhile, so the worker cannot start its command again sooner.
+    /// No worker can attach meanwhile, so the command cannot start again sooner.
     async fn back_off(&self, failure: Failure) {
         if let Ok(delay) = self.member.command_failed(failure, false).await {
             let mut state = self.member.state();

@@ -109,13 +109,13 @@ impl Sidecar {
             let source = Source::Put(xxhash_rust::xxh3::xxh3_128(name.as_bytes()));
             return Ok(Some(Writer { source, epoch: epoch.unwrap_or(0) }));
         }
-        let Some(seat) = self.member.identity().seat.filter(|seat| seat.role == Role::Producer) else {
+        let Some(replica) = self.member.identity().replica.filter(|replica| replica.role == Role::Producer) else {
             return Ok(None);
         };
         let epoch = match epoch {
             Some(epoch) => epoch,
             None => self.attached().await.epoch,
         };
-        Ok(Some(Writer { source: Source::Producer(seat.index), epoch }))
+        Ok(Some(Writer { source: Source::Producer(replica.index), epoch }))
     }
 }

@@ -31,7 +31,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::job::{self, Member, Role, Seat};
+use crate::job::{self, Member, ReplicaId, Role};
 use crate::recipes::Connection;
 use attachment::Attachment;
 use problem::Problem;
@@ -50,7 +50,7 @@ pub struct Options {
     pub uid: String,
     pub pod: String,
     /// `None` for a gateway, which has no worker and only serves commands from outside.
-    pub seat: Option<Seat>,
+    pub replica: Option<ReplicaId>,
     /// A worker that says nothing for this long fails its liveness probe.
     pub session_timeout: Duration,
     /// Ends the sidecar once nobody has called it for this long.
@@ -61,7 +61,7 @@ struct Sidecar {
     member: Member,
     attachment: watch::Sender<Option<Arc<Attachment>>>,
     /// Held by the one attached worker.
-    seat_taken: tokio::sync::Mutex<()>,
+    attached_worker: tokio::sync::Mutex<()>,
     silence_limit: Duration,
     closing: CancellationToken,
     calls: watch::Sender<usize>,
@@ -77,12 +77,12 @@ pub async fn run(
     health: Option<TcpListener>,
     shutdown: impl Future<Output = ()>,
 ) -> job::Result<()> {
-    let Options { connection, root, uid, pod, seat, session_timeout, idle_limit } = options;
-    let (member, engine) = Member::new(connection.clone(), &root, &uid, &pod, seat);
+    let Options { connection, root, uid, pod, replica, session_timeout, idle_limit } = options;
+    let (member, engine) = Member::new(connection.clone(), &root, &uid, &pod, replica);
     let sidecar = Arc::new(Sidecar {
         member,
         attachment: watch::Sender::new(None),
-        seat_taken: tokio::sync::Mutex::new(()),
+        attached_worker: tokio::sync::Mutex::new(()),
         silence_limit: session_timeout,
         closing: CancellationToken::new(),
         calls: watch::Sender::new(0),
@@ -185,7 +185,7 @@ impl Drop for Call<'_> {
 
 impl Sidecar {
     fn role(&self) -> Option<Role> {
-        self.member.identity().seat.map(|seat| seat.role)
+        self.member.identity().replica.map(|replica| replica.role)
     }
 
     async fn idle(&self, limit: Option<Duration>) {
@@ -197,7 +197,7 @@ impl Sidecar {
     /// Says whether all work is known to have stopped.
     async fn leave(&self) -> bool {
         self.closing.cancel();
-        if timeout(WORKER_STOP_LIMIT, self.seat_taken.lock()).await.is_err() {
+        if timeout(WORKER_STOP_LIMIT, self.attached_worker.lock()).await.is_err() {
             return false;
         }
         let _ = timeout(LEAVE_LIMIT, self.member.leave()).await;

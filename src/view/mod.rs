@@ -7,7 +7,7 @@ pub mod text;
 use serde::Serialize;
 
 use crate::crd::{Phase, Status};
-use crate::job::{Counts, ResultsView, Role, Seat, Snapshot};
+use crate::job::{Counts, ReplicaId, ResultsView, Role, Snapshot};
 pub use rate::Meter;
 
 #[derive(Clone, Debug, Serialize)]
@@ -42,7 +42,8 @@ pub struct JobView {
 #[serde(rename_all = "camelCase")]
 pub struct PodRow {
     pub name: String,
-    pub seat: Seat,
+    #[serde(rename = "seat")]
+    pub replica: ReplicaId,
     pub state: PodState,
     /// Kubernetes' reason why it is not running.
     pub reason: Option<String>,
@@ -80,7 +81,7 @@ impl Serialize for PodState {
 #[derive(Clone, Debug)]
 pub struct KnownPod {
     pub name: String,
-    pub seat: Seat,
+    pub replica: ReplicaId,
     pub terminating: bool,
     pub completed: bool,
     pub reason: Option<String>,
@@ -118,7 +119,7 @@ impl JobView {
     }
 
     pub fn missing_at_barrier(&self, job: &Snapshot) -> impl Iterator<Item = &String> {
-        self.pods.iter().filter(|pod| !job.arrived.contains(&pod.seat)).map(|pod| &pod.name)
+        self.pods.iter().filter(|pod| !job.arrived.contains(&pod.replica)).map(|pod| &pod.name)
     }
 
     pub fn live_results(&self) -> Option<&ResultsView> {
@@ -131,28 +132,28 @@ impl JobView {
     }
 }
 
-/// A row for each member, each pod that is no member, and each seat that has neither.
+/// A row for each member, each pod that is no member, and each replica that has neither.
 fn pod_rows(live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<PodRow> {
-    let row = |name: &str, seat, state| PodRow {
+    let row = |name: &str, replica, state| PodRow {
         name: name.to_owned(),
-        seat,
+        replica,
         state,
         reason: None,
         permits: 0,
         in_flight: 0,
         items: None,
     };
-    let is_done = |seat| live.is_some_and(|job| job.is_done(seat));
+    let is_done = |replica| live.is_some_and(|job| job.is_done(replica));
     let mut rows: Vec<PodRow> = Vec::new();
     for (job, member) in live.into_iter().flat_map(|job| job.members.iter().map(move |member| (job, member))) {
         let count = |names: &[String]| names.iter().filter(|name| **name == member.pod).count();
         let (held, awaited) =
             job.permits.as_ref().map_or((0, 0), |permits| (count(&permits.holders), count(&permits.waiters)));
-        let state = match member.seat.role {
+        let state = match member.replica.role {
             _ if !member.alive => PodState::Lost,
             _ if pods.iter().any(|pod| pod.name == member.pod && pod.terminating) => PodState::Leaving,
-            _ if is_done(member.seat) => PodState::Finished,
-            _ if !job.barrier_open && job.arrived.contains(&member.seat) => PodState::AtBarrier,
+            _ if is_done(member.replica) => PodState::Finished,
+            _ if !job.barrier_open && job.arrived.contains(&member.replica) => PodState::AtBarrier,
             _ if !job.barrier_open => PodState::Missing,
             Role::Producer if job.is_full() => PodState::WaitingForRoom,
             Role::Consumer if member.slowed => PodState::Slowed,
@@ -163,8 +164,13 @@ fn pod_rows(live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<PodRow> {
             Role::Consumer if member.in_flight == 0 => PodState::WaitingForItems,
             _ => PodState::Working,
         };
-        let items = Some(if member.seat.role == Role::Producer { member.produced } else { member.consumed });
-        rows.push(PodRow { permits: held, in_flight: member.in_flight, items, ..row(&member.pod, member.seat, state) });
+        let items = Some(if member.replica.role == Role::Producer { member.produced } else { member.consumed });
+        rows.push(PodRow {
+            permits: held,
+            in_flight: member.in_flight,
+            items,
+            ..row(&member.pod, member.replica, state)
+        });
     }
     for pod in pods {
         if !rows.iter().any(|row| row.name == pod.name) {
@@ -174,16 +180,20 @@ fn pod_rows(live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<PodRow> {
                 KnownPod { reason: None, .. } if live.is_none() => PodState::Up,
                 _ => PodState::Missing,
             };
-            rows.push(row(&pod.name, pod.seat, state));
+            rows.push(row(&pod.name, pod.replica, state));
         }
         rows.iter_mut().filter(|row| row.name == pod.name).for_each(|row| row.reason.clone_from(&pod.reason));
     }
-    for seat in live.into_iter().flat_map(|job| job.settings.seats()) {
-        if !rows.iter().any(|row| row.seat == seat) {
-            rows.push(row(&seat.to_string(), seat, if is_done(seat) { PodState::Finished } else { PodState::Missing }));
+    for replica in live.into_iter().flat_map(|job| job.settings.replica_ids()) {
+        if !rows.iter().any(|row| row.replica == replica) {
+            rows.push(row(
+                &replica.to_string(),
+                replica,
+                if is_done(replica) { PodState::Finished } else { PodState::Missing },
+            ));
         }
     }
-    rows.sort_by_key(|row| row.seat);
+    rows.sort_by_key(|row| row.replica);
     rows
 }
 
@@ -196,8 +206,8 @@ mod tests {
     fn a_report_shows_the_results_their_room_and_what_each_consumer_waits_for() {
         let spec: crate::crd::Spec = serde_saphyr::from_str("{consumers: {demo: {}, replicas: 2}}").unwrap();
         let member = |index, slowed| {
-            let (pod, seat) = (format!("pod-{index}"), Seat { role: Role::Consumer, index });
-            MemberView { pod, seat, alive: true, in_flight: 0, produced: 0, consumed: 0, slowed }
+            let (pod, replica) = (format!("pod-{index}"), ReplicaId { role: Role::Consumer, index });
+            MemberView { pod, replica, alive: true, in_flight: 0, produced: 0, consumed: 0, slowed }
         };
         let job = Snapshot {
             members: vec![member(0, true), member(1, false)],

@@ -1,4 +1,4 @@
-//! A consumer works in shifts. Each has a link of its own, and ends with every command dead and every unanswered item
+//! A consumer works while it is attached to its sidecar. Each attachment has a link of its own, and ends with every command dead and every unanswered item
 //! back with the job.
 
 use std::cell::RefCell;
@@ -17,11 +17,11 @@ use crate::api::{self, CommandFailure};
 use crate::job::ledger::{Claimed, Failure};
 use crate::supervisor::GRACE;
 
-/// Between shifts. It doubles while they end soon and badly.
-const SHORTEST_BREAK: Duration = Duration::from_millis(20);
-const LONGEST_BREAK: Duration = Duration::from_secs(2);
+/// Between attachments. It doubles while they end soon and badly.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-enum ShiftEnd {
+enum AttachmentEnd {
     /// The work was stopped, or was told to stop.
     Stopped,
     /// The long-lived command ended.
@@ -41,33 +41,33 @@ impl Worker {
         let timeout_ms =
             self.options.timeout.filter(|_| self.options.io == Io::Http).map(|limit| limit.as_millis() as u64);
         let hello = Hello { epoch: self.epoch, timeout_ms };
-        let mut pause = SHORTEST_BREAK;
+        let mut pause = SHORTEST_PAUSE;
         while let Some(link) = self.leaving.run_until_cancelled(Link::attach(&self.options.client, hello)).await {
             let began = Instant::now();
-            let exit = match self.shift(&link).await {
-                ShiftEnd::Stopped => None,
-                ShiftEnd::Exited(failure) => Some(failure),
+            let exit = match self.work_attached(&link).await {
+                AttachmentEnd::Stopped => None,
+                AttachmentEnd::Exited(failure) => Some(failure),
             };
             if self.leaving.is_cancelled() {
-                // The command may have ended before the shift saw this.
+                // The command may have ended before this was seen.
                 link.say_leaving();
             }
             let over = link.latest().over;
             let troubled =
-                exit.as_ref().is_some_and(|exit| exit.exit_code != Some(0)) && began.elapsed() < LONGEST_BREAK;
+                exit.as_ref().is_some_and(|exit| exit.exit_code != Some(0)) && began.elapsed() < LONGEST_PAUSE;
             link.detach(exit).await;
             if over {
                 return;
             }
-            pause = if troubled { LONGEST_BREAK.min(pause * 2) } else { SHORTEST_BREAK };
+            pause = if troubled { LONGEST_PAUSE.min(pause * 2) } else { SHORTEST_PAUSE };
             self.leaving.run_until_cancelled(sleep(pause)).await;
         }
     }
 
-    async fn shift(&self, link: &Link) -> ShiftEnd {
+    async fn work_attached(&self, link: &Link) -> AttachmentEnd {
         let start = self.leaving.run_until_cancelled(link.hear(|beat| beat.barrier_open || beat.over)).await;
         if start.flatten().is_none_or(|beat| beat.over) {
-            return ShiftEnd::Stopped;
+            return AttachmentEnd::Stopped;
         }
         let stalls = Stalls::default();
         let out_of_time = async {
@@ -103,7 +103,7 @@ impl Worker {
             biased;
             reason = link.unsafe_to_work(|deadline| self.supervisors.set_deadline(deadline)) => {
                 tokio::spawn(output::warn(format!("stopping any work in hand: {reason}")));
-                ShiftEnd::Stopped
+                AttachmentEnd::Stopped
             }
             end = work => end,
         };
@@ -112,14 +112,14 @@ impl Worker {
     }
 
     /// Gives the commands, which have had SIGTERM, time to end.
-    async fn stop_work(&self, link: &Link, reason: String, grace: Duration) -> ShiftEnd {
+    async fn stop_work(&self, link: &Link, reason: String, grace: Duration) -> AttachmentEnd {
         link.say_leaving();
         tokio::spawn(output::warn(format!("stopping any work in hand: {reason}")));
         let _ = timeout(grace, self.supervisors.all_ended()).await;
-        ShiftEnd::Stopped
+        AttachmentEnd::Stopped
     }
 
-    async fn work(&self, link: &Link, stalls: &Stalls) -> Result<ShiftEnd, Interruption> {
+    async fn work(&self, link: &Link, stalls: &Stalls) -> Result<AttachmentEnd, Interruption> {
         let options = &self.options;
         if options.io == Io::Http && !options.command.is_empty() {
             return self.run_long_lived(link, stalls).await;
@@ -135,19 +135,19 @@ impl Worker {
             Ok(if options.results { demo::result_of(&item) } else { Bytes::new() })
         };
         dispatch(&options.client, options.workers, attempt).await?;
-        Ok(ShiftEnd::Stopped)
+        Ok(AttachmentEnd::Stopped)
     }
 
-    async fn run_long_lived(&self, link: &Link, stalls: &Stalls) -> Result<ShiftEnd, Interruption> {
+    async fn run_long_lived(&self, link: &Link, stalls: &Stalls) -> Result<AttachmentEnd, Interruption> {
         let launch =
             Launch { words: &self.options.command, env: Vec::new(), stdin: Stdin::Empty, stalls: stalls.clone() };
         let (running, pipes) = match self.start(launch).await {
             Ok(started) => started,
-            Err(StartError { blame: Blame::Machine, .. }) => return Ok(ShiftEnd::Stopped),
-            Err(StartError { blame: Blame::Unknown, failure }) => return Ok(ShiftEnd::Exited(failure)),
+            Err(StartError { blame: Blame::Machine, .. }) => return Ok(AttachmentEnd::Stopped),
+            Err(StartError { blame: Blame::Unknown, failure }) => return Ok(AttachmentEnd::Exited(failure)),
             Err(StartError { failure, .. }) => {
                 let _ = self.options.client.report_failure(&CommandFailure { failure, fatal: true }).await;
-                return Ok(ShiftEnd::Stopped);
+                return Ok(AttachmentEnd::Stopped);
             }
         };
         let sink = self.options.shared_stdout.clone().map_or(Sink::Stdout, Sink::Shared);
@@ -155,8 +155,8 @@ impl Worker {
         tokio::select! {
             biased;
             end = running.finish_and_clear("the command", stdout_closed) => Ok(match end {
-                Unsuccessful::Failed(failure) => ShiftEnd::Exited(failure.shortened()),
-                Unsuccessful::CutOff => ShiftEnd::Stopped,
+                Unsuccessful::Failed(failure) => AttachmentEnd::Exited(failure.shortened()),
+                Unsuccessful::CutOff => AttachmentEnd::Stopped,
             }),
             () = overdue(link, stalls, self.options.timeout.unwrap_or_default()) => Err(Interruption::Overdue),
         }
@@ -174,6 +174,6 @@ async fn overdue(link: &Link, stalls: &Stalls, limit: Duration) {
             _ = link.hear(|beat| !beat.overdue) => made_up_for += owed,
         }
     }
-    // A broken link ends the shift.
+    // A broken link ends the attachment.
     std::future::pending().await
 }

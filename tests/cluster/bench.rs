@@ -143,8 +143,8 @@ fn dashboard_delay() {
     };
     let (mut scaling, mut deleting) = (Duration::ZERO, Duration::ZERO);
     for index in 2..7 {
-        let (scale, seat) = (format!("scale prodcon/job --replicas {}", index + 1), format!("consumer-{index}"));
-        scaling = scaling.max(delay(&scale, &|page| page.contains(&seat)));
+        let (scale, replica) = (format!("scale prodcon/job --replicas {}", index + 1), format!("consumer-{index}"));
+        scaling = scaling.max(delay(&scale, &|page| page.contains(&replica)));
         let pod = name(&job.ready_pods("consumer", index + 1)[0]).to_owned();
         let stays = |row: &str| row.contains(&format!("title=\"{pod}\"")) && !row.contains("leaving");
         let delete = format!("delete pod {pod} --wait=false");

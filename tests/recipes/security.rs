@@ -49,7 +49,7 @@ async fn heartbeats_prove_a_session_that_may_not_read_the_root() {
     let chroot = format!("{}/closed", fixture.hosts());
     connect(config(&chroot).digest("ann:secret")).await.close().await;
     let session = connect(config(&chroot).session_timeout(Duration::from_secs(10))).await;
-    let (mut trust, _vigil) = (session.trust(), session.vigil());
+    let (mut trust, _heartbeat) = (session.trust(), session.keep_heartbeat());
     let first = *trust.borrow();
     crate::support::soon("a heartbeat", trust.wait_for(|&until| until > first)).await.unwrap();
 }

@@ -43,7 +43,7 @@ async fn only_a_holder_writes_heartbeats() {
     eventually("an idle session's trust to run out", async || *trust.borrow() < Instant::now()).await;
     assert_eq!(proxy.writes(), 0);
 
-    let _vigil = session.vigil();
+    let _heartbeat = session.keep_heartbeat();
     let later = Instant::now() + session.trust_window() + session.timeout() / 5;
     eventually("heartbeats to extend the trust", async || *trust.borrow() > later).await;
 }

@@ -140,14 +140,15 @@ impl<'a> Injector<'a> {
 
     async fn harm_pod(&self, stage: &Stage, pod: &Pod, mut rng: StdRng) {
         // The whole pipeline waits for a pod that is alone in its role.
-        let is_alone = stage.pods.iter().filter(|other| other.seat.role == pod.seat.role).count() == 1;
+        let is_alone = stage.pods.iter().filter(|other| other.replica.role == pod.replica.role).count() == 1;
         // In a short session, a report that is late enough would have its items given back for want of trust.
-        let outlasts_delays = pod.seat.role == Role::Consumer && stage.rig.spec.session_timeout() > SESSION_TIMEOUT;
+        let outlasts_delays = pod.replica.role == Role::Consumer && stage.rig.spec.session_timeout() > SESSION_TIMEOUT;
         let mut command_kills = 0;
         while self.rest(rng.random_range(0.5..3.5) * if is_alone { 4.0 } else { 1.0 }).await {
             let length = length(&mut rng);
             let fault = if outlasts_delays && rng.random() { PodFault::LateReport } else { draw(&mut rng, length) };
-            let kills_a_producer = matches!(fault, PodFault::Kill(Part::Commands)) && pod.seat.role == Role::Producer;
+            let kills_a_producer =
+                matches!(fault, PodFault::Kill(Part::Commands)) && pod.replica.role == Role::Producer;
             command_kills += u32::from(kills_a_producer);
             if kills_a_producer && command_kills > PRODUCER_KILLS {
                 continue;
@@ -249,7 +250,7 @@ impl<'a> Injector<'a> {
 
 async fn strike_wire(pod: &Pod, fault: proxy::Fault, target: Target, length: Duration) -> bool {
     let trigger = match target {
-        Target::Report if pod.seat.role == Role::Consumer => pod.proxy.inject(fault, |request| request.is_report()),
+        Target::Report if pod.replica.role == Role::Consumer => pod.proxy.inject(fault, |request| request.is_report()),
         Target::Commit | Target::Report => {
             pod.proxy.inject(fault, |request| request.is_write() && request.mentions("/ledger"))
         }

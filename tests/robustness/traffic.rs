@@ -92,7 +92,7 @@ impl Traffic {
         let (mut jobs, mut moved) = (self.look().await, Instant::now());
         while jobs.iter().any(|job| job.outcome.is_none()) && moved.elapsed() < patience {
             for (stage, job) in self.stages.iter().zip(&jobs) {
-                stage.pods.iter().filter(|pod| !job.is_done(pod.seat)).for_each(tend);
+                stage.pods.iter().filter(|pod| !job.is_done(pod.replica)).for_each(tend);
             }
             sleep(Duration::from_millis(200)).await;
             let before = std::mem::replace(&mut jobs, self.look().await);
@@ -113,8 +113,8 @@ impl Traffic {
 }
 
 impl Stage {
-    fn new(rig: Rig, limits: Limits, pod: impl Fn(&Rig, job::Seat) -> Pod) -> Self {
-        let mut pods: Vec<Pod> = rig.spec.settings().seats().map(|seat| pod(&rig, seat)).collect();
+    fn new(rig: Rig, limits: Limits, pod: impl Fn(&Rig, job::ReplicaId) -> Pod) -> Self {
+        let mut pods: Vec<Pod> = rig.spec.settings().replica_ids().map(|replica| pod(&rig, replica)).collect();
         pods.iter_mut().for_each(|pod| pod.worker_args.insert(0, "--grace=4s".into()));
         Self { pods, rig, limits, source: |name| name }
     }
@@ -130,15 +130,15 @@ impl Stage {
              consumers: {{workers: {WORKERS}, command: [sh, -c, '{STDIO_CONSUMER}', _, '{{}}']}}
              results: {{}}"
         ));
-        Self::new(Rig::new(&ensemble.hosts(), &http).await, Limits { permits: PERMITS, ..LIMITS }, |rig, seat| {
-            rig.pod(seat.role, seat.index, if seat.index == 0 { &stdio } else { &rig.spec })
+        Self::new(Rig::new(&ensemble.hosts(), &http).await, Limits { permits: PERMITS, ..LIMITS }, |rig, replica| {
+            rig.pod(replica.role, replica.index, if replica.index == 0 { &stdio } else { &rig.spec })
         })
     }
 
     /// Crashes follow each other so closely on a pod which is alone that an innocent item could die of them.
     async fn next(&self, spec: &str) -> Self {
         let rig = self.rig.next_stage(&format!("{spec}\nretry: {{maxCrashes: 100}}")).await;
-        Self::new(rig, LIMITS, |rig, seat| rig.pod(seat.role, seat.index, &rig.spec))
+        Self::new(rig, LIMITS, |rig, replica| rig.pod(replica.role, replica.index, &rig.spec))
     }
 
     async fn start(&self) {

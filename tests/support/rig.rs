@@ -12,7 +12,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getsid};
 use parking_lot::Mutex;
 use prodcon::crd::Spec;
-use prodcon::job::{Job, JobRef, Role, Seat, Settings, Snapshot, local};
+use prodcon::job::{Job, JobRef, ReplicaId, Role, Settings, Snapshot, local};
 use prodcon::recipes::{Config, Connection};
 use tempfile::TempDir;
 
@@ -141,10 +141,10 @@ impl Rig {
     /// A pod that is not started yet, and may run another spec's command.
     pub fn pod(&self, role: Role, index: u32, spec: &Spec) -> Pod {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (seat, proxy) = (Seat { role, index }, Proxy::new(&self.hosts));
+        let (replica, proxy) = (ReplicaId { role, index }, Proxy::new(&self.hosts));
         Pod {
-            name: format!("{seat}-{:04x}", rand::random::<u16>()),
-            seat,
+            name: format!("{replica}-{:04x}", rand::random::<u16>()),
+            replica,
             address: listener.local_addr().unwrap().to_string(),
             hosts: proxy.hosts(),
             proxy,
@@ -193,7 +193,7 @@ pub enum Part {
 /// Killed on drop.
 pub struct Pod {
     pub name: String,
-    pub seat: Seat,
+    pub replica: ReplicaId,
     pub address: String,
     /// Between this pod and ZooKeeper.
     pub proxy: Proxy,
@@ -221,9 +221,9 @@ impl Pod {
             File::options().create(true).append(true).open(self.folder.join(format!("{}.log", self.name))).unwrap();
         let mut command = Command::new(&self.program);
         command.args([subcommand, "--parent", &std::process::id().to_string()]).current_dir(&self.folder);
-        command.env("PRODCON_POD", &self.name).env("PRODCON_ROLE", self.seat.role.to_string());
+        command.env("PRODCON_POD", &self.name).env("PRODCON_ROLE", self.replica.role.to_string());
         command
-            .env("PRODCON_INDEX", self.seat.index.to_string())
+            .env("PRODCON_INDEX", self.replica.index.to_string())
             .env("PRODCON_URL", format!("http://{}", self.address));
         command.stdout(log.try_clone().unwrap()).stderr(log);
         command
@@ -303,7 +303,7 @@ impl Pod {
         soon(line, http::call(&self.address, line, headers, body)).await.unwrap()
     }
 
-    /// Waits for an item. Between two of its worker's shifts, a pod says stop.
+    /// Waits for an item. Between two of its worker's attachments, a pod says stop.
     pub async fn claim(&self) -> Reply {
         let claim = async {
             loop {

@@ -3,21 +3,21 @@
 
 use super::txn::Txn;
 use super::*;
-use crate::job::{Gang, NoticeKind, Role, Seat};
+use crate::job::{Gang, NoticeKind, ReplicaId, Role};
 
 /// After so many milliseconds without an answer, the earlier answers prove nothing.
 const ROLL_CALL_GAP: u64 = 2000;
 
 impl Gang {
-    fn is_met_by<'s>(&self, seats: impl Iterator<Item = &'s Seat> + Clone) -> bool {
-        let count = |role| seats.clone().filter(|seat| seat.role == role).count() as u32;
+    fn is_met_by<'s>(&self, replica_ids: impl Iterator<Item = &'s ReplicaId> + Clone) -> bool {
+        let count = |role| replica_ids.clone().filter(|replica| replica.role == role).count() as u32;
         count(Role::Producer) >= self.producers && count(Role::Consumer) >= self.consumers
     }
 }
 
 impl Txn<'_> {
     pub fn attend_barrier(&mut self) -> Result<(), Gap> {
-        let Some((actor, seat)) = self.actor.and_then(|actor| Some((actor, actor.identity.seat?))) else {
+        let Some((actor, replica)) = self.actor.and_then(|actor| Some((actor, actor.identity.replica?))) else {
             return Ok(());
         };
         if !actor.present || self.member(actor.identity.id)?.is_none() {
@@ -25,20 +25,20 @@ impl Txn<'_> {
             return Ok(());
         }
         let Ledger { gate: Some(gate), settings, outcome: None, .. } = &mut self.ledger else { return Ok(()) };
-        // Of two pods at one seat the newer has it, or they would take turns for ever.
-        if gate.arrived.get(&seat).is_none_or(|other| *other < actor.identity.id) {
-            gate.arrived.insert(seat, actor.identity.id);
+        // Of two pods at one replica the newer has it, or they would take turns for ever.
+        if gate.arrived.get(&replica).is_none_or(|other| *other < actor.identity.id) {
+            gate.arrived.insert(replica, actor.identity.id);
             gate.answered.clear();
         }
         if settings.suspended || !settings.gang.is_met_by(gate.arrived.keys()) {
             return Ok(());
         }
         // Answers may complete a gang that has shrunk since, but only fresh ones.
-        if !gate.answered.contains(&seat) || settings.gang.is_met_by(gate.answered.iter()) {
+        if !gate.answered.contains(&replica) || settings.gang.is_met_by(gate.answered.iter()) {
             if self.now.saturating_sub(gate.answered_at) > ROLL_CALL_GAP {
                 gate.answered.clear();
             }
-            gate.answered.insert(seat);
+            gate.answered.insert(replica);
             gate.answered_at = self.now;
         }
         if settings.gang.is_met_by(gate.answered.iter()) {

@@ -2,7 +2,7 @@
 
 use super::txn::Txn;
 use super::*;
-use crate::job::{FailureReason, NoticeKind, Outcome, Role, Seat, Settings};
+use crate::job::{FailureReason, NoticeKind, Outcome, ReplicaId, Role, Settings};
 
 impl Txn<'_> {
     pub fn configure(&mut self, settings: &Settings) -> Result<Reply, Gap> {
@@ -36,20 +36,20 @@ impl Txn<'_> {
     }
 
     pub fn command_failed(&mut self, failure: &Failure, fatal: bool) -> Result<Reply, Gap> {
-        let (Some(seat), None) = (self.actor.and_then(|actor| actor.identity.seat), &self.ledger.outcome) else {
+        let (Some(replica), None) = (self.actor.and_then(|actor| actor.identity.replica), &self.ledger.outcome) else {
             return Ok(Reply::Refused(Refusal::Over));
         };
         let (retry, failure) = (self.ledger.settings.retry, failure.shortened());
-        let failures = self.ledger.failures.entry(seat).or_default();
+        let failures = self.ledger.failures.entry(replica).or_default();
         *failures += 1;
         let failures = *failures;
         let attempt = if fatal { String::new() } else { format!(" attempt {failures} of {}", retry.max_attempts) };
-        let message = format!("the command of {seat} failed{attempt}: {failure}");
+        let message = format!("the command of {replica} failed{attempt}: {failure}");
         self.notice(NoticeKind::CommandFailed, message.clone())?;
         if !fatal && failures < retry.max_attempts {
             return Ok(Reply::Backoff(retry.delay(failures)));
         }
-        let reason = match seat.role {
+        let reason = match replica.role {
             Role::Producer => FailureReason::ProducerFailed,
             Role::Consumer => FailureReason::ConsumerFailed,
         };
@@ -110,8 +110,9 @@ fn barrier_timeout(ledger: &Ledger, now: u64) -> Option<Outcome> {
     if ledger.settings.suspended || u128::from(now.saturating_sub(gate.since)) < timeout.as_millis() {
         return None;
     }
-    let absent = |seat: &Seat| !gate.arrived.contains_key(seat);
-    let missing: Vec<String> = ledger.settings.seats().filter(absent).take(10).map(|seat| seat.to_string()).collect();
+    let absent = |replica: &ReplicaId| !gate.arrived.contains_key(replica);
+    let missing: Vec<String> =
+        ledger.settings.replica_ids().filter(absent).take(10).map(|replica| replica.to_string()).collect();
     let mut message = format!("the gang did not form within {}", humantime::format_duration(timeout));
     if !missing.is_empty() {
         message = format!("{message}; missing: {}", missing.join(", "));

@@ -26,7 +26,7 @@ struct Ledger {
     lanes: BTreeMap<u8, (u64, u64)>,
     gate: Option<Gate>,
     finished: BTreeSet<u32>,
-    failures: BTreeMap<Seat, u32>,
+    failures: BTreeMap<ReplicaId, u32>,
     closed: bool,
     outcome: Option<Outcome>,
 }
@@ -47,13 +47,13 @@ struct Settings {
 #[derive(Deserialize)]
 struct Gate {
     since: u64,
-    arrived: BTreeMap<Seat, u64>,
-    answered: BTreeSet<Seat>,
+    arrived: BTreeMap<ReplicaId, u64>,
+    answered: BTreeSet<ReplicaId>,
     answered_at: u64,
 }
 
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-enum Seat {
+enum ReplicaId {
     Producer(u32),
     Consumer(u32),
 }
@@ -83,7 +83,7 @@ enum Charge {
 
 #[derive(Deserialize)]
 struct Member {
-    identity: (u64, String, Option<Seat>),
+    identity: (u64, String, Option<ReplicaId>),
     life: u32,
     commit: u64,
     last_serial: u64,
@@ -142,7 +142,7 @@ pub fn ledger(body: &[u8]) -> Option<records::Ledger> {
             .collect(),
         gate: old.gate.map(Into::into),
         finished: old.finished,
-        failures: old.failures.into_iter().map(|(seat, failures)| (seat.into(), failures)).collect(),
+        failures: old.failures.into_iter().map(|(replica, failures)| (replica.into(), failures)).collect(),
         closed: old.closed,
         outcome,
         ..records::Ledger::new(old.settings.into(), 0)
@@ -212,11 +212,11 @@ impl From<Settings> for job::Settings {
     }
 }
 
-impl From<Seat> for job::Seat {
-    fn from(old: Seat) -> Self {
+impl From<ReplicaId> for job::ReplicaId {
+    fn from(old: ReplicaId) -> Self {
         match old {
-            Seat::Producer(index) => Self { role: job::Role::Producer, index },
-            Seat::Consumer(index) => Self { role: job::Role::Consumer, index },
+            ReplicaId::Producer(index) => Self { role: job::Role::Producer, index },
+            ReplicaId::Consumer(index) => Self { role: job::Role::Consumer, index },
         }
     }
 }
@@ -225,7 +225,7 @@ impl From<Gate> for records::Gate {
     fn from(old: Gate) -> Self {
         Self {
             since: old.since,
-            arrived: old.arrived.into_iter().map(|(seat, id)| (seat.into(), member::MemberId(id))).collect(),
+            arrived: old.arrived.into_iter().map(|(replica, id)| (replica.into(), member::MemberId(id))).collect(),
             answered: old.answered.into_iter().map(Into::into).collect(),
             answered_at: old.answered_at,
         }
@@ -262,7 +262,7 @@ impl From<Member> for member::MemberRecord {
             };
             (serial, member::Claim { place: item::Place { chunk: item::ChunkId { lane, number }, offset }, epoch: 0 })
         };
-        let (id, pod, seat) = old.identity;
+        let (id, pod, replica) = old.identity;
         Self {
             life: old.life,
             commit: old.commit,
@@ -274,7 +274,7 @@ impl From<Member> for member::MemberRecord {
             blamed: old.blamed,
             produced: old.produced,
             consumed: old.consumed,
-            ..Self::new(member::Identity { id: member::MemberId(id), pod, seat: seat.map(Into::into) })
+            ..Self::new(member::Identity { id: member::MemberId(id), pod, replica: replica.map(Into::into) })
         }
     }
 }

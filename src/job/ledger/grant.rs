@@ -189,7 +189,7 @@ impl Txn<'_> {
             self.require_chunk(place.chunk, self.next_chunks(&due))?;
             let item = self.item_at(place)?;
             let failed_here = item.history.as_ref().and_then(|history| history.failed_on)
-                == asker.member.identity.seat.map(|seat| seat.index);
+                == asker.member.identity.replica.map(|replica| replica.index);
             if !is_due(item.due(), self.now) {
                 let due = item.due();
                 self.ledger.lanes.entry(lane).or_default().due = due;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::item::{Failure, Place};
 use super::results::Unlogged;
-use crate::job::{Role, Seat};
+use crate::job::{ReplicaId, Role};
 
 /// One run of one sidecar. Later runs have higher ids, as far as clocks agree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -37,12 +37,12 @@ pub struct Identity {
     pub pod: String,
     /// `None` for a gateway, which only serves commands from outside.
     #[n(2)]
-    pub seat: Option<Seat>,
+    pub replica: Option<ReplicaId>,
 }
 
 impl Identity {
     pub fn is_consumer(&self) -> bool {
-        self.seat.is_some_and(|seat| seat.role == Role::Consumer)
+        self.replica.is_some_and(|replica| replica.role == Role::Consumer)
     }
 }
 

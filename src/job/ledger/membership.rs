@@ -56,7 +56,7 @@ impl Txn<'_> {
         self.take_back_unstarted(&mut lost);
         self.leave_barrier(id);
         let returned = self.return_started(&mut lost)?;
-        if lost.identity.seat.is_some() {
+        if lost.identity.replica.is_some() {
             let message = format!("its ZooKeeper session ended; items taken back: {returned}");
             self.notice_of(&lost.identity.pod, NoticeKind::SessionLost, message)?;
         }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::item::{Chunk, ChunkId, Item, Lane, Place};
 use super::member::{MemberId, MemberRecord, Report};
 use super::results::{Reader, ResultLog, Segment};
-use crate::job::{Counts, MAX_BACKOFF, Notice, Outcome, Seat, Settings};
+use crate::job::{Counts, MAX_BACKOFF, Notice, Outcome, ReplicaId, Settings};
 
 /// This prodcon's version as a writer of jobs.
 pub const WRITER: u32 = 2;
@@ -56,7 +56,7 @@ pub struct Ledger {
     pub finished: BTreeSet<u32>,
     /// Failed runs of the commands that start once per pod.
     #[n(12)]
-    pub failures: BTreeMap<Seat, u32>,
+    pub failures: BTreeMap<ReplicaId, u32>,
     #[n(13)]
     pub closed: bool,
     #[n(14)]
@@ -164,10 +164,10 @@ pub struct Gate {
     #[n(0)]
     pub since: u64,
     #[n(1)]
-    pub arrived: BTreeMap<Seat, MemberId>,
+    pub arrived: BTreeMap<ReplicaId, MemberId>,
     /// Who has answered the present roll call, and when the last one did.
     #[n(2)]
-    pub answered: BTreeSet<Seat>,
+    pub answered: BTreeSet<ReplicaId>,
     #[n(3)]
     pub answered_at: u64,
 }

@@ -52,7 +52,7 @@ impl Txn<'_> {
         let step = if backoff < SHORTEST_JITTERED { 0 } else { self.next_jitter_step() };
         let wait = backoff + backoff * u32::from(step) / u32::from(2 * Lane::JITTER_STEPS);
         item.history().due = self.now + wait.as_millis() as u64;
-        item.history().failed_on = on.seat.map(|seat| seat.index);
+        item.history().failed_on = on.replica.map(|replica| replica.index);
         self.enqueue(Lane::backoff(failures, step), item);
         Ok(())
     }

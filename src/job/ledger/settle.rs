@@ -88,7 +88,7 @@ impl Txn<'_> {
         member.consumed += 1;
         member.streak = None;
         // A command that does work is not a broken one.
-        member.identity.seat.map(|seat| self.ledger.failures.remove(&seat));
+        member.identity.replica.map(|replica| self.ledger.failures.remove(&replica));
     }
 
     fn chunks_of_setbacks(&self) -> impl Iterator<Item = ChunkId> {

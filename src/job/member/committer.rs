@@ -71,7 +71,7 @@ impl Committer {
         if self.standing == Standing::Joined {
             self.standing = Standing::Returning;
         }
-        let is_gateway = self.shared.identity.seat.is_none();
+        let is_gateway = self.shared.identity.replica.is_none();
         loop {
             match self.run(store).await {
                 result @ (Ok(()) | Err(Error::Forgotten | Error::Format { .. })) => return result,

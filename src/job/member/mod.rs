@@ -40,7 +40,7 @@ use super::ledger::{
     Writer,
 };
 use super::store::Store;
-use super::{Job, Result, Seat, now_ms};
+use super::{Job, ReplicaId, Result, now_ms};
 use crate::recipes::{Connection, Session};
 use committer::Committer;
 use consumer::ClaimReply;
@@ -94,10 +94,10 @@ impl Member {
         root: &str,
         uid: &str,
         pod: &str,
-        seat: Option<Seat>,
+        replica: Option<ReplicaId>,
     ) -> (Self, impl Future<Output = Result<()>> + use<>) {
         let id = MemberId(now_ms() << 20 | u64::from(rand::random::<u32>() >> 12));
-        let shared = Arc::new(Shared::new(Identity { id, pod: pod.to_owned(), seat }, connection));
+        let shared = Arc::new(Shared::new(Identity { id, pod: pod.to_owned(), replica }, connection));
         let loops = run(Arc::clone(&shared), Layout::new(root, uid));
         (Self { shared, root: root.to_owned(), uid: uid.to_owned() }, loops)
     }

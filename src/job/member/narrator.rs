@@ -32,7 +32,7 @@ pub struct Narrator {
 
 impl Narrator {
     pub fn new(identity: &Identity) -> Self {
-        Self { tells_steps: identity.seat.is_some(), pod: identity.pod.clone(), ..Self::default() }
+        Self { tells_steps: identity.replica.is_some(), pod: identity.pod.clone(), ..Self::default() }
     }
 
     pub fn committed(&mut self, before: &Ledger, plan: &Plan) {

@@ -45,7 +45,7 @@ pub async fn run(shared: &Shared, store: &Store) -> Infallible {
             }
             let (in_use, wanted) = consumer.use_for_permits(now_ms);
             permits.rebalance(in_use, wanted, now);
-            heartbeat = (in_use > 0).then(|| heartbeat.take().unwrap_or_else(|| store.session.vigil()));
+            heartbeat = (in_use > 0).then(|| heartbeat.take().unwrap_or_else(|| store.session.keep_heartbeat()));
             if consumer.update_need(now, now_ms) {
                 shared.wake_committer.notify_one();
             }

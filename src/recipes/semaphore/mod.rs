@@ -70,7 +70,7 @@ struct Supply {
 }
 
 impl Supply {
-    fn new(leases: &[String], limit: Allowance) -> Self {
+    fn new(leases: &[String], limit: LimitInForce) -> Self {
         Self { taken: leases.len(), limit: limit.permits, limit_version: limit.version }
     }
 
@@ -80,12 +80,12 @@ impl Supply {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Allowance {
+struct LimitInForce {
     permits: u32,
     version: i32,
 }
 
-impl From<Option<Versioned>> for Allowance {
+impl From<Option<Versioned>> for LimitInForce {
     fn from(count: Option<Versioned>) -> Self {
         count.map_or_else(Self::default, |count| Self {
             permits: count.value.try_into().unwrap_or(0),
@@ -204,12 +204,12 @@ impl Semaphore {
 
     /// The limit, and when to look again. A fixed limit never changes.
     pub async fn watch_limit(&self) -> Result<(u32, Change)> {
-        self.watch_allowance().await.map(|(allowance, change)| (allowance.permits, change))
+        self.watch_limit_in_force().await.map(|(limit, change)| (limit.permits, change))
     }
 
-    async fn watch_allowance(&self) -> Result<(Allowance, Change)> {
+    async fn watch_limit_in_force(&self) -> Result<(LimitInForce, Change)> {
         match &self.limit {
-            &Source::Fixed(permits) => Ok((Allowance { permits, version: 0 }, Change::never())),
+            &Source::Fixed(permits) => Ok((LimitInForce { permits, version: 0 }, Change::never())),
             Source::Shared(count) => count.watch().await.map(|(count, change)| (count.into(), change)),
         }
     }
@@ -221,11 +221,11 @@ impl Semaphore {
         }
     }
 
-    fn leases_and_limit(&self, reads: Vec<MultiReadResult>) -> Result<(Vec<String>, Allowance)> {
+    fn leases_and_limit(&self, reads: Vec<MultiReadResult>) -> Result<(Vec<String>, LimitInForce)> {
         let mut reads = reads.into_iter();
         let leases = read::children(reads.next())?;
         let limit = match &self.limit {
-            &Source::Fixed(permits) => Allowance { permits, version: 0 },
+            &Source::Fixed(permits) => LimitInForce { permits, version: 0 },
             Source::Shared(count) => read::data(reads.next())?.map(|node| count.decode(node)).transpose()?.into(),
         };
         Ok((leases, limit))
@@ -238,7 +238,7 @@ impl Semaphore {
     async fn wait_for_supply(&self, ticket: &Ticket) -> Result<Supply> {
         loop {
             let ((leases, released), (limit, limit_changed)) =
-                tokio::try_join!(watch::children(&self.session, &self.leases), self.watch_allowance())?;
+                tokio::try_join!(watch::children(&self.session, &self.leases), self.watch_limit_in_force())?;
             let supply = Supply::new(&leases, limit);
             if supply.free() > 0 {
                 return Ok(supply);

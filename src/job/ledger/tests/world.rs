@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::job::ledger::*;
-use crate::job::{Gang, Retry, Role, Seat, Settings};
+use crate::job::{Gang, ReplicaId, Retry, Role, Settings};
 
 pub struct World {
     pub ledger: Ledger,
@@ -44,7 +44,7 @@ pub fn settings() -> Settings {
 }
 
 pub fn pod(id: u64, role: Role, index: u32) -> Pod {
-    let identity = Identity { id: MemberId(id), pod: format!("pod-{id}"), seat: Some(Seat { role, index }) };
+    let identity = Identity { id: MemberId(id), pod: format!("pod-{id}"), replica: Some(ReplicaId { role, index }) };
     Pod { identity, standing: Standing::New, present: true, report: Report::default() }
 }
 
