@@ -62,6 +62,8 @@ pub struct Origin {
     pub folder: String,
     /// The resource's file, as it was given.
     pub file: String,
+    /// Standard input has been a file or a pipe, then or in an earlier start.
+    pub had_input: bool,
 }
 
 #[derive(Debug, PartialEq)]

@@ -22,7 +22,7 @@ use crate::recipes::Connection;
 pub use claim::{claim, keep_claim, take_over};
 pub use folder::{RunFolder, RunLock, Summary};
 use replica::Replica;
-pub use replica::{end_output_line, note_job_file, write_output};
+pub use replica::{end_output_line, expect_input, has_input, note_job_file, write_output};
 pub use zookeeper::PrivateZooKeeper;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);

@@ -23,7 +23,7 @@ use crate::job::{ReplicaId, Role, local};
 use crate::supervisor::{self, limits};
 use crate::worker::output::{self, Sink, Stalls};
 use shared::Shared;
-pub use shared::{end_output_line, note_job_file, write_output};
+pub use shared::{end_output_line, expect_input, has_input, note_job_file, write_output};
 
 const RESTART_PAUSE: Duration = Duration::from_millis(100);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);

@@ -8,7 +8,8 @@ use crate::api::CommandFailure;
 use crate::job::ledger::Failure;
 
 const UNAVAILABLE: &str = "the producer reads standard input, which is not there for it: a pipe serves one run of one \
-    replica, and not if the job's file came from it. Give the input as a file (< FILE), or give none (< /dev/null)";
+    replica, and not if the job's file came from it. Give the input as a file (< FILE), or give none (< /dev/null). \
+    A run that had input needs it again with --resume";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Stdin {

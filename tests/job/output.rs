@@ -167,6 +167,16 @@ async fn a_producer_that_reads_input_which_is_not_there_for_it_fails_the_job() {
 }
 
 #[tokio::test]
+async fn a_run_that_is_resumed_without_its_input_does_not_succeed() {
+    let run = Script::new(&[STEADY, "producers: {command: [cat]}", ECHO, "buffer: {capacity: 2}"]).await;
+    assert_eq!(run.run("seq 9 | $RUN >/dev/full 2>log").await.code, Some(1));
+    let resume = format!("$RUN --resume {}", run_id(&run));
+    run.run(&format!("{resume} >out </dev/null")).await.fails_saying("needs it again with --resume");
+    run.run(&format!("seq 9 | {resume} >>out")).await.ok();
+    assert_eq!(sorted(run.read("out").lines()), sorted(1..=9));
+}
+
+#[tokio::test]
 async fn input_that_no_producer_reads_is_left_for_the_next_command() {
     let producers = "producers: {command: [sh, -c, 'echo 1; ! mkdir once']}";
     let run = Script::new(&[STEADY, producers, ECHO, "retry: {backoff: 10ms}"]).await;

@@ -35,7 +35,7 @@ async fn status(rig: &Rig) -> String {
 
 #[tokio::test]
 async fn results_are_the_bytes_of_the_successful_attempt_in_item_order_and_outlast_the_pods() {
-    let script = r#"[ $1 = 2 ] && exit; printf "$1\0$PRODCON_ATTEMPT,"; [ $1 != 1 ] || [ $PRODCON_ATTEMPT = 2 ]"#;
+    let script = r#"[ $1 = 2 ] && exit; printf "%s\0%s," $1 $PRODCON_ATTEMPT; [ $1 != 1 ] || [ $PRODCON_ATTEMPT = 2 ]"#;
     let spec = [STEADY, &seq(4), &consumers(script, "workers: 4"), "results: {}\nretry: {backoff: 100ms}"];
     let (rig, _server) = rig(&spec).await;
     results(&rig, &[]).await.fails_saying("has not ended");

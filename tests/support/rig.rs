@@ -62,7 +62,9 @@ impl Rig {
             settings: Mutex::new(spec.settings()),
             spec,
             folder: TempDir::new().unwrap(),
-            connection: Connection::new(Config::new(hosts).session_timeout(Duration::from_secs(10))),
+            connection: Connection::new(
+                Config::new(hosts).session_timeout(Duration::from_secs(10)).connect_timeout(super::PATIENCE),
+            ),
         }
     }
 

@@ -85,6 +85,7 @@ impl Args {
         let origin = Origin {
             folder: std::env::current_dir().unwrap_or_default().display().to_string(),
             file: self.file.display().to_string(),
+            had_input: crate::local::has_input(),
         };
 
         let mut signals = Signals::listen()?;

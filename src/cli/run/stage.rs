@@ -131,7 +131,12 @@ impl<'a> Stage<'a> {
             job.create(&settings).await?;
             job.set_owner(&runner.spec.owner().unwrap_or_default()).await?;
         }
-        nodes.set_origin(&self.run.origin).await?;
+        let mut origin = self.run.origin.clone();
+        if nodes.origin().await?.is_some_and(|before| before.had_input) {
+            origin.had_input = true;
+            local::expect_input();
+        }
+        nodes.set_origin(&origin).await?;
         self.save_summary(&job.configure(&settings).await?);
 
         let (name, option, prefix) = (self.name(), self.run.store.option(), &self.prefix);

@@ -128,6 +128,10 @@ impl Txn<'_> {
     }
 
     fn top_up(&mut self, asker: &mut Asker, most: usize, others_are_short: bool) -> Result<usize, Gap> {
+        // An earlier grant of this commit may have given another member stock.
+        if asker.demand.in_order && self.others_have_stock(asker.member.identity.id) {
+            return Ok(0);
+        }
         let held = asker.member.claims.len();
         let most = (most.min(asker.target - asker.stock))
             .min((2 * MAX_CLAIMS).saturating_sub(held))

@@ -66,6 +66,10 @@ impl Txn<'_> {
             (Some(Reader::Job(other)), _) if Some(other.uid.as_str()) != gone => Refusal::HasReader(other.name.clone()),
             (_, Reader::Job(_)) if log.taken.id > 0 => Refusal::ResultsTaken,
             _ => {
+                if matches!(reader, Reader::Job(_)) {
+                    // A reader that took nothing may have looked past segments, which the job has to read.
+                    log.taken = Taken { segment: log.head, ..Taken::default() };
+                }
                 log.reader = Some(reader.clone());
                 return Reply::Done;
             }

@@ -120,8 +120,9 @@ impl Committer {
                 Step::Inspect => self.inspect(&mut run).await?,
                 Step::Wait(until) => {
                     if situation.is_current {
-                        if run.schedule.may_expire(&situation) {
-                            self.requests.expire(situation.now);
+                        // The requests behind one that expired have deadlines of their own, and may now go ahead.
+                        if run.schedule.may_expire(&situation) && self.requests.expire(situation.now) {
+                            continue;
                         }
                         self.narrator.waits(self.obstacle(ledger, need), ledger);
                     }

@@ -97,9 +97,12 @@ impl Requests {
         }
     }
 
-    pub fn expire(&mut self, now: Instant) {
+    /// Says whether any request has expired.
+    pub fn expire(&mut self, now: Instant) -> bool {
+        let before = self.pending.len();
         let is_due = |_: &RequestId, pending: &mut Pending| pending.deadline.is_some_and(|deadline| deadline <= now);
         self.pending.extract_if(self.frozen_before.., is_due).for_each(|(_, pending)| pending.finish(None));
+        self.pending.len() < before
     }
 }
 

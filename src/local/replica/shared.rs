@@ -3,14 +3,13 @@
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileTypeExt;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::fstat;
+use rustix::fs::{FileType, fstat};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -21,6 +20,7 @@ use crate::worker::output::SharedStdout;
 
 static SHARED: OnceCell<Shared> = OnceCell::const_new();
 static STDIN_IS_SPENT: AtomicBool = AtomicBool::new(false);
+static STDIN_IS_EXPECTED: AtomicBool = AtomicBool::new(false);
 
 pub struct Shared {
     pub stdout: Arc<SharedStdout>,
@@ -59,14 +59,25 @@ pub fn note_job_file(file: &File) -> io::Result<()> {
     Ok(())
 }
 
+/// Whether standard input is a file or a pipe.
+pub fn has_input() -> bool {
+    fstat(io::stdin()).is_ok_and(|stdin| FileType::from_raw_mode(stdin.st_mode) != FileType::CharacterDevice)
+}
+
+/// The run had input before it was resumed. A producer that now read nothing would seem to have finished.
+pub fn expect_input() {
+    STDIN_IS_EXPECTED.store(true, Ordering::Relaxed);
+}
+
 /// The standard input for a new worker of a producer. Each can have a file, and only one a pipe.
 pub fn producer_input(is_only_reader: bool) -> io::Result<(Stdin, Stdio)> {
     let stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let kind = stdin.metadata()?.file_type();
     let is_spent = STDIN_IS_SPENT.load(Ordering::Relaxed);
     // Nobody types a job's input, and a producer such as ssh would swallow what is typed for the shell.
-    if kind.is_char_device() {
-        return Ok((Stdin::Empty, Stdio::null()));
+    if !has_input() {
+        let is_expected = STDIN_IS_EXPECTED.load(Ordering::Relaxed);
+        return Ok((if is_expected { Stdin::Unavailable } else { Stdin::Empty }, Stdio::null()));
     }
     if kind.is_file()
         && !is_spent

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::reports::LONGEST_KEPT;
 use super::{Consumer, WaitingClaim};
 
 /// How long reported work may stay unsettled when nobody waits for that.
@@ -85,7 +86,10 @@ impl Consumer {
         };
         // Every commit changes the record, and a consumer with stock has no use for the news.
         let is_refused = self.record.as_ref().is_some_and(|record| self.refused_at == Some(record.fence));
-        let is_content = stock > 0 && need.stock == StockLevel::Enough && need.settling != Settling::Now && !is_refused;
+        // Old stock may have been revoked, which only the record tells.
+        let is_fresh = self.stock.granted_at(0).is_none_or(|at| now < at + LONGEST_KEPT);
+        let is_content =
+            stock > 0 && is_fresh && need.stock == StockLevel::Enough && need.settling != Settling::Now && !is_refused;
         self.wants_record = self.record.is_some() && self.is_record_old && !is_content;
         if self.is_record_old {
             (need.stock, need.settling) = (StockLevel::Enough, Settling::Nothing);

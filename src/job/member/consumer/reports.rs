@@ -9,7 +9,7 @@ use crate::job::MAX_CLAIMS;
 use crate::job::ledger::{Claimed, Demand, Entry, Fate, Report, Verdict};
 
 /// Granted items that no worker has taken for this long go back, so that a long item holds no others up.
-const LONGEST_KEPT: Duration = Duration::from_millis(500);
+pub(super) const LONGEST_KEPT: Duration = Duration::from_millis(500);
 /// How long demand stands that is no longer there, since the next claim is often a moment away.
 const DEMAND_LINGER: Duration = Duration::from_millis(50);
 /// More failures than fit in here wait until the earlier ones are settled.
@@ -32,8 +32,11 @@ impl Consumer {
         let result_bytes = self.report.results.bytes + results.iter().map(Entry::bytes).sum::<u64>();
         let lacks_room = result_limit.is_some_and(|limit| result_bytes >= limit);
         let running = self.running.len().saturating_sub(answers.len());
+        // An item that reached no worker goes back with the stock, which would otherwise overtake it.
+        let returns_unseen = answers.iter().any(|answer| answer.caller.is_none());
         // An item starts only once all answers before it are durable.
-        let starts = self.take_starts(if lacks_room || !self.answers.is_empty() { 0 } else { self.permitted(running) });
+        let may_start = !lacks_room && !returns_unseen && self.answers.is_empty();
+        let starts = self.take_starts(if may_start { self.permitted(running) } else { 0 });
         let started: usize = starts.iter().map(|(_, items)| items.len()).sum();
         let mut demand = self.demand(running, started, answers.len());
 
@@ -43,7 +46,8 @@ impl Consumer {
         let is_idle = has_lingered && demand == Demand::default();
         let is_stale = self.stock.granted_at(started + demand.free as usize).is_some_and(|at| now >= at + LONGEST_KEPT);
         let lacks_permits = permits.is_some_and(|permits| permits.held == permits.retiring);
-        let gives_back = self.stock.len() > started && (is_idle || is_stale || lacks_permits || lacks_room);
+        let gives_back =
+            self.stock.len() > started && (is_idle || is_stale || lacks_permits || lacks_room || returns_unseen);
         if gives_back && (is_idle || is_stale) {
             self.pace.forget();
             demand.ahead = 0;
