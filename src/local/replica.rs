@@ -9,7 +9,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use clap::ValueEnum;
-use futures::TryFutureExt;
+use futures::{FutureExt, TryFutureExt};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::io::AsyncRead;
@@ -27,6 +27,7 @@ pub use shared::{end_output_line, expect_input, has_input, note_job_file, write_
 
 const RESTART_PAUSE: Duration = Duration::from_millis(100);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+const QUIT_INTERVAL: Duration = Duration::from_millis(20);
 const SIDECAR_STOP_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Replica<'a> {
@@ -144,7 +145,7 @@ impl Replica<'_> {
                 }
             }
         });
-        let (mut asked_to_leave, mut told_to_quit) = (false, false);
+        let mut asked_to_leave = false;
         loop {
             tokio::select! {
                 status = child.wait() => return status,
@@ -157,10 +158,8 @@ impl Replica<'_> {
                     asked_to_leave = true;
                     signal(child, Signal::SIGTERM);
                 }
-                () = shared.failed.cancelled(), if !told_to_quit => {
-                    told_to_quit = true;
-                    signal(child, Signal::SIGQUIT);
-                }
+                // Again and again: a shell's background job ignores the signal until the worker listens for it.
+                () = shared.failed.cancelled().then(|()| sleep(QUIT_INTERVAL)) => signal(child, Signal::SIGQUIT),
                 _ = shared.stdout.failed(), if !shared.failed.is_cancelled() => shared.failed.cancel(),
             }
         }

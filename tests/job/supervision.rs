@@ -110,6 +110,7 @@ async fn many_replicas_run_under_a_low_soft_limit_and_name_a_hard_one() {
     let run = Script::new(&[STEADY, &seq(3), "consumers: {command: ['true'], replicas: 12}"]).await;
     run.run("ulimit -Sn 40; $RUN").await.ok();
     run.run("ulimit -n 40; $RUN").await.fails_saying("ulimit -n");
+    run.run("trap '' QUIT; ulimit -n 40; $RUN").await.fails_saying("ulimit -n");
 }
 
 #[tokio::test]
