@@ -256,3 +256,13 @@ async fn a_consumer_that_fails_to_start_waits_out_the_backoff_and_leaves_nothing
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     assert_eq!(rig.lines("starts").len(), 1);
 }
+
+#[tokio::test]
+async fn each_put_that_waits_for_room_ends_at_its_own_time() {
+    let (rig, _server) = rig(&[STEADY, PRODUCER_BY_HAND, BY_HAND, "buffer: {capacity: 1}"]).await;
+    let (producer, _consumer) = (rig.producer(0), rig.consumer(0));
+    eventually("the producer to start", async || rig.path("began").exists()).await;
+    let put = async |wait: &str| producer.call(&format!("POST /v1/items?wait={wait}"), "x").await.status;
+    assert_eq!(put("30s").await, 201);
+    assert_eq!(tokio::join!(put("1s"), put("2s")), (429, 429));
+}

@@ -85,6 +85,17 @@ fn the_only_permit_gets_no_item_while_an_earlier_one_may_come_back() {
 }
 
 #[test]
+fn two_pods_that_both_report_the_only_permit_do_not_both_get_items() {
+    let (mut world, mut pods) = (World::new(settings()), pods::<2>());
+    for pod in &mut pods {
+        pod.report.demand.in_order = true;
+        world.ask_for(pod, 1, 0);
+    }
+    world.manage(put(["a", "b"]));
+    assert_eq!(pods.iter().flat_map(|pod| ids(&world.stock(pod))).collect::<Vec<_>>(), [1]);
+}
+
+#[test]
 fn a_retry_goes_to_another_pod_that_asks_and_else_to_the_same() {
     let quick =
         Settings { retry: Retry { backoff: Duration::ZERO, max_attempts: 9, ..settings().retry }, ..settings() };

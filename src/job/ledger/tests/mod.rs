@@ -5,7 +5,7 @@ pub mod world;
 use std::time::Duration;
 
 use super::*;
-use crate::job::{FailureReason, Gang, MAX_ITEM_BYTES, NoticeKind, Outcome, Retry, Role, Settings};
+use crate::job::{FailureReason, Gang, JobRef, MAX_ITEM_BYTES, NoticeKind, Outcome, Retry, Role, Settings};
 use world::{Pod, World, pod, put, settings};
 
 fn consumer(id: u64) -> Pod {
@@ -233,4 +233,15 @@ fn only_the_latest_unfinished_puts_keep_their_cursors() {
     let kept =
         world.nodes.keys().filter_map(|key| if let Key::Cursor(Source::Put(hash)) = key { Some(*hash) } else { None });
     assert!(kept.eq(5..1004));
+}
+
+#[test]
+fn a_reading_job_starts_at_the_first_result_though_a_command_has_looked_further() {
+    let mut world = World::new(Settings { results: Some(1 << 20), ..settings() });
+    let (command, job) = (Reader::Command(1), Reader::Job(JobRef { name: "next".into(), uid: "a".into() }));
+    world.manage(Request::BecomeReader { reader: command.clone(), gone: None });
+    let advance = Advance { taken: Taken { segment: 5, ..Taken::default() }, free_before: 0 };
+    world.manage(Request::FreeResults { reader: command, advance });
+    assert_eq!(world.manage(Request::BecomeReader { reader: job, gone: None }), Some(Reply::Done));
+    assert_eq!(world.ledger.results.taken, Taken::default());
 }
