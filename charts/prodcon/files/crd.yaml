@@ -53,6 +53,14 @@ spec:
                   The pods that must be up before any command starts. The barrier opens once, and
                   later pods join at once.
                 properties:
+                  after:
+                    description: Names of jobs that must have succeeded before this one gets pods.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
                   consumers:
                     description: Consumer pods that must be up. Unset is all replicas.
                     format: int32
@@ -3648,6 +3656,11 @@ spec:
                         minimum: 0
                         type: integer
                     type: object
+                  fromJob:
+                    description: "In place of a command: each line of each result of the job with this name becomes an item, exactly once. A job has at most one such reader. It cannot be changed later."
+                    maxLength: 63
+                    minLength: 1
+                    type: string
                   image:
                     description: >-
                       The image that holds the command. A change replaces this role's pods and keeps
@@ -7055,8 +7068,19 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: "needs exactly one of command and demo (the plainest is demo: {})"
-                  rule: has(self.command) != has(self.demo)
+                - message: "needs exactly one of command, demo and fromJob (the plainest is demo: {})"
+                  rule: "[has(self.command), has(self.demo), has(self.fromJob)].filter(given, given).size() == 1"
+                - fieldPath: .fromJob
+                  message: cannot be changed in an existing job
+                  rule: >-
+                    has(self.fromJob) == has(oldSelf.fromJob) && (!has(self.fromJob) ||
+                    self.fromJob == oldSelf.fromJob)
+                - fieldPath: .replicas
+                  message: one pod reads the other job's results; scale the consumers
+                  rule: "!has(self.fromJob) || self.replicas <= 1"
+                - fieldPath: .io
+                  message: fromJob has no io to choose
+                  rule: "!has(self.fromJob) || self.io == 'Stdio'"
                 - fieldPath: .image
                   message: a command needs an image to run in
                   rule: "!has(self.command) || has(self.image)"
@@ -7066,6 +7090,19 @@ spec:
                 - fieldPath: .command
                   message: the program's name is empty
                   rule: "!has(self.command) || self.command.size() == 0 || self.command[0] != ''"
+              results:
+                description: "Keeps each item's result: the standard output of its successful attempt, or the body of its `ack`, of at most 256 KiB. `prodcon results` prints them, and another job can read them. It cannot be added or removed later."
+                properties:
+                  maxBytes:
+                    default: 16Mi
+                    description: >-
+                      When the results that are not taken yet fill this, with their items, no new
+                      item starts. Nothing is dropped. The job reserves it from its namespace's quota.
+                      Live.
+                    minimum: 1
+                    pattern: ^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$
+                    x-kubernetes-int-or-string: true
+                type: object
               retry:
                 default:
                   backoff: 1s
@@ -7077,8 +7114,9 @@ spec:
                   backoff:
                     default: 1s
                     description: >-
-                      The wait after a first failure. It doubles per failure, up to 5 minutes. A
-                      waiting item holds no permit and blocks no other item.
+                      The wait after a first failure. It doubles per failure, up to 5 minutes, and an
+                      item's is made up to half longer so that items do not retry together. A waiting
+                      item holds no permit and blocks no other item.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -7151,7 +7189,8 @@ spec:
               ttlSecondsAfterFinished:
                 description: >-
                   Deletes the job, with its pods and its data, this many seconds after it has
-                  succeeded or failed.
+                  succeeded or failed. It waits while the job has results that are not taken, or
+                  another job still needs it.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
@@ -7160,6 +7199,14 @@ spec:
             - consumers
             type: object
             x-kubernetes-validations:
+            - fieldPath: .results
+              message: cannot be added to or removed from an existing job
+              rule: has(self.results) == has(oldSelf.results)
+            - fieldPath: .barrier.after
+              message: >-
+                must not name the job of producers.fromJob, which could never end while nobody
+                reads its results
+              rule: "!has(self.producers) || !has(self.producers.fromJob) || !has(self.barrier.after) || !(self.producers.fromJob in self.barrier.after)"
             - fieldPath: .producers
               message: cannot be added to or removed from an existing job
               rule: has(self.producers) == has(oldSelf.producers)
@@ -7328,6 +7375,11 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              results:
+                description: Results that are stored and not taken yet.
+                format: int64
+                minimum: 0
+                type: integer
               selector:
                 description: The label selector of the consumer pods, for `/scale`.
                 type: string
@@ -7352,6 +7404,11 @@ spec:
         x-kubernetes-validations:
         - message: metadata.name must be at most 63 characters, as it labels the job's pods
           rule: size(self.metadata.name) <= 63
+        - message: "a job cannot name itself in producers.fromJob or barrier.after: that is a cycle"
+          rule: >-
+            (!has(self.spec.producers) || !has(self.spec.producers.fromJob) ||
+            self.spec.producers.fromJob != self.metadata.name) && (!has(self.spec.barrier.after) ||
+            !(self.metadata.name in self.spec.barrier.after))
     served: true
     storage: true
     subresources:
