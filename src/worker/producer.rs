@@ -168,7 +168,10 @@ impl Worker {
             }
             Io::Stdio => {
                 let items = stdio::printed_items(running, pipes.stdout, self.options.delimiter, self.leaving.clone());
-                feed.resume(cursor, items.map(|item| check_input().and(item)), |_| {}).await
+                // Output that ended for want of input must not pass for the producer's whole output.
+                let at_end = futures::stream::once(async { check_input().err().map(Err) });
+                let items = items.map(|item| check_input().and(item)).chain(at_end.filter_map(std::future::ready));
+                feed.resume(cursor, items, |_| {}).await
             }
         };
         check_input().map_err(feed::Error::Input).and(result)
