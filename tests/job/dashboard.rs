@@ -113,7 +113,7 @@ impl Drop for Page {
 
 #[tokio::test]
 async fn the_page_follows_a_job_from_the_barrier_through_a_crash_to_thirty_pods() {
-    let spec = "producers: {demo: {items: 0, interval: 60ms}, replicas: 2}\nconsumers: {demo: {duration: 200ms}, replicas: 4, workers: 2}";
+    let spec = "producers: {demo: {items: 0, interval: 20ms}, replicas: 2}\nconsumers: {demo: {duration: 200ms}, replicas: 4, workers: 2}";
     let (rig, _server) = rig(&[BRIEF, spec, "buffer: {capacity: 60}\nsemaphore: {permits: 5}"]).await;
     let page = Page::of(&rig).await;
     let mut pods = vec![rig.producer(0), rig.producer(1), rig.consumer(0), rig.consumer(1), rig.consumer(2)];
