@@ -49,7 +49,7 @@ struct Options {
     /// The binary that `prodcon run` rows use. It must store jobs in this tree's format
     #[arg(long, value_name = "FILE", default_value = support::rig::PRODCON, hide_default_value = true)]
     prodcon: PathBuf,
-    /// How long each ensemble is worked before its first row. Curator gets as long again, where it is used
+    /// How long each ensemble is worked before its first row. Curator gets twice as long again, where it is used
     #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
     warm_up: Duration,
     /// How long a rate is measured, at least
@@ -221,6 +221,8 @@ async fn warm_up(measurer: &mut Measurer, rows: &[&Row], run: &Run, time: Durati
     if rows.iter().any(|row| matches!(row.theirs, Side::Curator(_))) {
         // Its rate grows for the first 25 s or so.
         works.push((Side::Curator(curator::Work::Queue(rows::busy_queue())), time));
+        // The semaphore takes a mutex too, so this works the code of both.
+        works.push((Side::Curator(curator::Work::Semaphore { sessions: 8, permits: 4 }), time));
     }
     for (side, window) in works.into_iter().filter(|_| !time.is_zero()) {
         let run = Run { lead_in: Duration::ZERO, window, windows: 1, ..run.clone() };
