@@ -46,6 +46,9 @@ pub mod crd;
 pub mod operator;
 
 #[cfg(feature = "cli")]
+mod kubernetes;
+
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod remote;
 

@@ -8,34 +8,35 @@ use zookeeper_client::TlsOptions;
 
 use crate::operator::Identity;
 use crate::recipes::Config;
+use crate::sidecar::Variable;
 
 /// The variables that a child command must not inherit.
-pub const SECRET_VARIABLES: [&str; 3] = ["PRODCON_AUTH", "PRODCON_SASL", "PRODCON_TLS_KEY"];
+pub const SECRET_VARIABLES: [&str; 3] = [Variable::Auth.name(), Variable::Sasl.name(), Variable::TlsKey.name()];
 
 #[derive(Clone, clap::Args)]
 #[group(id = "connect")]
 #[command(next_help_heading = "ZooKeeper")]
 pub struct Args {
     /// The servers, as host:port[,host:port...][/chroot]
-    #[arg(long, env = "PRODCON_ZOOKEEPER", value_name = "HOSTS")]
+    #[arg(long, env = Variable::ZooKeeper.name(), value_name = "HOSTS")]
     pub zookeeper: Option<String>,
     /// Digest credentials. New nodes are then closed to other users
-    #[arg(long, env = "PRODCON_AUTH", hide_env_values = true, value_name = "USER:PASSWORD")]
+    #[arg(long, env = Variable::Auth.name(), hide_env_values = true, value_name = "USER:PASSWORD")]
     pub auth: Option<String>,
     /// SASL (DIGEST-MD5) credentials
-    #[arg(long, env = "PRODCON_SASL", hide_env_values = true, value_name = "USER:PASSWORD")]
+    #[arg(long, env = Variable::Sasl.name(), hide_env_values = true, value_name = "USER:PASSWORD")]
     pub sasl: Option<String>,
     /// Connect over TLS, trusting the authorities in this PEM file
-    #[arg(long, env = "PRODCON_TLS_CA", value_name = "FILE")]
+    #[arg(long, env = Variable::TlsCa.name(), value_name = "FILE")]
     pub tls_ca: Option<PathBuf>,
     /// The client's certificate chain, as PEM
-    #[arg(long, env = "PRODCON_TLS_CERT", value_name = "FILE", requires_all = ["tls_ca", "tls_key"])]
+    #[arg(long, env = Variable::TlsCert.name(), value_name = "FILE", requires_all = ["tls_ca", "tls_key"])]
     pub tls_cert: Option<PathBuf>,
     /// The client's private key, as PEM
-    #[arg(long, env = "PRODCON_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    #[arg(long, env = Variable::TlsKey.name(), value_name = "FILE", requires = "tls_cert")]
     pub tls_key: Option<PathBuf>,
     /// How long a silent client keeps what it holds
-    #[arg(long, env = "PRODCON_SESSION_TIMEOUT", default_value = "10s", value_name = "DURATION", value_parser = duration)]
+    #[arg(long, env = Variable::SessionTimeout.name(), default_value = "10s", value_name = "DURATION", value_parser = duration)]
     pub session_timeout: Duration,
 }
 

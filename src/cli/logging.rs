@@ -10,6 +10,8 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::sidecar::Variable;
+
 pub const DEFAULT_FILTER: &str = "error,prodcon=info";
 
 /// Not a span, since the tasks that libraries spawn would lack it.
@@ -20,10 +22,10 @@ static LABELS: OnceLock<Vec<(&str, String)>> = OnceLock::new();
 #[command(next_help_heading = "Logging")]
 pub struct Args {
     /// What to log: a level, or levels by module such as warn,prodcon=debug
-    #[arg(long, global = true, env = "PRODCON_LOG", value_name = "FILTER")]
+    #[arg(long, global = true, env = Variable::Log.name(), value_name = "FILTER")]
     pub log: Option<Targets>,
     /// How to write logs
-    #[arg(long, global = true, env = "PRODCON_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    #[arg(long, global = true, env = Variable::LogFormat.name(), default_value = "text", value_name = "FORMAT")]
     pub log_format: Format,
 }
 

@@ -6,6 +6,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::logging;
 use crate::job::Role;
+use crate::sidecar::Variable;
 
 const PARENT_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -14,16 +15,16 @@ const PARENT_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 #[command(next_help_heading = "Replica")]
 pub struct Args {
     /// The pod's role
-    #[arg(long, env = "PRODCON_ROLE")]
+    #[arg(long, env = Variable::Role.name())]
     pub role: Option<Role>,
     /// The pod's index within its role
-    #[arg(long, env = "PRODCON_INDEX", default_value_t = 0)]
+    #[arg(long, env = Variable::Index.name(), default_value_t = 0)]
     pub index: u32,
     /// The pod's name
-    #[arg(long, env = "PRODCON_POD", default_value = "gateway")]
+    #[arg(long, env = Variable::Pod.name(), default_value = "gateway")]
     pub pod: String,
     /// The job's owner, for the log
-    #[arg(long, env = "PRODCON_OWNER")]
+    #[arg(long, env = Variable::Owner.name())]
     owner: Option<String>,
     /// Exit at once when this process is no longer the parent
     #[arg(long, value_name = "PID")]

@@ -9,19 +9,20 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 
 use super::{connect, replica};
+use crate::api;
 use crate::job::ReplicaId;
 use crate::recipes::Connection;
-use crate::{api, sidecar};
+use crate::sidecar::{self, Variable};
 
 const GATEWAY_IDLE_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The namespace's znode
-    #[arg(long, env = "PRODCON_ROOT")]
+    #[arg(long, env = Variable::Root.name())]
     root: String,
     /// The job's UID
-    #[arg(long, env = "PRODCON_UID")]
+    #[arg(long, env = Variable::Uid.name())]
     uid: String,
     /// Take no worker, only serve `put`, `close` and `dead`, and exit when idle
     #[arg(long)]

@@ -14,6 +14,7 @@ use super::connect::duration;
 use super::replica;
 use crate::api::items::Delimiter;
 use crate::api::{self, Client};
+use crate::sidecar::Variable;
 use crate::supervisor::limits;
 use crate::worker::output::SharedStdout;
 use crate::worker::{self, ConsumerDemo, Io, ProducerDemo, Stdin, Stops};
@@ -24,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     install: Option<PathBuf>,
     /// The sidecar's address
-    #[arg(long, env = "PRODCON_URL", default_value_t = api::url())]
+    #[arg(long, env = Variable::Url.name(), default_value_t = api::url())]
     url: String,
     /// How the command meets items
     #[arg(long, default_value = "stdio")]
@@ -51,7 +52,7 @@ pub struct Args {
     #[arg(long)]
     from_job: bool,
     /// The job's name
-    #[arg(long, env = "PRODCON_JOB", default_value = "without a name")]
+    #[arg(long, env = Variable::Job.name(), default_value = "without a name")]
     job: String,
     /// Let an item be read as an option of the command
     #[arg(long)]
@@ -66,7 +67,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     file_limit: Option<u64>,
     /// Where a restarted producer keeps lines while it compares them with the earlier run's [default: TMPDIR]
-    #[arg(long, env = "PRODCON_SPOOL", value_name = "FOLDER")]
+    #[arg(long, env = Variable::Spool.name(), value_name = "FOLDER")]
     spool: Option<PathBuf>,
     #[command(flatten)]
     demo: Demo,

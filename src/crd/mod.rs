@@ -7,6 +7,7 @@ mod bytes;
 mod definition;
 mod load;
 mod pipeline;
+mod reason;
 mod reference;
 mod resolve;
 mod rules;
@@ -22,6 +23,7 @@ pub use bytes::Bytes;
 pub use definition::definition;
 pub use load::{LoadError, Problem, load, load_all};
 pub use pipeline::{ReferenceError, check_references};
+pub use reason::Reason;
 pub use reference::reference;
 pub use spec::*;
 pub use status::*;
@@ -32,9 +34,6 @@ pub const JOB_LABEL: &str = "prodcon.dev/job";
 pub const ROLE_LABEL: &str = "prodcon.dev/role";
 /// The label that holds a replica's index.
 pub const INDEX_LABEL: &str = "prodcon.dev/index";
-
-/// The reason of the `Ready` condition while the operator refuses the consumers' command.
-pub const UNSAFE_COMMAND: &str = "UnsafeCommand";
 
 /// The replica that a pod's labels name. A gateway has none.
 pub fn replica_of(pod: &Pod) -> Option<ReplicaId> {

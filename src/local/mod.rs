@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::crd::{Phase, Spec, Status};
 use crate::job::{self, Job, JobRef, Settings, Snapshot, local};
 use crate::recipes::Connection;
+use crate::sidecar::Variable;
 pub use claim::{claim, keep_claim, take_over};
 pub use folder::{RunFolder, RunLock, Summary};
 use replica::Replica;
@@ -56,8 +57,8 @@ pub struct Runner {
     pub uid: String,
     pub connection: Connection,
     /// What tells a sidecar, and a command that uses the recipes, how to reach ZooKeeper.
-    pub sidecar_env: Vec<(&'static str, OsString)>,
-    pub common_env: Vec<(&'static str, OsString)>,
+    pub sidecar_env: Vec<(Variable, OsString)>,
+    pub common_env: Vec<(Variable, OsString)>,
     /// Whether a pipe on standard input is for this job. It can serve only one.
     pub has_input_pipe: bool,
     /// Asks the replicas to finish what they hold and leave.

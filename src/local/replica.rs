@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Error, Looks, Runner};
 use crate::api::Client;
 use crate::job::{ReplicaId, Role, local};
+use crate::sidecar::Variable;
 use crate::supervisor::{self, limits};
 use crate::worker::output::{self, Sink, Stalls};
 use shared::Shared;
@@ -67,9 +68,8 @@ impl Replica<'_> {
         let (runner, name) = (self.runner, local::name_of(&self.runner.uid));
         let mut command = Command::from(supervisor::own_program()?);
         command.args([subcommand, "--parent", &std::process::id().to_string()]).envs(runner.common_env.iter().cloned());
-        command.env("PRODCON_JOB", name).env("PRODCON_POD", format!("{name}-{}", self.replica));
-        command.env("PRODCON_ROLE", self.replica.role.to_string()).env("PRODCON_INDEX", self.replica.index.to_string());
-        command.envs(runner.spec.owner().map(|owner| ("PRODCON_OWNER", owner)));
+        command.envs(Variable::identity(name, runner.spec.owner(), Some(self.replica)));
+        command.env(Variable::Pod, format!("{name}-{}", self.replica));
         // Commands get these too, so that they can use the recipes. They belong to the same user.
         command.envs(runner.sidecar_env.iter().cloned()).stderr(Stdio::piped());
         Ok(command)
@@ -99,7 +99,7 @@ impl Replica<'_> {
 
     async fn start_worker(&self, address: SocketAddr, shared: &Shared) -> io::Result<Child> {
         let mut command = self.command("worker")?;
-        command.arg(format!("--file-limit={}", shared.file_limit)).env("PRODCON_URL", format!("http://{address}"));
+        command.arg(format!("--file-limit={}", shared.file_limit)).env(Variable::Url, format!("http://{address}"));
         let own_args = self.runner.spec.worker_args(self.replica.role);
         if self.replica.role == Role::Consumer {
             command.args(["--finish-items", "--share-stdout"]).args(own_args);

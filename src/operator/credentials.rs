@@ -8,16 +8,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 
+use crate::sidecar::Variable;
+
 pub const SECRET: &str = "prodcon-zookeeper";
 
 /// Keys of the Secret, each with the sidecar's variable that holds its value.
 pub const VARIABLES: [(&str, &str); 3] =
-    [("hosts", "PRODCON_ZOOKEEPER"), ("auth", "PRODCON_AUTH"), ("root", "PRODCON_ROOT")];
+    [("hosts", Variable::ZooKeeper.name()), ("auth", Variable::Auth.name()), ("root", Variable::Root.name())];
 pub const SASL: &str = "sasl";
-pub const OPTIONAL_VARIABLES: [(&str, &str); 1] = [(SASL, "PRODCON_SASL")];
+pub const OPTIONAL_VARIABLES: [(&str, &str); 1] = [(SASL, Variable::Sasl.name())];
 /// Keys of the Secret, each with the sidecar's variable that holds its path.
 pub const OPTIONAL_FILES: [(&str, &str); 3] =
-    [("ca.crt", "PRODCON_TLS_CA"), ("tls.crt", "PRODCON_TLS_CERT"), ("tls.key", "PRODCON_TLS_KEY")];
+    [("ca.crt", Variable::TlsCa.name()), ("tls.crt", Variable::TlsCert.name()), ("tls.key", Variable::TlsKey.name())];
 
 pub type Data = BTreeMap<&'static str, Vec<u8>>;
 

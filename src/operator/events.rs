@@ -8,9 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 
-use super::pipeline::WAITING;
-use super::report::{STARTING, UPGRADING, printable};
-use crate::crd::{Phase, ProducerConsumer, Status};
+use super::report::printable;
+use crate::crd::{Phase, ProducerConsumer, Reason, Status};
 use crate::job::Notice;
 
 /// The API server's limit.
@@ -50,8 +49,7 @@ pub fn between(job: &ProducerConsumer, old: &Status, new: &Status, notices: &[No
 
     if let Some(summary) = new.summary() {
         let phase = new.phase.to_string();
-        let warns = new.phase == Phase::Failed
-            || ![phase.as_str(), STARTING, UPGRADING, WAITING].contains(&summary.reason.as_str());
+        let warns = new.phase == Phase::Failed || (summary.reason != phase && !new.has_any_reason(&Reason::ROUTINE));
         let is_news = new.phase != old.phase || (warns && old.summary().is_none_or(|old| old.reason != summary.reason));
         if is_news {
             let reason = if warns { &summary.reason } else { &phase };

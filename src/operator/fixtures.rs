@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::replica::{Life, Replica};
+use super::pod_summary::{PodPhase, PodSummary};
 use crate::crd::{ProducerConsumer, Runtime};
 use crate::job::{ReplicaId, Role, Snapshot};
 
@@ -24,13 +24,13 @@ pub fn snapshot(job: &ProducerConsumer) -> Snapshot {
 }
 
 /// An hour-old pod of the current spec.
-pub fn pod(job: &ProducerConsumer, name: &str, replica: ReplicaId, life: Life) -> Replica {
-    Replica {
+pub fn pod(job: &ProducerConsumer, name: &str, replica: ReplicaId, phase: PodPhase) -> PodSummary {
+    PodSummary {
         name: name.into(),
         replica: Some(replica),
         fingerprint: super::pod::fingerprint(&job.spec, replica.role),
         age: std::time::Duration::from_secs(3600),
-        life,
+        phase,
         trouble: None,
     }
 }

@@ -1,24 +1,43 @@
 //! The operator: it gives each job its pods, keeps its live settings in ZooKeeper, and reports its status.
 //!
-//! It is not on the data path, and pods go on working without it. One pass over a job ([`reconcile`]) looks at the
-//! job's [`ledger`], makes a [`plan`] for its pods, carries that out, and writes a [`report`]. Plan, pods and report
-//! are pure functions, and so is what follows from a job's place in a [`pipeline`]. No job has a finalizer: the data of
-//! deleted jobs is found by UID, and [`sweep`]t.
+//! It is not on the data path, and pods go on working without it. The `controller` decides when a job gets a pass, and
+//! `reconcile` takes it through these stages. No stage calls a later one.
+//!
+//! | Stage | Does | Changes |
+//! |---|---|---|
+//! | `observe` | Reads the job's pods and its ledger | Nothing |
+//! | `configure` | Makes the ledger, or stores the live settings | ZooKeeper, the quota |
+//! | `plan` | Decides which pods to delete and to create | Nothing: it is pure |
+//! | `apply` | Carries the plan out, with the pods that `pod` builds | Pods, the Secret |
+//! | `report` | Works out the status | Nothing: it is pure |
+//! | `publish` | Writes the status and its Events | The resource |
+//! | `expire` | Deletes a job whose time to live is over | The resource |
+//!
+//! No job has a finalizer: `sweep` finds the data of deleted jobs by UID.
 
+mod apply;
+mod configure;
+mod containers;
+mod context;
 mod controller;
 mod credentials;
+mod error;
 mod events;
+mod expire;
 #[cfg(test)]
 mod fixtures;
 mod keys;
-mod ledger;
+mod ledger_state;
+mod memory;
 mod metrics;
+mod observe;
 mod pipeline;
 mod plan;
 mod pod;
+mod pod_summary;
+mod publish;
 mod quota;
 mod reconcile;
-mod replica;
 mod report;
 mod sweep;
 mod tenancy;
@@ -33,13 +52,13 @@ use kube_lease_manager::{LeaseManager, LeaseManagerBuilder, LeaseManagerError};
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
+pub use self::error::Error;
 pub use self::keys::Identity;
-pub use self::pipeline::{BAD_REFERENCE, is_wiped};
 pub use self::pod::gateway_pod;
 pub use self::tenancy::Ensemble;
-use self::{keys::Keys, metrics::Metrics, tenancy::Tenancy};
+use self::{context::Operator, keys::Keys, metrics::Metrics, tenancy::Tenancy};
 use crate::crd::{Bytes, Runtime};
-use crate::{job, recipes};
+use crate::kubernetes;
 
 const LEASE_SECONDS: u64 = 15;
 /// The leader renews its lease this long before it would run out.
@@ -59,40 +78,6 @@ pub struct Config {
     pub listen: SocketAddr,
     pub ensemble: Ensemble,
     pub runtime: Runtime,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot find a Kubernetes cluster: {0}")]
-    NoCluster(#[from] kube::config::InferConfigError),
-    #[error("Kubernetes: {}", in_words(.0))]
-    Kubernetes(#[from] kube::Error),
-    #[error(transparent)]
-    Session(#[from] recipes::Error),
-    #[error("ZooKeeper: {0}")]
-    ZooKeeper(#[from] zookeeper_client::Error),
-    #[error(transparent)]
-    Job(#[from] job::Error),
-    #[error("no answer within {0:?}")]
-    Deadline(Duration),
-    #[error("the Secret {0} has no `key` of 16 bytes or more; restore it from a backup")]
-    BadKeys(String),
-    #[error("cannot serve metrics on {0}: {1}")]
-    Listen(SocketAddr, std::io::Error),
-    #[error("cannot read {0}: {1}")]
-    File(std::path::PathBuf, std::io::Error),
-    #[error("another operator has taken the lead")]
-    Deposed,
-}
-
-/// What all jobs share.
-struct Operator {
-    client: Client,
-    pod: String,
-    runtime: Runtime,
-    tenancy: Tenancy,
-    metrics: Arc<Metrics>,
-    namespace_quota: Bytes,
 }
 
 /// Stands for election, and once elected runs the jobs until `shutdown`.
@@ -145,7 +130,11 @@ async fn win_election(client: &Client, config: &Config) -> LeaseManager {
             }
             Ok(None) => {}
             Err(error) => {
-                warn!(%error, "cannot take part in the election");
+                let error = match error {
+                    LeaseManagerError::KubeError(error) => kubernetes::describe(&error),
+                    other => other.to_string(),
+                };
+                warn!(error, "cannot take part in the election");
                 tokio::time::sleep(ELECTION_ROUND).await;
             }
         }
@@ -169,15 +158,4 @@ async fn lead(client: Client, config: Config, metrics: Arc<Metrics>) -> Result<(
     }
     join_all(scopes.into_iter().map(|namespace| controller::run(operator.clone(), namespace))).await;
     Ok(())
-}
-
-async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    tokio::time::timeout(deadline, work).await.unwrap_or(Err(Error::Deadline(deadline)))
-}
-
-fn in_words(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => status.message.clone(),
-        other => other.to_string(),
-    }
 }

@@ -2,19 +2,9 @@
 
 use kube::ResourceExt;
 
-use super::replica::Trouble;
-use crate::crd::{self, Phase, ProducerConsumer, Status};
+use super::error::Trouble;
+use crate::crd::{self, Phase, ProducerConsumer, Reason, Status};
 use crate::job::{FailureReason, JobRef, Snapshot};
-
-/// The reason of a job that waits for others which are on their way. It is no cause for alarm.
-pub const WAITING: &str = "WaitingForJob";
-/// The reason of a job that only a change to it, or to a job that it names, would let start.
-pub const BAD_REFERENCE: &str = "BadReference";
-/// The reason of a job whose ledger has vanished.
-pub const WIPED: &str = "StoreWiped";
-const MISSING: &str = "JobMissing";
-const FAILED: &str = "JobFailed";
-const REPLACED: &str = "JobReplaced";
 
 /// Whether a change to one of the jobs can matter to the other.
 pub fn are_related(one: &ProducerConsumer, other: &ProducerConsumer) -> bool {
@@ -30,34 +20,40 @@ pub fn may_start(job: &ProducerConsumer, neighbours: &[&ProducerConsumer]) -> Re
     if let Err(error) = &references
         && !error.is_missing()
     {
-        return Err(Trouble { reason: BAD_REFERENCE, message: error.to_string() });
+        return Err(Trouble { reason: Reason::BadReference, message: error.to_string() });
     }
     check_predecessors(job, neighbours)?;
-    references.map_err(|error| Trouble { reason: MISSING, message: format!("{error}. This job waits until then") })?;
+    references.map_err(|error| Trouble {
+        reason: Reason::JobMissing,
+        message: format!("{error}. This job waits until then"),
+    })?;
     let Some(name) = job.spec.upstream() else { return Ok(None) };
     let upstream = find(neighbours, name).and_then(|it| Some((it.uid()?, it.status.as_ref()?)));
     match upstream {
-        Some((_, status)) if is_wiped(status) => {
+        Some((_, status)) if status.has_reason(Reason::StoreWiped) => {
             let message = format!("producers.fromJob names {name}, whose data is gone from ZooKeeper");
-            Err(Trouble { reason: FAILED, message })
+            Err(Trouble { reason: Reason::JobFailed, message })
         }
         Some((uid, status)) if status.start_time.is_some() => Ok(Some(JobRef { name: name.into(), uid })),
-        _ => Err(Trouble { reason: WAITING, message: format!("waiting for {name} to start (producers.fromJob)") }),
+        _ => Err(Trouble {
+            reason: Reason::WaitingForJob,
+            message: format!("waiting for {name} to start (producers.fromJob)"),
+        }),
     }
 }
 
 fn check_predecessors(job: &ProducerConsumer, neighbours: &[&ProducerConsumer]) -> Result<(), Trouble> {
-    let (mut reason, mut awaited) = (WAITING, Vec::new());
+    let (mut reason, mut awaited) = (Reason::WaitingForJob, Vec::new());
     for name in &job.spec.barrier.after {
         match find(neighbours, name).map(phase) {
             Some(Phase::Succeeded) => {}
             Some(Phase::Failed) => {
-                reason = FAILED;
+                reason = Reason::JobFailed;
                 awaited.push(format!("{name}, which has failed,"));
             }
             Some(_) => awaited.push(name.clone()),
             None => {
-                reason = MISSING;
+                reason = Reason::JobMissing;
                 awaited.push(format!("{name}, which does not exist,"));
             }
         }
@@ -76,7 +72,7 @@ pub fn replaced_upstream(snapshot: &Snapshot, neighbours: &[&ProducerConsumer]) 
         "{name} was replaced while this job read its results; to read those of the new one, delete this job and apply \
          it again"
     );
-    Some(Trouble { reason: REPLACED, message })
+    Some(Trouble { reason: Reason::JobReplaced, message })
 }
 
 /// What would be lost or left waiting if a job that has ended, and has so many `results`, were deleted.
@@ -97,15 +93,11 @@ pub fn still_needed(job: &ProducerConsumer, results: u64, neighbours: &[&Produce
     }
 }
 
-pub fn is_wiped(status: &Status) -> bool {
-    status.summary().is_some_and(|summary| summary.reason == WIPED)
-}
-
 /// A job that has failed in any other way may be reopened, and then reads on.
 fn has_read_all(reader: &ProducerConsumer) -> bool {
-    let reason = reader.status.as_ref().and_then(Status::summary).map(|summary| &summary.reason);
+    let has_only_dead_items = |status: &Status| status.has_reason(Reason::Failure(FailureReason::DeadItems));
     matches!(phase(reader), Phase::Draining | Phase::Succeeded)
-        || reason == Some(&format!("{:?}", FailureReason::DeadItems))
+        || reader.status.as_ref().is_some_and(has_only_dead_items)
 }
 
 fn reads(job: &ProducerConsumer, other: &ProducerConsumer) -> bool {
@@ -141,8 +133,8 @@ mod tests {
         job
     }
 
-    fn because(reason: &str, mut job: ProducerConsumer) -> ProducerConsumer {
-        job.status.as_mut().unwrap().explain(false, reason, "");
+    fn because(reason: Reason, mut job: ProducerConsumer) -> ProducerConsumer {
+        job.status.as_mut().unwrap().explain(false, &reason.to_string(), "");
         job
     }
 
@@ -150,11 +142,14 @@ mod tests {
     fn a_reader_waits_until_the_job_before_it_has_data() {
         let reader = named("b", READER, Phase::Pending);
         let reason = |neighbours: &[&ProducerConsumer]| may_start(&reader, neighbours).unwrap_err().reason;
-        assert_eq!(reason(&[]), MISSING);
-        assert_eq!(reason(&[&named("a", SOURCE, Phase::Pending)]), WAITING);
-        assert_eq!(reason(&[&because(WIPED, named("a", SOURCE, Phase::Failed))]), FAILED);
-        assert_eq!(reason(&[&named("a", "{consumers: {demo: {}}}", Phase::Running)]), BAD_REFERENCE);
-        assert_eq!(reason(&[&named("a", SOURCE, Phase::Running), &named("c", READER, Phase::Running)]), BAD_REFERENCE);
+        assert_eq!(reason(&[]), Reason::JobMissing);
+        assert_eq!(reason(&[&named("a", SOURCE, Phase::Pending)]), Reason::WaitingForJob);
+        assert_eq!(reason(&[&because(Reason::StoreWiped, named("a", SOURCE, Phase::Failed))]), Reason::JobFailed);
+        assert_eq!(reason(&[&named("a", "{consumers: {demo: {}}}", Phase::Running)]), Reason::BadReference);
+        assert_eq!(
+            reason(&[&named("a", SOURCE, Phase::Running), &named("c", READER, Phase::Running)]),
+            Reason::BadReference
+        );
         for phase in [Phase::Running, Phase::Failed, Phase::Succeeded] {
             let upstream = may_start(&reader, &[&named("a", SOURCE, phase)]);
             assert_eq!(upstream, Ok(Some(JobRef { name: "a".into(), uid: "uid-a".into() })));
@@ -167,10 +162,19 @@ mod tests {
         let after = |a, b| may_start(&follower, &[&named("a", SOURCE, a), &named("b", SOURCE, b)]);
         assert_eq!(after(Phase::Succeeded, Phase::Succeeded), Ok(None));
         let waiting = after(Phase::Succeeded, Phase::Draining).unwrap_err();
-        assert_eq!((waiting.reason, waiting.message.as_str()), (WAITING, "waiting for b to succeed (barrier.after)"));
+        assert_eq!(
+            (waiting.reason, waiting.message.as_str()),
+            (Reason::WaitingForJob, "waiting for b to succeed (barrier.after)")
+        );
         let failed = after(Phase::Failed, Phase::Running).unwrap_err();
-        assert!(failed.reason == FAILED && failed.message.contains("a, which has failed, and b"), "{failed:?}");
-        assert_eq!(may_start(&follower, &[&named("a", SOURCE, Phase::Succeeded)]).unwrap_err().reason, MISSING);
+        assert!(
+            failed.reason == Reason::JobFailed && failed.message.contains("a, which has failed, and b"),
+            "{failed:?}"
+        );
+        assert_eq!(
+            may_start(&follower, &[&named("a", SOURCE, Phase::Succeeded)]).unwrap_err().reason,
+            Reason::JobMissing
+        );
     }
 
     #[test]
@@ -194,7 +198,7 @@ mod tests {
             assert!(needed_by(named("b", READER, phase)), "{phase}");
         }
         assert!(!needed_by(named("b", READER, Phase::Draining)));
-        assert!(!needed_by(because("DeadItems", named("b", READER, Phase::Failed))));
+        assert!(!needed_by(because(Reason::Failure(FailureReason::DeadItems), named("b", READER, Phase::Failed))));
         assert!(needed_by(named("c", FOLLOWER, Phase::Pending)));
         assert!(!needed_by(named("c", FOLLOWER, Phase::Running)));
     }

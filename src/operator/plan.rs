@@ -1,11 +1,11 @@
-//! Decides which pods to create and which to delete.
+//! The third stage: decides which pods to create and which to delete.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::ledger::Sight;
+use super::ledger_state::LedgerState;
 use super::pod::fingerprint;
-use super::replica::{Life, Replica};
+use super::pod_summary::{PodPhase, PodSummary};
 use crate::crd::Spec;
 use crate::job::{ReplicaId, Role, Snapshot};
 
@@ -29,8 +29,8 @@ impl Plan {
 }
 
 /// `ended_for` is the time since the job ended, or zero.
-pub fn plan(spec: &Spec, sight: &Sight, pods: &[Replica], ended_for: Duration) -> Plan {
-    let doomed = |condemns: &dyn Fn(&Replica) -> bool| Plan {
+pub fn plan(spec: &Spec, ledger: &LedgerState, pods: &[PodSummary], ended_for: Duration) -> Plan {
+    let doomed = |condemns: &dyn Fn(&PodSummary) -> bool| Plan {
         delete: pods.iter().filter(|pod| condemns(pod)).map(|pod| pod.name.clone()).collect(),
         create: Vec::new(),
     };
@@ -38,39 +38,39 @@ pub fn plan(spec: &Spec, sight: &Sight, pods: &[Replica], ended_for: Duration) -
     let may_run = |replica: &ReplicaId| !spec.suspend && (replica.role == Role::Producer || !is_refused);
     let replica_ids: BTreeSet<ReplicaId> = spec.settings().replica_ids().filter(may_run).collect();
     // Workers end by themselves with the job, and their logs stay. One that never started has no logs.
-    let after_the_end = |pod: &Replica| match pod.replica {
-        Some(_) => pod.life == Life::Starting && ended_for >= REPORT_DELAY,
-        None => pod.life == Life::Ended,
+    let after_the_end = |pod: &PodSummary| match pod.replica {
+        Some(_) => pod.phase == PodPhase::Starting && ended_for >= REPORT_DELAY,
+        None => pod.phase == PodPhase::Ended,
     };
-    match sight {
-        Sight::Seen(snapshot) if snapshot.outcome.is_none() => {
+    match ledger {
+        LedgerState::Present(snapshot) if snapshot.outcome.is_none() => {
             keep_replicas_running(spec, &replica_ids, snapshot, pods)
         }
-        Sight::Seen(_) | Sight::Succeeded => doomed(&after_the_end),
-        Sight::Wiped | Sight::Upgrading => doomed(&|pod| pod.life != Life::Ended),
-        Sight::Waiting(_) => Plan::default(),
+        LedgerState::Present(_) | LedgerState::Succeeded => doomed(&after_the_end),
+        LedgerState::Wiped | LedgerState::Upgrading => doomed(&|pod| pod.phase != PodPhase::Ended),
+        LedgerState::Waiting(_) => Plan::default(),
         // Which replicas have work left is not known, but which are unwanted is.
-        Sight::Blocked(_) => {
-            doomed(&|pod| pod.life != Life::Ended && pod.replica.is_some_and(|it| !replica_ids.contains(&it)))
+        LedgerState::Blocked(_) => {
+            doomed(&|pod| pod.phase != PodPhase::Ended && pod.replica.is_some_and(|it| !replica_ids.contains(&it)))
         }
     }
 }
 
-fn keep_replicas_running(spec: &Spec, replica_ids: &BTreeSet<ReplicaId>, job: &Snapshot, pods: &[Replica]) -> Plan {
+fn keep_replicas_running(spec: &Spec, replica_ids: &BTreeSet<ReplicaId>, job: &Snapshot, pods: &[PodSummary]) -> Plan {
     let (producers, consumers) = (fingerprint(spec, Role::Producer), fingerprint(spec, Role::Consumer));
     let mut vacant: BTreeSet<ReplicaId> =
         replica_ids.iter().filter(|replica| !job.is_done(**replica)).copied().collect();
 
-    let mut best_first: Vec<&Replica> = pods.iter().collect();
-    best_first.sort_by_key(|pod| (pod.life, std::cmp::Reverse(pod.age)));
+    let mut best_first: Vec<&PodSummary> = pods.iter().collect();
+    best_first.sort_by_key(|pod| (pod.phase, std::cmp::Reverse(pod.age)));
     let mut delete = Vec::new();
     for pod in best_first {
         let keep = match pod.replica {
-            None => pod.life != Life::Ended,
+            None => pod.phase != PodPhase::Ended,
             Some(replica) if job.is_done(replica) => true,
             Some(replica) => {
                 let current = if replica.role == Role::Producer { &producers } else { &consumers };
-                let usable = pod.life != Life::Ended || pod.age < MIN_LIFETIME;
+                let usable = pod.phase != PodPhase::Ended || pod.age < MIN_LIFETIME;
                 usable && pod.fingerprint == *current && vacant.remove(&replica)
             }
         };
@@ -84,14 +84,15 @@ fn keep_replicas_running(spec: &Spec, replica_ids: &BTreeSet<ReplicaId>, job: &S
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::crd::Reason;
     use crate::job::Outcome;
+    use crate::operator::error::Trouble;
     use crate::operator::fixtures::{CONSUMER, PRODUCER, job, pod, snapshot};
-    use crate::operator::replica::Trouble;
 
     const SPEC: &str = "{producers: {demo: {}}, consumers: {demo: {}}}";
 
-    fn plan(spec: &Spec, sight: &Sight, pods: &[Replica]) -> Plan {
-        super::plan(spec, sight, pods, Duration::ZERO)
+    fn plan(spec: &Spec, ledger: &LedgerState, pods: &[PodSummary]) -> Plan {
+        super::plan(spec, ledger, pods, Duration::ZERO)
     }
 
     fn expect(delete: &[&str], create: &[ReplicaId]) -> Plan {
@@ -101,12 +102,12 @@ mod tests {
     #[test]
     fn fills_each_replica_with_one_pod() {
         let job = job(SPEC);
-        let seen = Sight::Seen(snapshot(&job).into());
+        let seen = LedgerState::Present(snapshot(&job).into());
         assert_eq!(plan(&job.spec, &seen, &[]), expect(&[], &[PRODUCER, CONSUMER]));
         let pods = [
-            pod(&job, "twin", CONSUMER, Life::Starting),
-            pod(&job, "c", CONSUMER, Life::Running),
-            pod(&job, "extra", ReplicaId { index: 1, ..CONSUMER }, Life::Running),
+            pod(&job, "twin", CONSUMER, PodPhase::Starting),
+            pod(&job, "c", CONSUMER, PodPhase::Running),
+            pod(&job, "extra", ReplicaId { index: 1, ..CONSUMER }, PodPhase::Running),
         ];
         assert_eq!(plan(&job.spec, &seen, &pods), expect(&["extra", "twin"], &[PRODUCER]));
     }
@@ -114,16 +115,16 @@ mod tests {
     #[test]
     fn a_changed_role_is_replaced_and_the_other_is_not() {
         let (old, new) = (job(SPEC), job("{producers: {demo: {}}, consumers: {demo: {}, workers: 2}}"));
-        let pods = [pod(&old, "p", PRODUCER, Life::Running), pod(&old, "c", CONSUMER, Life::Running)];
-        assert_eq!(plan(&new.spec, &Sight::Seen(snapshot(&new).into()), &pods), expect(&["c"], &[CONSUMER]));
+        let pods = [pod(&old, "p", PRODUCER, PodPhase::Running), pod(&old, "c", CONSUMER, PodPhase::Running)];
+        assert_eq!(plan(&new.spec, &LedgerState::Present(snapshot(&new).into()), &pods), expect(&["c"], &[CONSUMER]));
     }
 
     #[test]
     fn a_command_in_which_an_item_is_code_gets_no_pod_and_keeps_none() {
         let job = job("{producers: {demo: {}}, consumers: {image: i, command: [env, '{}']}}");
-        let seen = Sight::Seen(snapshot(&job).into());
+        let seen = LedgerState::Present(snapshot(&job).into());
         assert_eq!(plan(&job.spec, &seen, &[]), expect(&[], &[PRODUCER]));
-        assert_eq!(plan(&job.spec, &seen, &[pod(&job, "c", CONSUMER, Life::Running)]), expect(&["c"], &[PRODUCER]));
+        assert_eq!(plan(&job.spec, &seen, &[pod(&job, "c", CONSUMER, PodPhase::Running)]), expect(&["c"], &[PRODUCER]));
     }
 
     #[test]
@@ -131,8 +132,8 @@ mod tests {
         let job = job(SPEC);
         let mut snapshot = snapshot(&job);
         snapshot.finished.insert(0);
-        let seen = Sight::Seen(snapshot.into());
-        let mut pods = [pod(&job, "p", PRODUCER, Life::Ended), pod(&job, "c", CONSUMER, Life::Ended)];
+        let seen = LedgerState::Present(snapshot.into());
+        let mut pods = [pod(&job, "p", PRODUCER, PodPhase::Ended), pod(&job, "c", CONSUMER, PodPhase::Ended)];
         assert_eq!(plan(&job.spec, &seen, &pods), expect(&["c"], &[CONSUMER]));
         assert_eq!(plan(&job.spec, &seen, &[]), expect(&[], &[CONSUMER]));
         pods[1].age = Duration::ZERO;
@@ -144,8 +145,8 @@ mod tests {
         let job = job(SPEC);
         let mut snapshot = snapshot(&job);
         snapshot.outcome = Some(Outcome::Succeeded);
-        let pods = [pod(&job, "p", PRODUCER, Life::Ended), pod(&job, "c", CONSUMER, Life::Starting)];
-        let seen = Sight::Seen(snapshot.into());
+        let pods = [pod(&job, "p", PRODUCER, PodPhase::Ended), pod(&job, "c", CONSUMER, PodPhase::Starting)];
+        let seen = LedgerState::Present(snapshot.into());
         assert!(plan(&job.spec, &seen, &pods).is_empty());
         assert_eq!(super::plan(&job.spec, &seen, &pods, REPORT_DELAY), expect(&["c"], &[]));
     }
@@ -153,15 +154,15 @@ mod tests {
     #[test]
     fn an_upgrade_of_the_data_removes_the_pods_that_run_and_starts_none() {
         let job = job(SPEC);
-        let pods = [pod(&job, "p", PRODUCER, Life::Ended), pod(&job, "c", CONSUMER, Life::Running)];
-        assert_eq!(plan(&job.spec, &Sight::Upgrading, &pods), expect(&["c"], &[]));
+        let pods = [pod(&job, "p", PRODUCER, PodPhase::Ended), pod(&job, "c", CONSUMER, PodPhase::Running)];
+        assert_eq!(plan(&job.spec, &LedgerState::Upgrading, &pods), expect(&["c"], &[]));
     }
 
     #[test]
     fn without_zookeeper_pods_are_only_taken_away() {
-        let blocked = Sight::Blocked(Trouble { reason: "ZooKeeperUnavailable", message: String::new() });
+        let blocked = LedgerState::Blocked(Trouble { reason: Reason::ZooKeeperUnavailable, message: String::new() });
         let mut job = job(SPEC);
-        let pods = [pod(&job, "c", CONSUMER, Life::Running)];
+        let pods = [pod(&job, "c", CONSUMER, PodPhase::Running)];
         assert!(plan(&job.spec, &blocked, &pods).is_empty());
         job.spec.suspend = true;
         assert_eq!(plan(&job.spec, &blocked, &pods), expect(&["c"], &[]));

@@ -1,22 +1,19 @@
 //! Builds a job's pods. Nothing here talks to a server.
 
 use k8s_openapi::DeepMerge;
-use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, PodTemplateSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::api::core::v1::{
+    Container, LocalObjectReference, Pod, PodSecurityContext, PodSpec, PodTemplateSpec, SeccompProfile,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::{Resource, ResourceExt};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::credentials;
-use crate::api::{self, HEALTH_PORT};
+use super::containers::{Containers, MAIN};
 use crate::crd::{INDEX_LABEL, JOB_LABEL, ProducerConsumer, ROLE_LABEL, Runtime, Spec};
 use crate::job::{ReplicaId, Role, ledger};
 
-pub const MAIN: &str = "main";
 pub const FINGERPRINT: &str = "prodcon.dev/fingerprint";
 
-const BIN_DIR: &str = "/.prodcon";
-const SPOOL_DIR: &str = "/.prodcon-spool";
-const TLS_DIR: &str = "/tls";
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 const GATEWAY_DEADLINE_SECONDS: i64 = 24 * 60 * 60;
 
@@ -53,26 +50,20 @@ pub fn replica(
     runtime: &Runtime,
     suffix: &str,
 ) -> Result<Pod, InvalidTemplate> {
-    let invalid = |cause| InvalidTemplate { role: replica.role, cause };
-    let pods = job.spec.pods(replica.role);
-    let image = pods.and_then(|pods| pods.image.as_deref());
-    let template: PodTemplateSpec = match pods.and_then(|pods| pods.template.as_ref()) {
-        Some(template) => serde_path_to_error::deserialize(template).map_err(invalid)?,
-        None => PodTemplateSpec::default(),
+    let template = template(&job.spec, replica.role)?;
+    let containers = Containers { job, runtime, replica: Some(replica) };
+    let mut spec = PodSpec {
+        init_containers: Some(containers.install().into_iter().chain([containers.sidecar()]).collect()),
+        containers: vec![containers.main()],
+        ..common_spec(containers)
     };
-
-    let mut spec: PodSpec =
-        serde_path_to_error::deserialize(replica_spec(job, replica, runtime, image)).map_err(invalid)?;
     let overlay = template.spec.unwrap_or_default();
     yield_defaults(&mut spec, &overlay);
     spec.merge_from(overlay);
     spec.restart_policy = Some("OnFailure".into());
     let grace = *spec.termination_grace_period_seconds.get_or_insert(DEFAULT_GRACE_SECONDS);
     if let Some(main) = spec.containers.iter_mut().find(|container| container.name == MAIN) {
-        let args = ["worker".to_owned(), "--grace".to_owned(), format!("{grace}s")].into_iter();
-        main.args = Some(args.chain(job.spec.worker_args(replica.role)).map(|arg| literal(&arg)).collect());
-        main.command = image.map(|_| vec![format!("{BIN_DIR}/prodcon")]);
-        main.image = Some(image.unwrap_or(&runtime.image).to_owned());
+        containers.run_worker_in(main, replica.role, grace);
     }
 
     let given = template.metadata.unwrap_or_default();
@@ -83,10 +74,7 @@ pub fn replica(
     let mut annotations = given.annotations.unwrap_or_default();
     annotations.insert(FINGERPRINT.into(), fingerprint(&job.spec, replica.role));
     annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert(MAIN.into());
-    let mut owner = job.controller_owner_ref(&());
-    if let Some(owner) = &mut owner {
-        owner.block_owner_deletion = Some(true);
-    }
+    let owner = job.controller_owner_ref(&()).map(|owner| OwnerReference { block_owner_deletion: Some(true), ..owner });
     let metadata = ObjectMeta {
         name: Some(format!("{}-{replica}-{suffix}", name_stem(job))),
         namespace: job.namespace(),
@@ -100,20 +88,50 @@ pub fn replica(
 
 /// A short-lived pod that serves the job's API when none of its own pods runs. `None` until the job has started.
 pub fn gateway_pod(job: &ProducerConsumer) -> Option<Pod> {
-    let runtime = job.status.as_ref()?.gateway.as_ref()?;
-    let mut spec = pod_basics(runtime);
-    spec["restartPolicy"] = json!("Never");
-    spec["activeDeadlineSeconds"] = json!(GATEWAY_DEADLINE_SECONDS);
-    spec["containers"] = json!([sidecar(job, runtime, None)]);
-    spec["containers"][0]["readinessProbe"] =
-        json!({"httpGet": {"path": "/healthz", "port": HEALTH_PORT}, "periodSeconds": 1});
-    let metadata = json!({
-        "generateName": format!("{}-gateway-", name_stem(job)),
-        "namespace": job.namespace(),
-        "labels": {JOB_LABEL: job.name_any()},
-        "ownerReferences": [job.owner_ref(&())?],
-    });
-    serde_json::from_value(json!({"metadata": metadata, "spec": spec})).ok()
+    let containers = Containers { job, runtime: job.status.as_ref()?.gateway.as_ref()?, replica: None };
+    let spec = PodSpec {
+        restart_policy: Some("Never".into()),
+        active_deadline_seconds: Some(GATEWAY_DEADLINE_SECONDS),
+        containers: vec![containers.sidecar()],
+        ..common_spec(containers)
+    };
+    let metadata = ObjectMeta {
+        generate_name: Some(format!("{}-gateway-", name_stem(job))),
+        namespace: job.namespace(),
+        labels: Some([(JOB_LABEL.into(), job.name_any())].into()),
+        owner_references: Some(vec![job.owner_ref(&())?]),
+        ..ObjectMeta::default()
+    };
+    Some(Pod { metadata, spec: Some(spec), status: None })
+}
+
+fn template(spec: &Spec, role: Role) -> Result<PodTemplateSpec, InvalidTemplate> {
+    match spec.pods(role).and_then(|pods| pods.template.as_ref()) {
+        Some(template) => serde_path_to_error::deserialize(template).map_err(|cause| InvalidTemplate { role, cause }),
+        None => Ok(PodTemplateSpec::default()),
+    }
+}
+
+fn common_spec(containers: Containers) -> PodSpec {
+    let Runtime { image_pull_secrets, run_as_user, .. } = containers.runtime;
+    PodSpec {
+        automount_service_account_token: Some(false),
+        enable_service_links: Some(false),
+        image_pull_secrets: Some(
+            image_pull_secrets.iter().cloned().map(|name| LocalObjectReference { name }).collect(),
+        ),
+        security_context: Some(PodSecurityContext {
+            run_as_non_root: Some(true),
+            run_as_user: *run_as_user,
+            run_as_group: *run_as_user,
+            fs_group: *run_as_user,
+            fs_group_change_policy: Some("OnRootMismatch".into()),
+            seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+            ..PodSecurityContext::default()
+        }),
+        volumes: containers.volumes(),
+        ..PodSpec::default()
+    }
 }
 
 /// Takes back the defaults that would defeat what a template asks for.
@@ -130,148 +148,12 @@ fn yield_defaults(spec: &mut PodSpec, overlay: &PodSpec) {
     }
 }
 
-fn replica_spec(job: &ProducerConsumer, replica: ReplicaId, runtime: &Runtime, image: Option<&str>) -> Value {
-    let mut env = identity(job, runtime, Some(replica));
-    env.push(variable("PRODCON_URL", &api::url()));
-    let mut main = json!({
-        "name": MAIN,
-        "env": env,
-        "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        // A frozen worker cannot stop its command, so the kubelet does.
-        "livenessProbe": {
-            "httpGet": {"path": "/healthz/worker", "port": HEALTH_PORT},
-            "periodSeconds": 3,
-            "timeoutSeconds": 5,
-            "terminationGracePeriodSeconds": 1,
-        },
-    });
-    let mut sidecar = sidecar(job, runtime, Some(replica));
-    sidecar["restartPolicy"] = json!("Always");
-
-    let mut spec = pod_basics(runtime);
-    if image.is_some() {
-        let mut install = own_container("install", runtime);
-        install["args"] = json!(["worker", "--install", format!("{BIN_DIR}/prodcon")]);
-        install["volumeMounts"] = json!([{"name": "prodcon-bin", "mountPath": BIN_DIR}]);
-        main["volumeMounts"] = json!([{"name": "prodcon-bin", "mountPath": BIN_DIR, "readOnly": true}]);
-        push(&mut spec["volumes"], json!({"name": "prodcon-bin", "emptyDir": {}}));
-        push(&mut spec["initContainers"], install);
-    } else {
-        main["imagePullPolicy"] = json!(runtime.image_pull_policy);
-    }
-    if replica.role == Role::Producer && job.spec.upstream().is_none() {
-        // The image may have no folder that the worker can write to.
-        push(&mut spec["volumes"], json!({"name": "prodcon-spool", "emptyDir": {}}));
-        push(&mut main["volumeMounts"], json!({"name": "prodcon-spool", "mountPath": SPOOL_DIR}));
-        push(&mut main["env"], variable("PRODCON_SPOOL", SPOOL_DIR));
-    }
-    push(&mut spec["initContainers"], sidecar);
-    push(&mut spec["containers"], main);
-    spec
-}
-
-fn pod_basics(runtime: &Runtime) -> Value {
-    let mut spec = json!({
-        "automountServiceAccountToken": false,
-        "enableServiceLinks": false,
-        "imagePullSecrets": runtime.image_pull_secrets.iter().map(|name| json!({"name": name})).collect::<Vec<_>>(),
-        "securityContext": {
-            "runAsNonRoot": true,
-            "runAsUser": runtime.run_as_user,
-            "runAsGroup": runtime.run_as_user,
-            "fsGroup": runtime.run_as_user,
-            "fsGroupChangePolicy": "OnRootMismatch",
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    });
-    let files: Vec<Value> = tls_files(runtime).map(|(key, _)| json!({"key": key, "path": key})).collect();
-    if !files.is_empty() {
-        let secret = json!({"secretName": credentials::SECRET, "items": files});
-        push(&mut spec["volumes"], json!({"name": "prodcon-tls", "secret": secret}));
-    }
-    spec
-}
-
-/// The only container that gets the credentials. Without a replica it is a gateway.
-fn sidecar(job: &ProducerConsumer, runtime: &Runtime, replica: Option<ReplicaId>) -> Value {
-    let mut env = identity(job, runtime, replica);
-    env.push(variable("PRODCON_UID", &job.uid().unwrap_or_default()));
-    env.push(variable("PRODCON_SESSION_TIMEOUT", &format!("{}ms", job.spec.session_timeout().as_millis())));
-    let optional = credentials::OPTIONAL_VARIABLES.into_iter().filter(|(key, _)| has_key(runtime, key));
-    env.extend(credentials::VARIABLES.into_iter().chain(optional).map(
-        |(key, name)| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": credentials::SECRET, "key": key}}}),
-    ));
-    env.extend(tls_files(runtime).map(|(key, name)| variable(name, &format!("{TLS_DIR}/{key}"))));
-
-    let mut sidecar = own_container("sidecar", runtime);
-    sidecar["args"] = if replica.is_some() { json!(["sidecar"]) } else { json!(["sidecar", "--gateway"]) };
-    sidecar["env"] = json!(env);
-    sidecar["ports"] = json!([{"name": "prodcon-metrics", "containerPort": HEALTH_PORT}]);
-    sidecar["livenessProbe"] =
-        json!({"httpGet": {"path": "/healthz", "port": HEALTH_PORT}, "timeoutSeconds": 5, "failureThreshold": 6});
-    if tls_files(runtime).next().is_some() {
-        sidecar["volumeMounts"] = json!([{"name": "prodcon-tls", "mountPath": TLS_DIR, "readOnly": true}]);
-    }
-    sidecar
-}
-
-fn own_container(name: &str, runtime: &Runtime) -> Value {
-    json!({
-        "name": name,
-        "image": runtime.image,
-        "imagePullPolicy": runtime.image_pull_policy,
-        "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-        },
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-    })
-}
-
-fn identity(job: &ProducerConsumer, runtime: &Runtime, replica: Option<ReplicaId>) -> Vec<Value> {
-    let mut env = vec![
-        variable("PRODCON_JOB", &job.name_any()),
-        json!({"name": "PRODCON_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}),
-        variable("PRODCON_LOG_FORMAT", &runtime.log_format),
-    ];
-    env.extend(job.spec.owner().map(|owner| variable("PRODCON_OWNER", &owner)));
-    if let Some(replica) = replica {
-        env.push(variable("PRODCON_ROLE", &replica.role.to_string()));
-        env.push(variable("PRODCON_INDEX", &replica.index.to_string()));
-    }
-    env
-}
-
-fn has_key(runtime: &Runtime, key: &str) -> bool {
-    runtime.extra_keys.iter().any(|extra| extra == key)
-}
-
-fn tls_files(runtime: &Runtime) -> impl Iterator<Item = (&'static str, &'static str)> {
-    credentials::OPTIONAL_FILES.into_iter().filter(|(key, _)| has_key(runtime, key))
-}
-
-fn variable(name: &str, value: &str) -> Value {
-    json!({"name": name, "value": literal(value)})
-}
-
-/// Kubernetes expands `$(NAME)` in arguments and variables, and reads `$$` as `$`.
-fn literal(text: &str) -> String {
-    text.replace('$', "$$")
-}
-
-fn push(list: &mut Value, item: Value) {
-    match list {
-        Value::Array(items) => items.push(item),
-        _ => *list = json!([item]),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
+    use crate::operator::credentials;
     use crate::operator::fixtures::{CONSUMER, PRODUCER, job, runtime};
 
     fn built(spec: &str) -> Value {

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
-use super::replica::Trouble;
-use crate::crd::Bytes;
+use super::error::Trouble;
+use crate::crd::{Bytes, Reason};
 use crate::job::{Outcome, Settings, Snapshot};
 
 /// An allowance for what a node costs a server beyond its data: path, metadata and index entries.
@@ -16,6 +16,16 @@ const BYTES_PER_ITEM: u64 = 400;
 
 pub fn needed(settings: &Settings) -> u64 {
     settings.max_bytes.saturating_add(settings.capacity * BYTES_PER_ITEM).saturating_add(settings.results.unwrap_or(0))
+}
+
+/// `wanted`, with no more room of any kind than `limit` has.
+pub fn no_larger_than(wanted: Settings, limit: &Settings) -> Settings {
+    Settings {
+        capacity: wanted.capacity.min(limit.capacity),
+        max_bytes: wanted.max_bytes.min(limit.max_bytes),
+        results: wanted.results.min(limit.results),
+        ..wanted
+    }
 }
 
 /// What a job that has ended still holds. `None` while it has not.
@@ -28,7 +38,7 @@ pub fn left_behind(snapshot: &Snapshot) -> Option<u64> {
 }
 
 /// A job of the namespace: its UID, and the reservation that its stored status shows.
-pub type Neighbour = (String, u64);
+pub type Reservation = (String, u64);
 
 pub struct Quota {
     limit: u64,
@@ -51,7 +61,7 @@ impl Quota {
     }
 
     /// Sets what a job holds, if that is no more than before or fits beside its neighbours.
-    pub fn reserve(&self, uid: &str, bytes: u64, neighbours: impl FnOnce() -> Vec<Neighbour>) -> Result<(), Trouble> {
+    pub fn reserve(&self, uid: &str, bytes: u64, neighbours: impl FnOnce() -> Vec<Reservation>) -> Result<(), Trouble> {
         let mut held = self.held.lock();
         if held.get(uid).is_none_or(|before| bytes > *before) {
             let others = neighbours().into_iter().filter(|(other, _)| other != uid);
@@ -78,7 +88,7 @@ impl Quota {
             Bytes(bytes.div_ceil(1024).saturating_mul(1024)),
             Bytes(self.limit),
         );
-        Trouble { reason: "QuotaExceeded", message }
+        Trouble { reason: Reason::QuotaExceeded, message }
     }
 }
 

@@ -1,16 +1,12 @@
-//! Works out a job's status from what is known of its ledger and its pods.
+//! The fifth stage: works out a job's status from what is known of its ledger and its pods.
 
-use super::ledger::Sight;
-use super::pipeline::{self, WIPED};
-use super::replica::{Life, Replica, Trouble};
-use crate::crd::{Phase, ProducerConsumer, ROLE_LABEL, Runtime, Status, now};
+use super::error::Trouble;
+use super::ledger_state::LedgerState;
+use super::pipeline;
+use super::pod_summary::{PodPhase, PodSummary};
+use crate::crd::{Phase, ProducerConsumer, ROLE_LABEL, Reason, Runtime, Status, now};
 use crate::job::{Role, Snapshot};
 use crate::view::text::steers_terminal;
-
-/// The reason of a job whose pods are on their way. It is no cause for alarm.
-pub const STARTING: &str = "PodsStarting";
-/// The reason of a job whose data is about to be migrated.
-pub const UPGRADING: &str = "Upgrading";
 
 const MAX_MESSAGE_BYTES: usize = 4096;
 
@@ -18,8 +14,8 @@ pub struct Facts<'a> {
     pub job: &'a ProducerConsumer,
     pub neighbours: &'a [&'a ProducerConsumer],
     pub previous: &'a Status,
-    pub sight: &'a Sight,
-    pub pods: &'a [Replica],
+    pub ledger: &'a LedgerState,
+    pub pods: &'a [PodSummary],
     /// What the operator could not do for the job just now.
     pub trouble: Option<&'a Trouble>,
     pub reserved: u64,
@@ -28,33 +24,33 @@ pub struct Facts<'a> {
 
 pub fn report(facts: &Facts) -> Status {
     let Facts { job, previous, .. } = facts;
-    let mut status = match facts.sight {
-        Sight::Seen(snapshot) => from_ledger(facts, snapshot),
-        Sight::Wiped if previous.phase.is_finished() && previous.results > Some(0) => explained(
+    let mut status = match facts.ledger {
+        LedgerState::Present(snapshot) => from_ledger(facts, snapshot),
+        LedgerState::Wiped if previous.phase.is_finished() && previous.results > Some(0) => explained(
             previous,
             previous.phase,
-            WIPED,
+            Reason::StoreWiped,
             "the job's results are gone from ZooKeeper, which has lost its volumes or been replaced",
         ),
         _ if previous.phase.is_finished() => (*previous).clone(),
-        Sight::Waiting(trouble) | Sight::Blocked(trouble) => {
+        LedgerState::Waiting(trouble) | LedgerState::Blocked(trouble) => {
             explained(previous, previous.phase, trouble.reason, &trouble.message)
         }
-        Sight::Upgrading => explained(
+        LedgerState::Upgrading => explained(
             previous,
             previous.phase,
-            UPGRADING,
+            Reason::Upgrading,
             "the pods of an older prodcon are finishing their items; the job then goes on with new pods",
         ),
-        Sight::Succeeded | Sight::Wiped => explained(
+        LedgerState::Succeeded | LedgerState::Wiped => explained(
             previous,
             Phase::Failed,
-            WIPED,
+            Reason::StoreWiped,
             "the job's data is gone from ZooKeeper, which has lost its volumes or been replaced; the counts are the \
              last that were seen. Delete the job and apply it again to start over",
         ),
     };
-    if matches!(facts.sight, Sight::Wiped) {
+    if matches!(facts.ledger, LedgerState::Wiped) {
         status.results = status.results.and(Some(0));
     }
     if status.phase.is_finished() {
@@ -62,7 +58,7 @@ pub fn report(facts: &Facts) -> Status {
     }
     status.observed_generation = job.metadata.generation;
     let is_consumer =
-        |pod: &&Replica| pod.life != Life::Ended && pod.replica.is_some_and(|it| it.role == Role::Consumer);
+        |pod: &&PodSummary| pod.phase != PodPhase::Ended && pod.replica.is_some_and(|it| it.role == Role::Consumer);
     status.replicas = Some(facts.pods.iter().filter(is_consumer).count() as u32);
     status.selector = Some(format!("{},{ROLE_LABEL}={}", job.pod_selector(), Role::Consumer));
     status.completion_time = status.phase.is_finished().then(|| previous.completion_time.clone().unwrap_or_else(now));
@@ -80,9 +76,9 @@ pub fn report(facts: &Facts) -> Status {
     status
 }
 
-fn explained(previous: &Status, phase: Phase, reason: &str, message: &str) -> Status {
+fn explained(previous: &Status, phase: Phase, reason: Reason, message: &str) -> Status {
     let mut status = Status { phase, ..previous.clone() };
-    status.explain(false, reason, message);
+    status.explain(false, &reason.to_string(), message);
     status
 }
 
@@ -119,22 +115,22 @@ fn from_ledger(facts: &Facts, snapshot: &Snapshot) -> Status {
         Some(barrier) if !snapshot.barrier_open => format!("{}; {}", barrier.message, trouble.message),
         _ => trouble.message,
     };
-    status.explain(false, trouble.reason, &message);
+    status.explain(false, &trouble.reason.to_string(), &message);
     status
 }
 
 /// The first pod that is in trouble, or else the first that has yet to start.
-fn pod_trouble(pods: &[Replica], snapshot: &Snapshot) -> Option<Trouble> {
+fn pod_trouble(pods: &[PodSummary], snapshot: &Snapshot) -> Option<Trouble> {
     // The ledger hears of a pod sooner than the kubelet reports it.
-    let has_joined = |pod: &Replica| match pod.replica {
+    let has_joined = |pod: &PodSummary| match pod.replica {
         Some(replica) if !snapshot.barrier_open => snapshot.arrived.contains(&replica),
         _ => snapshot.members.iter().any(|member| member.pod == pod.name),
     };
-    let mut replicas: Vec<&Replica> = pods.iter().filter(|pod| pod.replica.is_some()).collect();
+    let mut replicas: Vec<&PodSummary> = pods.iter().filter(|pod| pod.replica.is_some()).collect();
     replicas.sort_by_key(|pod| pod.replica);
     replicas.iter().find_map(|pod| pod.trouble.clone()).or_else(|| {
-        let pod = replicas.iter().find(|pod| pod.life == Life::Starting && !has_joined(pod))?;
-        Some(Trouble { reason: STARTING, message: format!("pod {} is starting", pod.name) })
+        let pod = replicas.iter().find(|pod| pod.phase == PodPhase::Starting && !has_joined(pod))?;
+        Some(Trouble { reason: Reason::PodsStarting, message: format!("pod {} is starting", pod.name) })
     })
 }
 
@@ -157,12 +153,12 @@ mod tests {
 
     const SPEC: &str = "{producers: {demo: {}}, consumers: {demo: {}}}";
 
-    fn status(previous: &Status, sight: &Sight, pods: &[Replica]) -> Status {
-        status_of(&job(SPEC), previous, sight, pods)
+    fn status(previous: &Status, ledger: &LedgerState, pods: &[PodSummary]) -> Status {
+        status_of(&job(SPEC), previous, ledger, pods)
     }
 
-    fn status_of(job: &ProducerConsumer, previous: &Status, sight: &Sight, pods: &[Replica]) -> Status {
-        report(&Facts { job, neighbours: &[], previous, sight, pods, trouble: None, reserved: 0, runtime: &runtime() })
+    fn status_of(job: &ProducerConsumer, previous: &Status, ledger: &LedgerState, pods: &[PodSummary]) -> Status {
+        report(&Facts { job, neighbours: &[], previous, ledger, pods, trouble: None, reserved: 0, runtime: &runtime() })
     }
 
     #[test]
@@ -170,23 +166,26 @@ mod tests {
         let job = job("{consumers: {demo: {}}, results: {}, ttlSecondsAfterFinished: 0}");
         let with = |count| {
             let results = Some(ResultsView { count, bytes: count, max_bytes: 9, ..ResultsView::default() });
-            Sight::Seen(Snapshot { outcome: Some(Outcome::Succeeded), results, ..snapshot(&job) }.into())
+            LedgerState::Present(Snapshot { outcome: Some(Outcome::Succeeded), results, ..snapshot(&job) }.into())
         };
         let says_why = |status: &Status| status.summary().unwrap().message.contains("until its results are taken");
         let kept = status_of(&job, &Status::default(), &with(3), &[]);
         assert!(says_why(&kept));
-        let away = Sight::Blocked(Trouble { reason: "ZooKeeperUnavailable", message: String::new() });
+        let away = LedgerState::Blocked(Trouble { reason: Reason::ZooKeeperUnavailable, message: String::new() });
         assert_eq!(status_of(&job, &kept, &away, &[]), kept);
         assert!(!says_why(&status_of(&job, &kept, &with(0), &[])));
 
-        let wiped = status_of(&job, &kept, &Sight::Wiped, &[]);
-        assert!(wiped.phase == Phase::Succeeded && pipeline::is_wiped(&wiped) && !says_why(&wiped), "{wiped:?}");
-        assert_eq!(status_of(&job, &wiped, &Sight::Wiped, &[]), wiped);
+        let wiped = status_of(&job, &kept, &LedgerState::Wiped, &[]);
+        assert!(
+            wiped.phase == Phase::Succeeded && wiped.has_reason(Reason::StoreWiped) && !says_why(&wiped),
+            "{wiped:?}"
+        );
+        assert_eq!(status_of(&job, &wiped, &LedgerState::Wiped, &[]), wiped);
     }
 
     #[test]
     fn the_same_facts_give_the_same_status_at_any_later_time() {
-        let seen = Sight::Seen(snapshot(&job(SPEC)).into());
+        let seen = LedgerState::Present(snapshot(&job(SPEC)).into());
         let mut first = status(&Status::default(), &seen, &[]);
         let long_ago = k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(Default::default());
         first.conditions.iter_mut().for_each(|condition| condition.last_transition_time = long_ago.clone());
@@ -198,9 +197,9 @@ mod tests {
     fn a_shut_barrier_names_the_pod_and_its_trouble() {
         let job = job(SPEC);
         let snapshot = Snapshot { barrier_open: false, arrived: [PRODUCER].into(), ..snapshot(&job) };
-        let mut stuck = pod(&job, "c", CONSUMER, Life::Starting);
-        stuck.trouble = Some(Trouble { reason: "PodUnschedulable", message: "pod c cannot be scheduled".into() });
-        let status = status(&Status::default(), &Sight::Seen(snapshot.into()), &[stuck]);
+        let mut stuck = pod(&job, "c", CONSUMER, PodPhase::Starting);
+        stuck.trouble = Some(Trouble { reason: Reason::PodUnschedulable, message: "pod c cannot be scheduled".into() });
+        let status = status(&Status::default(), &LedgerState::Present(snapshot.into()), &[stuck]);
         let ready = status.summary().unwrap();
         assert_eq!((status.phase, ready.reason.as_str()), (Phase::WaitingAtBarrier, "PodUnschedulable"));
         assert!(ready.message.ends_with("waiting for consumer-0; pod c cannot be scheduled"), "{}", ready.message);
@@ -210,13 +209,13 @@ mod tests {
     fn a_wiped_store_fails_a_running_job_and_leaves_a_finished_one() {
         let mut running = Status { phase: Phase::Running, ..Status::default() };
         running.counts.produced = 7;
-        let failed = status(&running, &Sight::Wiped, &[]);
+        let failed = status(&running, &LedgerState::Wiped, &[]);
         assert_eq!(
             (failed.phase, failed.counts.produced, failed.summary().unwrap().reason.as_str()),
-            (Phase::Failed, 7, WIPED)
+            (Phase::Failed, 7, "StoreWiped")
         );
         let succeeded = Status { phase: Phase::Succeeded, ..Status::default() };
-        assert_eq!(status(&succeeded, &Sight::Wiped, &[]).phase, Phase::Succeeded);
+        assert_eq!(status(&succeeded, &LedgerState::Wiped, &[]).phase, Phase::Succeeded);
     }
 
     #[test]

@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
-use super::controller::Scope;
-use super::{Error, Operator, within};
+use super::context::{Operator, Scope};
+use super::error::{Error, within};
 use crate::crd::ProducerConsumer;
 use crate::job::Job;
 

@@ -14,8 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Error, Result};
 use crate::api::{self, Client};
-use crate::crd::{self, ProducerConsumer, Status, UNSAFE_COMMAND};
-use crate::operator::{BAD_REFERENCE, gateway_pod, is_wiped};
+use crate::crd::{self, ProducerConsumer, Reason, Status};
+use crate::kubernetes::is_denial;
+use crate::operator::gateway_pod;
 use crate::view::text::inert;
 use crate::view::{JobView, KnownPod};
 
@@ -88,8 +89,8 @@ impl Cluster {
                 tell(&news);
                 told = news;
             }
-            let is_stuck = status.observed_generation == job.metadata.generation
-                && status.summary().is_some_and(|it| [UNSAFE_COMMAND, BAD_REFERENCE].contains(&it.reason.as_str()));
+            let is_stuck =
+                status.observed_generation == job.metadata.generation && status.has_any_reason(&Reason::NEEDS_EDIT);
             if is_stuck || done(&status) {
                 return Ok(status);
             }
@@ -154,7 +155,7 @@ impl Cluster {
 
     pub(super) async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {
         let job = self.job(name).await?;
-        if job.status.as_ref().is_some_and(is_wiped) {
+        if job.status.as_ref().is_some_and(|status| status.has_reason(Reason::StoreWiped)) {
             return Err(Error::Wiped(name.into()));
         }
         let gateway = Arc::new(Gateway::default());
@@ -251,11 +252,6 @@ impl Cluster {
             Err(Error::Gateway { pod: name, reason: trouble(&pod).unwrap_or("it is not running".into()) })
         }
     }
-}
-
-/// Whether the user lacks a right, which no other pod and no later try would mend.
-fn is_denial(error: &kube::Error) -> bool {
-    matches!(error, kube::Error::Api(status) if matches!(status.code, 401 | 403))
 }
 
 fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {

@@ -5,6 +5,7 @@
 
 mod attachment;
 mod claims;
+mod environment;
 mod extract;
 mod health;
 mod items;
@@ -34,6 +35,7 @@ use tokio_util::sync::CancellationToken;
 use crate::job::{self, Member, ReplicaId, Role};
 use crate::recipes::Connection;
 use attachment::Attachment;
+pub use environment::Variable;
 use problem::Problem;
 
 /// Calls that may wait at once.

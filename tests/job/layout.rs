@@ -70,3 +70,23 @@ fn imports_go_only_down_the_table() {
         }
     }
 }
+
+/// Peels off the files that import none of the rest, until only circles are left.
+#[test]
+fn no_files_of_the_operator_import_each_other_in_a_circle() {
+    let mut imports: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for source in sources(&Path::new(ROOT).join("src/operator")) {
+        let text = std::fs::read_to_string(&source).unwrap();
+        let paths = text.split("#[cfg(test)]\nmod tests {").next().unwrap().split("super::").skip(1);
+        let names = paths.flat_map(|path| {
+            let end = if path.starts_with('{') { path.find('}') } else { path.find([':', ';']) };
+            path[..end.unwrap()].split(|c: char| !c.is_alphanumeric() && c != '_')
+        });
+        imports.insert(source.file_stem().unwrap().to_str().unwrap().into(), names.map(Into::into).collect());
+    }
+    assert!(imports["reconcile"].contains(&"observe".into()));
+    while let Some(leaf) = imports.keys().find(|file| !imports[*file].iter().any(|it| imports.contains_key(it))) {
+        imports.remove(&leaf.clone());
+    }
+    assert!(imports.is_empty(), "{imports:?}");
+}

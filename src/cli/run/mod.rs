@@ -26,6 +26,7 @@ use crate::job::Role;
 use crate::job::local::{self, Origin};
 use crate::local::Runner;
 use crate::recipes::Connection;
+use crate::sidecar::Variable;
 use life::Life;
 use signals::Signals;
 use stage::Stage;
@@ -172,12 +173,12 @@ fn input_reader(jobs: &[ProducerConsumer]) -> Option<&ProducerConsumer> {
 }
 
 /// The demo is there to be watched. Beside real commands' output, each step under the mutex would be noise.
-fn log_env(logs: &logging::Args, resource: &ProducerConsumer) -> Vec<(&'static str, OsString)> {
+fn log_env(logs: &logging::Args, resource: &ProducerConsumer) -> Vec<(Variable, OsString)> {
     let filter = match &logs.log {
         Some(filter) => filter.to_string(),
         None if resource.spec.consumers.demo.is_some() => logging::DEFAULT_FILTER.into(),
         None => format!("{},prodcon::job::member::narrator=warn", logging::DEFAULT_FILTER),
     };
     let format = logs.log_format.to_possible_value().map(|format| format.get_name().to_owned()).unwrap_or_default();
-    vec![("PRODCON_LOG", filter.into()), ("PRODCON_LOG_FORMAT", format.into())]
+    vec![(Variable::Log, filter.into()), (Variable::LogFormat, format.into())]
 }

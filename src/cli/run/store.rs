@@ -7,6 +7,7 @@ use crate::cli::connect;
 use crate::job::local::Origin;
 use crate::local::{self, PrivateZooKeeper, RunFolder, RunLock};
 use crate::remote::Private;
+use crate::sidecar::Variable;
 
 pub struct Store {
     pub connect: connect::Args,
@@ -70,19 +71,19 @@ impl Store {
         connect::Args { session_timeout, ..self.connect.clone() }
     }
 
-    pub fn sidecar_env(&self, session_timeout: Duration) -> Vec<(&'static str, OsString)> {
+    pub fn sidecar_env(&self, session_timeout: Duration) -> Vec<(Variable, OsString)> {
         let connect = self.connect.clone();
         let timeout = humantime::format_duration(session_timeout).to_string();
         let words = [
-            ("PRODCON_ZOOKEEPER", connect.zookeeper),
-            ("PRODCON_AUTH", connect.auth),
-            ("PRODCON_SASL", connect.sasl),
-            ("PRODCON_SESSION_TIMEOUT", Some(timeout)),
+            (Variable::ZooKeeper, connect.zookeeper),
+            (Variable::Auth, connect.auth),
+            (Variable::Sasl, connect.sasl),
+            (Variable::SessionTimeout, Some(timeout)),
         ];
         let files = [
-            ("PRODCON_TLS_CA", connect.tls_ca),
-            ("PRODCON_TLS_CERT", connect.tls_cert),
-            ("PRODCON_TLS_KEY", connect.tls_key),
+            (Variable::TlsCa, connect.tls_ca),
+            (Variable::TlsCert, connect.tls_cert),
+            (Variable::TlsKey, connect.tls_key),
         ];
         let words = words.into_iter().filter_map(|(name, word)| Some((name, word?.into())));
         words.chain(files.into_iter().filter_map(|(name, file)| Some((name, file?.into())))).collect()

@@ -6,37 +6,32 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::pod::{FINGERPRINT, MAIN};
-use crate::crd::replica_of;
+use super::containers::MAIN;
+use super::error::Trouble;
+use super::pod::FINGERPRINT;
+use crate::crd::{Reason, replica_of};
 use crate::job::ReplicaId;
 
 #[derive(Clone, Debug)]
-pub struct Replica {
+pub struct PodSummary {
     pub name: String,
     /// `None` for a gateway.
     pub replica: Option<ReplicaId>,
     pub fingerprint: String,
     pub age: Duration,
-    pub life: Life,
+    pub phase: PodPhase,
     pub trouble: Option<Trouble>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Life {
+pub enum PodPhase {
     Running,
     Starting,
     /// The worker will not run again: it has exited 0, or the pod was evicted or refused by its node.
     Ended,
 }
 
-/// Something that keeps a job from working, in a condition's terms.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Trouble {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Replica {
+impl PodSummary {
     /// `None` for a pod that is being deleted: its replica is free already.
     pub fn of(pod: &Pod, now: Timestamp) -> Option<Self> {
         if pod.metadata.deletion_timestamp.is_some() {
@@ -49,14 +44,14 @@ impl Replica {
             replica: replica_of(pod),
             fingerprint: pod.annotations().get(FINGERPRINT).cloned().unwrap_or_default(),
             age: now.duration_since(created).try_into().unwrap_or_default(),
-            life: pod.status.as_ref().map_or(Life::Starting, life),
+            phase: pod.status.as_ref().map_or(PodPhase::Starting, phase),
             trouble: trouble.map(|(reason, what)| Trouble { reason, message: format!("pod {name} {what}") }),
             name,
         })
     }
 }
 
-/// Drops what [`Replica::of`] does not read, which is most of a pod's size in the cache.
+/// Drops what [`PodSummary::of`] does not read, which is most of a pod's size in the cache.
 pub fn trim(pod: &mut Pod) {
     pod.spec = None;
     pod.metadata.managed_fields = None;
@@ -86,27 +81,27 @@ pub fn trim(pod: &mut Pod) {
     };
 }
 
-fn life(status: &PodStatus) -> Life {
+fn phase(status: &PodStatus) -> PodPhase {
     let main = status.container_statuses.iter().flatten().find(|container| container.name == MAIN);
     let exited_well =
         main.and_then(|main| main.state.as_ref()?.terminated.as_ref()).is_some_and(|end| end.exit_code == 0);
     match status.phase.as_deref() {
-        Some("Succeeded" | "Failed") => Life::Ended,
-        _ if exited_well => Life::Ended,
-        Some("Running") => Life::Running,
-        _ => Life::Starting,
+        Some("Succeeded" | "Failed") => PodPhase::Ended,
+        _ if exited_well => PodPhase::Ended,
+        Some("Running") => PodPhase::Running,
+        _ => PodPhase::Starting,
     }
 }
 
-fn trouble(status: &PodStatus) -> Option<(&'static str, String)> {
+fn trouble(status: &PodStatus) -> Option<(Reason, String)> {
     let text = |text: &Option<String>| text.as_deref().unwrap_or_default().trim().to_owned();
     if status.phase.as_deref() == Some("Failed") {
-        return Some(("PodFailed", format!("has failed: {} {}", text(&status.reason), text(&status.message))));
+        return Some((Reason::PodFailed, format!("has failed: {} {}", text(&status.reason), text(&status.message))));
     }
     if let Some(condition) =
         status.conditions.iter().flatten().find(|it| it.type_ == "PodScheduled" && it.status == "False")
     {
-        return Some(("PodUnschedulable", format!("cannot be scheduled: {}", text(&condition.message))));
+        return Some((Reason::PodUnschedulable, format!("cannot be scheduled: {}", text(&condition.message))));
     }
     status.init_container_statuses.iter().chain(&status.container_statuses).flatten().find_map(|container| {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
@@ -114,14 +109,17 @@ fn trouble(status: &PodStatus) -> Option<(&'static str, String)> {
         match waiting.reason.as_deref()? {
             "ContainerCreating" | "PodInitializing" => None,
             "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
-                Some(("ImageUnavailable", format!("cannot get the image {}: {why}", container.image)))
+                Some((Reason::ImageUnavailable, format!("cannot get the image {}: {why}", container.image)))
             }
             "CrashLoopBackOff" => {
                 let end = container.last_state.as_ref()?.terminated.as_ref()?;
                 let (code, reason, output) = (end.exit_code, text(&end.reason), text(&end.message));
-                Some(("PodCrashing", format!("keeps crashing: {name} ended with code {code} ({reason}): {output}")))
+                Some((
+                    Reason::PodCrashing,
+                    format!("keeps crashing: {name} ended with code {code} ({reason}): {output}"),
+                ))
             }
-            reason => Some(("PodCannotStart", format!("cannot start {name}: {reason}: {why}"))),
+            reason => Some((Reason::PodCannotStart, format!("cannot start {name}: {reason}: {why}"))),
         }
     })
 }

@@ -1,0 +1,63 @@
+//! The reasons of the `Ready` condition, beyond the name of the phase. docs/install.md explains each to users.
+
+use std::fmt;
+
+use super::Status;
+use crate::job::FailureReason;
+
+/// The variants' names are what the condition holds, so scripts rely on them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// The job has failed, and its ledger says why.
+    Failure(FailureReason),
+    /// The job had started, and its ledger has vanished.
+    StoreWiped,
+    ZooKeeperUnavailable,
+    /// The job's data is about to be migrated.
+    Upgrading,
+    QuotaExceeded,
+    UnsafeCommand,
+
+    /// A job that this one names is on its way.
+    WaitingForJob,
+    JobMissing,
+    JobFailed,
+    JobReplaced,
+    /// Only a change to the job, or to one that it names, would let it start.
+    BadReference,
+
+    SecretRefused,
+    PodRefused,
+    PodsStarting,
+    PodUnschedulable,
+    ImageUnavailable,
+    PodCannotStart,
+    PodCrashing,
+    PodFailed,
+}
+
+impl Reason {
+    /// Those that are no cause for a warning.
+    pub const ROUTINE: [Self; 3] = [Self::PodsStarting, Self::Upgrading, Self::WaitingForJob];
+    /// Those that no amount of waiting ends.
+    pub const NEEDS_EDIT: [Self; 2] = [Self::UnsafeCommand, Self::BadReference];
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failure(reason) => fmt::Debug::fmt(reason, f),
+            other => fmt::Debug::fmt(other, f),
+        }
+    }
+}
+
+impl Status {
+    pub fn has_reason(&self, reason: Reason) -> bool {
+        self.summary().is_some_and(|summary| summary.reason == reason.to_string())
+    }
+
+    pub fn has_any_reason(&self, reasons: &[Reason]) -> bool {
+        reasons.iter().any(|reason| self.has_reason(*reason))
+    }
+}
