@@ -30,6 +30,7 @@ pub struct Hello {
 /// What the sidecar says, several times a second.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Beat {
+    /// For a successor, it opens only once the pod that it replaces has gone.
     pub barrier_open: bool,
     pub over: bool,
     /// Work on items must stop at this time.

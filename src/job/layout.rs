@@ -1,7 +1,7 @@
 //! Where a job's znodes are.
 
-use super::Settings;
 use super::ledger::{ChunkId, Key, Lane, Source};
+use super::{ReplicaId, Settings};
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -45,6 +45,10 @@ impl Layout {
 
     pub fn ledger(&self) -> String {
         self.child("ledger")
+    }
+
+    pub fn replica_lock(&self, replica: ReplicaId) -> String {
+        self.child(&replica.to_string())
     }
 
     pub fn path(&self, key: &Key) -> String {

@@ -120,13 +120,18 @@ impl Sidecar {
         let mut state = self.member.state();
         // Added up beat by beat, so that a time when this process was frozen is not held against the worker.
         let mut silence = Duration::ZERO;
+        let mut held_replica = false;
         loop {
             let (now, closing) = (*state.borrow_and_update(), self.closing.is_cancelled());
             if closing && self.role() == Some(Role::Producer) {
                 return Parting::Stopped { exit: None };
             }
+            // This pod was cut off, and has been replaced meanwhile. A broken link stops its commands.
+            if std::mem::replace(&mut held_replica, now.holds_replica) && !now.holds_replica {
+                return Parting::Stopped { exit: None };
+            }
             channel.send(&Beat {
-                barrier_open: now.barrier_open,
+                barrier_open: now.barrier_open && now.holds_replica,
                 over: now.over,
                 safe_until: if closing { Stamp::PAST } else { Stamp::of(self.member.safe_until()) },
                 overdue: limit.is_some_and(|limit| self.member.is_overdue(limit)),

@@ -98,6 +98,10 @@ pub async fn move_cursor(
 ) -> Result<axum::Json<Cursor>, Problem> {
     let writer = sidecar.writer(&headers).await?;
     let writer = writer.ok_or_else(|| Problem::bad_request("outside a producer, the cursor needs Prodcon-Source"))?;
+    if matches!((&writer.source, &action), (Source::Producer(_), CursorAction::Take)) {
+        // Until it has gone, the pod that this one replaces still stores what its command has printed.
+        let _ = sidecar.member.state().wait_for(|state| state.holds_replica || state.over).await;
+    }
     Ok(axum::Json(sidecar.member.move_cursor(writer, action).await?))
 }
 

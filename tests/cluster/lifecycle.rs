@@ -39,6 +39,36 @@ fn a_deleted_pod_is_replaced_while_it_still_terminates() {
 }
 
 #[test]
+fn a_successor_starts_nothing_until_the_pod_that_it_replaces_has_left() {
+    let sandbox = Sandbox::new("successor");
+    let recorder = Recorder::start(&sandbox);
+    let script = "record start $(date +%s%N); until record gate; do sleep 0.2; done; record end $(date +%s%N)";
+    let patient = "template: {spec: {terminationGracePeriodSeconds: 600}}";
+    let spec = format!("{{producers: {{demo: {{items: 3}}}}, consumers: {{{}, {patient}}}}}", recorder.bash(script));
+    let job = sandbox.start("job", &spec);
+    job.reaches(json!({"inFlight": 1, "buffered": 2}));
+    let first = job.ready_pods("consumer", 1).remove(0);
+    let successor_of = |last: &Value| {
+        let is_new = |pod: &Value| is_ready(pod) && name(pod) != name(last);
+        let pod = eventually("a successor", || job.pods("consumer").into_iter().find(is_new).ok_or(()));
+        let waits = format!("until {} has left", name(&first));
+        until("it to wait", || sandbox.log(name(&pod), "sidecar"), |log| log.contains(&waits));
+        pod
+    };
+
+    sandbox.kubectl(&format!("delete pod {} --wait=false", name(&first))).ok();
+    let second = successor_of(&first);
+    job.patch(&format!("{{consumers: {{{}}}}}", recorder.bash(&format!("{script}; : changed"))));
+    successor_of(&second);
+    // A pod that waits serves commands all the same.
+    sandbox.prodcon("dead job list", "").ok();
+    assert_eq!(recorder.numbers("start").len(), 1);
+    recorder.open_gate();
+    job.succeeds(3);
+    assert_eq!(recorder.most_at_once(), 1);
+}
+
+#[test]
 fn suspending_and_changing_the_command_keep_the_progress() {
     let sandbox = Sandbox::new("suspend");
     let recorder = Recorder::start(&sandbox);

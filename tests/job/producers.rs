@@ -64,19 +64,47 @@ async fn a_deleted_producer_that_exits_0_has_not_finished() {
 }
 
 #[tokio::test]
-async fn of_two_pods_at_one_index_the_older_is_refused() {
-    let (rig, _server) =
-        rig(&[STEADY, &producer("echo 1; until [ -e old ]; do sleep 0.02; done; echo stale"), RECORD]).await;
+async fn a_successor_waits_for_the_session_of_the_pod_that_it_replaces_which_is_then_refused() {
+    let older = producer(
+        "echo 1; until [ -e on ]; do sleep 0.02; done; echo 2; until [ -e old ]; do sleep 0.02; done; echo stale",
+    );
+    let (rig, _server) = rig(&["sessionTimeout: 10s", &older, RECORD]).await;
     let (older, _consumer) = (rig.producer(0), rig.consumer(0));
     rig.until_lines("done", 1).await;
-    let newer = parse(&[&producer("seq 2; until [ -e new ]; do sleep 0.02; done; echo 3"), RECORD].join("\n"));
-    let _newer = rig.pod(Role::Producer, 0, &newer).started();
+    let newer = producer("touch started; seq 3; until [ -e new ]; do sleep 0.02; done; echo 4");
+    let newer = rig.pod(Role::Producer, 0, &parse(&[&newer, RECORD].join("\n"))).started();
+    eventually("the successor to wait", async || newer.log().contains(&format!("until {} has left", older.name))).await;
+    rig.touch("on");
     rig.until_lines("done", 2).await;
+    assert!(!rig.path("started").exists());
+
+    older.proxy.blackhole();
+    rig.until_lines("done", 3).await;
+    older.proxy.heal();
     rig.touch("old");
     eventually("the older worker to stop", async || older.has_exited(Part::Worker)).await;
     rig.touch("new");
-    assert_succeeded(&rig.ended().await, 3);
-    assert_eq!(rig.lines("done").join(" "), "1 2 3");
+    assert_succeeded(&rig.ended().await, 4);
+    assert_eq!(rig.lines("done").join(" "), "1 2 3 4");
+}
+
+#[tokio::test]
+async fn a_consumer_that_comes_back_to_find_a_successor_stops_its_command_until_that_has_left() {
+    let consumer = "consumers: {io: Http, command: [sh, -c, 'echo $$ >>pids; exec sleep infinity']}";
+    let (rig, _server) = rig(&["sessionTimeout: 10s", consumer]).await;
+    let older = rig.consumer(0);
+    rig.until_lines("pids", 1).await;
+    older.signal(Part::Sidecar, nix::sys::signal::SIGSTOP);
+    let newer = rig.consumer(0);
+    let pids = rig.until_lines("pids", 2).await;
+    assert!(newer.log().contains(&format!("until {} has left", older.name)));
+
+    older.signal(Part::Sidecar, nix::sys::signal::SIGCONT);
+    eventually("the older pod to wait", async || older.log().contains(&format!("until {} has left", newer.name))).await;
+    eventually("its commands to end", async || older.pids(Part::Commands).is_empty()).await;
+    assert!(crate::support::rig::lives(&pids[1]));
+    newer.delete().await;
+    eventually("the older pod to work again", async || !older.pids(Part::Commands).is_empty()).await;
 }
 
 #[tokio::test]

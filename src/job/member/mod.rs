@@ -18,6 +18,7 @@ mod consumer;
 mod held;
 mod narrator;
 mod permits;
+mod replica_lock;
 mod reporter;
 mod requests;
 mod schedule;
@@ -83,6 +84,7 @@ async fn run(shared: Arc<Shared>, layout: Layout) -> Result<()> {
             never = reporter::run(&shared, &store) => match never {},
             result = committer.serve(&store) => return result,
             never = watchers::run(&shared, &store) => match never {},
+            never = replica_lock::run(&shared, &store) => match never {},
         }
     }
 }

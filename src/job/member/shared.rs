@@ -33,6 +33,8 @@ pub struct Shared {
 pub struct MemberState {
     pub barrier_open: bool,
     pub over: bool,
+    /// No other pod of this role and index has a claim to work.
+    pub holds_replica: bool,
 }
 
 /// Figures for metrics.
