@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::ProducerConsumer;
+use super::{ProducerConsumer, futile};
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
@@ -14,6 +14,10 @@ pub fn definition() -> Value {
         visit(schema, &mut plain);
         for role in ["producers", "consumers"] {
             loosen_template(&mut schema["properties"]["spec"]["properties"][role]["properties"]["template"]);
+        }
+        let futile = futile::rules(&schema["properties"]["spec"]);
+        if let Some(rules) = schema["x-kubernetes-validations"].as_array_mut() {
+            rules.extend(futile.iter().map(|rule| json!(rule)));
         }
     }
     definition

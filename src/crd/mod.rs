@@ -5,6 +5,7 @@
 
 mod bytes;
 mod definition;
+mod futile;
 mod load;
 mod pipeline;
 mod reason;
