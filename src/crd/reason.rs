@@ -34,6 +34,9 @@ pub enum Reason {
     PodCannotStart,
     PodCrashing,
     PodFailed,
+    /// A pod runs, as far as Kubernetes knows, and has no ZooKeeper session.
+    PodDisconnected,
+    NodeLost,
 }
 
 impl Reason {

@@ -48,6 +48,9 @@ pub struct Status {
     /// The number of the job's last notice that has become an Event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_notice: Option<u64>,
+    /// The commit in ZooKeeper that this status shows, by which `prodcon` tells whether it is older than a change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<i32>,
 }
 
 /// What the installation decides about prodcon's own containers in a job's pods.

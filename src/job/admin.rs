@@ -168,7 +168,7 @@ impl Job {
 
     pub async fn snapshot(&self) -> Result<Snapshot> {
         let store = &self.store;
-        let (mut view, ids) = self.read_members().await?;
+        let (mut view, ids, revision) = self.read_members().await?;
         let notices = match view.nodes.remove(&Key::Journal) {
             Some(Some(Node::Journal(journal))) => journal.notices,
             _ => Vec::new(),
@@ -192,17 +192,18 @@ impl Job {
             mutex,
             permits,
             notices,
+            revision,
         })
     }
 
-    /// The ledger, the journal, and the records of these members, as of one instant.
-    async fn read_members(&self) -> Result<(View, Vec<MemberId>)> {
+    /// The ledger, the journal, and the records of these members, as of one instant, and the ledger's version.
+    async fn read_members(&self) -> Result<(View, Vec<MemberId>, i32)> {
         loop {
             let ids = self.store.list(layout::MEMBERS).await?;
-            let (view, _) = self.store.read(&self.store.query_all(&ids, [Key::Journal])).await?;
+            let (view, version) = self.store.read(&self.store.query_all(&ids, [Key::Journal])).await?;
             // One that has joined since the listing matters only if it has items.
             if view.ledger.gate.is_some() || view.consumers.iter().all(|id| ids.contains(id)) {
-                return Ok((view, ids));
+                return Ok((view, ids, version));
             }
         }
     }

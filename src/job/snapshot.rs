@@ -35,6 +35,9 @@ pub struct Snapshot {
     pub results: Option<ResultsView>,
     #[serde(default)]
     pub upstream: Option<UpstreamView>,
+    /// Rises by one with each commit, and wraps around.
+    #[serde(default)]
+    pub revision: i32,
 }
 
 /// The results that are stored and not yet freed.
@@ -97,6 +100,7 @@ impl Snapshot {
             notices: Vec::new(),
             results: None,
             upstream: None,
+            revision: 0,
         }
     }
 }

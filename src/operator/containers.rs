@@ -12,11 +12,16 @@ use kube::ResourceExt;
 use super::credentials;
 use crate::api::{self, HEALTH_PORT};
 use crate::crd::{ProducerConsumer, Runtime};
-use crate::job::{ReplicaId, Role};
+use crate::job::{MAX_CLAIMS, MAX_ITEM_BYTES, ReplicaId, Role};
 use crate::sidecar::Variable;
 
 pub const MAIN: &str = "main";
 pub const SIDECAR: &str = "sidecar";
+
+const BASE_MEMORY_MIB: u64 = 96;
+const LEAST_IN_HAND_MIB: u64 = 16;
+/// A pod's most claims, with items and results of the largest size.
+const MOST_IN_HAND_MIB: u64 = (MAX_CLAIMS * 2 * MAX_ITEM_BYTES) as u64 >> 20;
 
 /// A volume, and where containers have it.
 #[derive(Clone, Copy)]
@@ -111,6 +116,7 @@ impl Containers<'_> {
             env: Some(env),
             image_pull_policy: self.user_image().is_none().then(|| self.runtime.image_pull_policy.clone()),
             volume_mounts: non_empty(mounts.into_iter().flatten()),
+            resources: self.runs_only_prodcon().then(|| self.resources()),
             security_context: Some(unprivileged()),
             termination_message_policy: Some("FallbackToLogsOnError".into()),
             // A frozen worker cannot stop its command, so the kubelet does.
@@ -144,11 +150,18 @@ impl Containers<'_> {
         }
     }
 
+    /// A ResourceQuota refuses a container that lacks any of these. prodcon has one thread, so one CPU never throttles
+    /// it. A replica may have all of the job's items and results in memory at once, and a copy of each on its way.
     fn resources(&self) -> ResourceRequirements {
+        let spec = &self.job.spec;
+        let room = spec.buffer.max_bytes.0.saturating_add(spec.results.as_ref().map_or(0, |it| it.max_bytes.0));
+        let in_hand = self.replica.map_or(LEAST_IN_HAND_MIB, |_| room.div_ceil(1 << 20));
+        let memory = BASE_MEMORY_MIB + 2 * in_hand.clamp(LEAST_IN_HAND_MIB, MOST_IN_HAND_MIB);
         let amounts = |cpu: &str, memory: &str| {
             Some([("cpu".into(), Quantity(cpu.into())), ("memory".into(), Quantity(memory.into()))].into())
         };
-        ResourceRequirements { requests: amounts("10m", "16Mi"), ..ResourceRequirements::default() }
+        let (requests, limits) = (amounts("10m", "16Mi"), amounts("1", &format!("{memory}Mi")));
+        ResourceRequirements { requests, limits, claims: None }
     }
 
     fn identity(&self) -> Vec<EnvVar> {
@@ -177,6 +190,11 @@ impl Containers<'_> {
 
     fn user_image(&self) -> Option<&str> {
         self.job.spec.pods(self.replica?.role)?.image.as_deref()
+    }
+
+    /// The demo and the producer of `fromJob` have no command.
+    fn runs_only_prodcon(&self) -> bool {
+        self.replica.and_then(|replica| self.job.spec.pods(replica.role)).is_none_or(|pods| pods.command.is_none())
     }
 
     fn spools(&self) -> bool {

@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::core::PartialObjectMeta;
 use kube::runtime::controller::{self, Action, Controller};
+use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{WatchStreamExt, predicates, reflector, watcher};
 use kube::{Api, Resource, ResourceExt};
 use parking_lot::Mutex;
@@ -19,6 +20,7 @@ use super::memory::{MAX_BACKOFF, Memory, backoff};
 use super::quota::Quota;
 use super::sweep::Sweeper;
 use super::tenancy::Tenant;
+use super::watch::watch;
 use super::{pipeline, pod_summary, reconcile};
 use crate::crd::{JOB_LABEL, ProducerConsumer};
 
@@ -39,6 +41,10 @@ pub async fn run(operator: Arc<Operator>, namespace: Option<String>) {
     let on_change = {
         let (scope, sweeper) = (scope.clone(), sweeper.clone());
         move |event: &watcher::Event<Watched>| {
+            // The cache shows a new listing only now, so a pass that one of its jobs called for may have come too soon.
+            if let watcher::Event::InitDone = event {
+                tokio::spawn(wake_all(scope.clone()));
+            }
             if let watcher::Event::Delete(job) = event {
                 sweeper.suspect(job.namespace().unwrap_or_default());
             }
@@ -49,17 +55,15 @@ pub async fn run(operator: Arc<Operator>, namespace: Option<String>) {
             }
         }
     };
-    let config = watcher::Config::default().timeout(60).page_size(50);
-    let job_changes = watcher(scope.api::<Watched>(), config.clone())
-        .default_backoff()
+    let liveness = &scope.operator.metrics.liveness;
+    let job_changes = watch(scope.api::<Watched>(), None, jobs.clone(), liveness.clone())
         .modify(|job| (job.meta_mut().managed_fields, job.meta_mut().annotations) = (None, None))
         .reflect(job_writer)
         .inspect_ok(on_change)
         .applied_objects()
         // The operator's own writes to the status must not call for another pass.
         .predicate_filter(predicates::generation, Default::default());
-    let pod_changes = watcher(scope.api::<Pod>(), config.labels(JOB_LABEL))
-        .default_backoff()
+    let pod_changes = watch(scope.api::<Pod>(), Some(JOB_LABEL), scope.pods.clone(), liveness.clone())
         .modify(pod_summary::trim)
         .reflect(pod_writer)
         .touched_objects();
@@ -69,11 +73,8 @@ pub async fn run(operator: Arc<Operator>, namespace: Option<String>) {
         .reconcile_on(stream::poll_fn(move |cx| woken.poll_recv(cx)))
         .with_config(controller::Config::default().concurrency(PARALLEL_PASSES).debounce(DEBOUNCE))
         .run(run_pass, |_, _, _| Action::requeue(MAX_BACKOFF), scope.clone())
-        .for_each(async |result| {
-            if let Err(controller::Error::QueueError(error)) = result {
-                warn!(%error, "a watch has failed, and will be renewed");
-            }
-        });
+        // Passes and watches log their own failures.
+        .for_each(async |_| {});
     tokio::join!(passes, sweeper.run(&scope));
 }
 
@@ -135,5 +136,12 @@ fn wake_related(scope: &Scope, job: &ProducerConsumer) {
             // If the channel is full, the routine pass finds the change.
             let _ = scope.wake.try_send(reference(other));
         }
+    }
+}
+
+async fn wake_all(scope: Arc<Scope>) {
+    for job in scope.jobs.state() {
+        // It fails only once the controller has ended.
+        let _ = scope.wake.send(ObjectRef::from_obj(&*job)).await;
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::pod_summary::{PodPhase, PodSummary};
 use crate::crd::{ProducerConsumer, Runtime};
-use crate::job::{ReplicaId, Role, Snapshot};
+use crate::job::{MemberView, ReplicaId, Role, Snapshot};
 
 pub const PRODUCER: ReplicaId = ReplicaId { role: Role::Producer, index: 0 };
 pub const CONSUMER: ReplicaId = ReplicaId { role: Role::Consumer, index: 0 };
@@ -21,6 +21,12 @@ pub fn runtime() -> Runtime {
 
 pub fn snapshot(job: &ProducerConsumer) -> Snapshot {
     Snapshot::running(job.spec.settings())
+}
+
+/// One whose session lives, with nothing done yet.
+pub fn member(pod: &str, replica: ReplicaId) -> MemberView {
+    let fields = json!({"pod": pod, "seat": replica, "alive": true, "inFlight": 0, "produced": 0, "consumed": 0});
+    serde_json::from_value(fields).unwrap()
 }
 
 /// An hour-old pod of the current spec.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::StatusCode;
 use axum::routing::get;
 use kube::core::ObjectMeta;
 use parking_lot::Mutex;
@@ -17,10 +18,12 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
+use super::liveness::Liveness;
 use crate::crd::{Phase, Status};
 use crate::job::ResultsView;
 
 pub struct Metrics {
+    pub liveness: Arc<Liveness>,
     pub leader: Gauge,
     pub zookeeper_reachable: Gauge,
     pub status_writes: Counter,
@@ -64,6 +67,7 @@ const GAUGES: [JobGauge; 6] = [
 impl Metrics {
     pub fn new() -> Self {
         let mut it = Self {
+            liveness: Arc::default(),
             leader: Gauge::default(),
             zookeeper_reachable: Gauge::default(),
             status_writes: Counter::default(),
@@ -151,6 +155,11 @@ impl Collector for ResidentMemory {
 }
 
 pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> std::io::Result<()> {
+    let liveness = metrics.liveness.clone();
+    let health = async move || match liveness.is_alive() {
+        true => (StatusCode::OK, "ok\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "the Kubernetes API server has not answered for a minute\n"),
+    };
     let page = async move || crate::api::metrics_page(&metrics.registry);
-    axum::serve(listener, Router::new().route("/healthz", get("ok\n")).route("/metrics", get(page))).await
+    axum::serve(listener, Router::new().route("/healthz", get(health)).route("/metrics", get(page))).await
 }

@@ -28,6 +28,7 @@ mod expire;
 mod fixtures;
 mod keys;
 mod ledger_state;
+mod liveness;
 mod memory;
 mod metrics;
 mod observe;
@@ -41,6 +42,7 @@ mod reconcile;
 mod report;
 mod sweep;
 mod tenancy;
+mod watch;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -52,9 +54,10 @@ use kube_lease_manager::{LeaseManager, LeaseManagerBuilder, LeaseManagerError};
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
-pub use self::error::Error;
+pub use self::error::{Error, Trouble};
 pub use self::keys::Identity;
 pub use self::pod::gateway_pod;
+pub use self::pod_summary::{PodPhase, PodSummary};
 pub use self::tenancy::Ensemble;
 use self::{context::Operator, keys::Keys, metrics::Metrics, tenancy::Tenancy};
 use crate::crd::{Bytes, Runtime};
@@ -64,8 +67,8 @@ const LEASE_SECONDS: u64 = 15;
 /// The leader renews its lease this long before it would run out.
 const LEASE_GRACE_SECONDS: u64 = 7;
 const ELECTION_ROUND: Duration = Duration::from_secs(2);
-/// Above the 60 seconds after which watches are renewed, so only a dead connection is silent for this long.
-const API_SILENCE: Duration = Duration::from_secs(75);
+/// Above the time after which watches are renewed, so only a dead connection is silent for this long.
+const API_SILENCE: Duration = Duration::from_secs(watch::RENEWAL_SECONDS as u64 + 10);
 
 pub struct Config {
     /// The start of the names of the Lease and of the Secret with the keys.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::ledger_state::LedgerState;
 use super::pod::fingerprint;
 use super::pod_summary::{PodPhase, PodSummary};
-use crate::crd::Spec;
+use crate::crd::{Reason, Spec};
 use crate::job::{ReplicaId, Role, Snapshot};
 
 /// An ended pod is replaced no younger than this, so that a node which refuses every pod cannot drive a loop.
@@ -70,7 +70,8 @@ fn keep_replicas_running(spec: &Spec, replica_ids: &BTreeSet<ReplicaId>, job: &S
             Some(replica) if job.is_done(replica) => true,
             Some(replica) => {
                 let current = if replica.role == Role::Producer { &producers } else { &consumers };
-                let usable = pod.phase != PodPhase::Ended || pod.age < MIN_LIFETIME;
+                let is_lost = pod.has_trouble(Reason::NodeLost) && !pod.has_session(job);
+                let usable = (pod.phase != PodPhase::Ended && !is_lost) || pod.age < MIN_LIFETIME;
                 usable && pod.fingerprint == *current && vacant.remove(&replica)
             }
         };
@@ -84,10 +85,9 @@ fn keep_replicas_running(spec: &Spec, replica_ids: &BTreeSet<ReplicaId>, job: &S
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::crd::Reason;
     use crate::job::Outcome;
     use crate::operator::error::Trouble;
-    use crate::operator::fixtures::{CONSUMER, PRODUCER, job, pod, snapshot};
+    use crate::operator::fixtures::{CONSUMER, PRODUCER, job, member, pod, snapshot};
 
     const SPEC: &str = "{producers: {demo: {}}, consumers: {demo: {}}}";
 
@@ -138,6 +138,16 @@ mod tests {
         assert_eq!(plan(&job.spec, &seen, &[]), expect(&[], &[CONSUMER]));
         pods[1].age = Duration::ZERO;
         assert!(plan(&job.spec, &seen, &pods).is_empty());
+    }
+
+    #[test]
+    fn a_pod_on_a_lost_node_is_replaced_once_its_session_has_ended() {
+        let job = job("{consumers: {demo: {}}}");
+        let trouble = Some(Trouble::new(Reason::NodeLost, ""));
+        let pods = [PodSummary { trouble, ..pod(&job, "c", CONSUMER, PodPhase::Running) }];
+        let with = |members| LedgerState::Present(Snapshot { members, ..snapshot(&job) }.into());
+        assert!(plan(&job.spec, &with(vec![member("c", CONSUMER)]), &pods).is_empty());
+        assert_eq!(plan(&job.spec, &with(Vec::new()), &pods), expect(&["c"], &[CONSUMER]));
     }
 
     #[test]

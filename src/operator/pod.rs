@@ -2,19 +2,23 @@
 
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::{
-    Container, LocalObjectReference, Pod, PodSecurityContext, PodSpec, PodTemplateSpec, SeccompProfile,
+    Affinity, Container, LocalObjectReference, Pod, PodSecurityContext, PodSpec, PodTemplateSpec, SeccompProfile,
+    Toleration,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
-use super::containers::{Containers, MAIN};
+use super::containers::{Containers, MAIN, SIDECAR};
 use crate::crd::{INDEX_LABEL, JOB_LABEL, ProducerConsumer, ROLE_LABEL, Runtime, Spec};
 use crate::job::{ReplicaId, Role, ledger};
 
 pub const FINGERPRINT: &str = "prodcon.dev/fingerprint";
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
+/// The taints of a node that has stopped reporting, and how long a pod stays on it. Kubernetes' default is five minutes.
+const LOST_NODE_TAINTS: [&str; 2] = ["node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"];
+const LOST_NODE_SECONDS: i64 = 20;
 const GATEWAY_DEADLINE_SECONDS: i64 = 24 * 60 * 60;
 
 #[derive(Debug, thiserror::Error)]
@@ -57,10 +61,9 @@ pub fn replica(
         containers: vec![containers.main()],
         ..common_spec(containers)
     };
-    let overlay = template.spec.unwrap_or_default();
-    yield_defaults(&mut spec, &overlay);
-    spec.merge_from(overlay);
+    lay_over(&mut spec, template.spec.unwrap_or_default());
     spec.restart_policy = Some("OnFailure".into());
+    leave_lost_nodes_soon(spec.tolerations.get_or_insert_default());
     let grace = *spec.termination_grace_period_seconds.get_or_insert(DEFAULT_GRACE_SECONDS);
     if let Some(main) = spec.containers.iter_mut().find(|container| container.name == MAIN) {
         containers.run_worker_in(main, replica.role, grace);
@@ -89,12 +92,15 @@ pub fn replica(
 /// A short-lived pod that serves the job's API when none of its own pods runs. `None` until the job has started.
 pub fn gateway_pod(job: &ProducerConsumer) -> Option<Pod> {
     let containers = Containers { job, runtime: job.status.as_ref()?.gateway.as_ref()?, replica: None };
-    let spec = PodSpec {
+    let mut spec = PodSpec {
         restart_policy: Some("Never".into()),
         active_deadline_seconds: Some(GATEWAY_DEADLINE_SECONDS),
         containers: vec![containers.sidecar()],
         ..common_spec(containers)
     };
+    // A template that does not parse must not keep anyone from the job's items.
+    let consumers = template(&job.spec, Role::Consumer).ok().and_then(|template| template.spec);
+    lay_over(&mut spec, gateway_overlay(consumers.unwrap_or_default()));
     let metadata = ObjectMeta {
         generate_name: Some(format!("{}-gateway-", name_stem(job))),
         namespace: job.namespace(),
@@ -103,6 +109,28 @@ pub fn gateway_pod(job: &ProducerConsumer) -> Option<Pod> {
         ..ObjectMeta::default()
     };
     Some(Pod { metadata, spec: Some(spec), status: None })
+}
+
+/// The part of the consumers' template that says where a pod may run, and what its sidecar may use there.
+fn gateway_overlay(consumers: PodSpec) -> PodSpec {
+    let sidecar = consumers.init_containers.into_iter().flatten().find(|container| container.name == SIDECAR);
+    let resources = sidecar.and_then(|sidecar| sidecar.resources);
+    PodSpec {
+        containers: vec![Container { name: SIDECAR.into(), resources, ..Container::default() }],
+        node_name: consumers.node_name,
+        node_selector: consumers.node_selector,
+        // Rules about other pods are meant for the consumers, and could leave a gateway no node.
+        affinity: consumers.affinity.map(|it| Affinity { node_affinity: it.node_affinity, ..Affinity::default() }),
+        tolerations: consumers.tolerations,
+        scheduler_name: consumers.scheduler_name,
+        priority_class_name: consumers.priority_class_name,
+        runtime_class_name: consumers.runtime_class_name,
+        image_pull_secrets: consumers.image_pull_secrets,
+        dns_policy: consumers.dns_policy,
+        dns_config: consumers.dns_config,
+        host_aliases: consumers.host_aliases,
+        ..PodSpec::default()
+    }
 }
 
 fn template(spec: &Spec, role: Role) -> Result<PodTemplateSpec, InvalidTemplate> {
@@ -134,6 +162,29 @@ fn common_spec(containers: Containers) -> PodSpec {
     }
 }
 
+/// Unless the template says otherwise. An early eviction is safe, since a successor waits for a pod that still works.
+fn leave_lost_nodes_soon(tolerations: &mut Vec<Toleration>) {
+    for taint in LOST_NODE_TAINTS {
+        let covers = |it: &Toleration| {
+            it.key.as_deref().is_none_or(|key| key == taint) && it.effect.as_deref().is_none_or(|it| it == "NoExecute")
+        };
+        if !tolerations.iter().any(covers) {
+            tolerations.push(Toleration {
+                key: Some(taint.into()),
+                operator: Some("Exists".into()),
+                effect: Some("NoExecute".into()),
+                toleration_seconds: Some(LOST_NODE_SECONDS),
+                value: None,
+            });
+        }
+    }
+}
+
+fn lay_over(spec: &mut PodSpec, overlay: PodSpec) {
+    yield_defaults(spec, &overlay);
+    spec.merge_from(overlay);
+}
+
 /// Takes back the defaults that would defeat what a template asks for.
 fn yield_defaults(spec: &mut PodSpec, overlay: &PodSpec) {
     if overlay.service_account_name.is_some() {
@@ -145,6 +196,14 @@ fn yield_defaults(spec: &mut PodSpec, overlay: &PodSpec) {
         || overlay.containers.iter().chain(overlay.init_containers.iter().flatten()).any(is_root);
     if wants_root && let Some(context) = &mut spec.security_context {
         context.run_as_non_root = None;
+    }
+    // A request may be above our limit.
+    for ours in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
+        let mut theirs = overlay.containers.iter().chain(overlay.init_containers.iter().flatten());
+        let requests = theirs.find(|it| it.name == ours.name).and_then(|it| it.resources.as_ref()?.requests.as_ref());
+        if let (Some(requests), Some(limits)) = (requests, ours.resources.as_mut().and_then(|it| it.limits.as_mut())) {
+            limits.retain(|resource, _| !requests.contains_key(resource));
+        }
     }
 }
 
@@ -204,6 +263,36 @@ mod tests {
         let spec = replica(&job, PRODUCER, &runtime(), "abcde").unwrap().spec.unwrap();
         assert_eq!((spec.containers[0].image.as_deref(), &spec.containers[0].command), (Some("prodcon"), &None));
         assert_eq!((spec.volumes, spec.init_containers.unwrap().len()), (None, 1));
+    }
+
+    #[test]
+    fn prodcons_own_containers_have_limits_that_follow_the_jobs_room_and_yield_to_a_request() {
+        let limits = |container: &Value| container["resources"]["limits"].clone();
+        let own = built("{consumers: {image: i, command: [cat]}, results: {maxBytes: 100Mi}}")["spec"].take();
+        assert!(limits(&own["containers"][0]).is_null());
+        for container in own["initContainers"].as_array().unwrap() {
+            assert_eq!(limits(container), json!({"cpu": "1", "memory": "328Mi"}));
+        }
+        let template = "{spec: {containers: [{name: main, resources: {requests: {memory: 1Gi}}}]}}";
+        let demo = built(&format!("{{consumers: {{demo: {{}}, template: {template}}}}}"));
+        assert_eq!(limits(&demo["spec"]["containers"][0]), json!({"cpu": "1"}));
+    }
+
+    #[test]
+    fn a_gateway_runs_where_the_consumers_may_and_gets_nothing_else_of_theirs() {
+        let mut job = job("consumers:
+               demo: {}
+               template:
+                 spec:
+                   nodeSelector: {pool: a}
+                   serviceAccountName: mine
+                   affinity: {podAntiAffinity: {}}
+                   initContainers: [{name: sidecar, resources: {limits: {cpu: 200m}}}, {name: other}]");
+        job.status = Some(crate::crd::Status { gateway: Some(runtime()), ..Default::default() });
+        let spec = json!(gateway_pod(&job).unwrap().spec);
+        assert_eq!((&spec["nodeSelector"], &spec["affinity"]), (&json!({"pool": "a"}), &json!({})));
+        assert_eq!(spec["containers"][0]["resources"]["limits"], json!({"cpu": "200m", "memory": "128Mi"}));
+        assert!(spec["serviceAccountName"].is_null() && spec["initContainers"].is_null());
     }
 
     #[test]

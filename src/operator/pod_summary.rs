@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition, PodStatus};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -10,7 +10,7 @@ use super::containers::MAIN;
 use super::error::Trouble;
 use super::pod::FINGERPRINT;
 use crate::crd::{Reason, replica_of};
-use crate::job::ReplicaId;
+use crate::job::{ReplicaId, Snapshot};
 
 #[derive(Clone, Debug)]
 pub struct PodSummary {
@@ -49,6 +49,25 @@ impl PodSummary {
             name,
         })
     }
+
+    pub fn has_trouble(&self, reason: Reason) -> bool {
+        self.trouble.as_ref().is_some_and(|trouble| trouble.reason == reason)
+    }
+
+    pub fn has_session(&self, job: &Snapshot) -> bool {
+        job.members.iter().any(|member| member.alive && member.pod == self.name)
+    }
+}
+
+/// The node controller marks the pods of a node that has stopped reporting as not ready, and changes nothing else. A
+/// kubelet that does so gives one of its own reasons.
+fn is_on_lost_node(status: &PodStatus) -> bool {
+    const KUBELETS: [&str; 5] =
+        ["ContainersNotReady", "ReadinessGatesNotReady", "UnknownContainerStatuses", "PodCompleted", "PodFailed"];
+    let is_marked = |it: &PodCondition| {
+        it.type_ == "Ready" && it.status != "True" && !KUBELETS.contains(&it.reason.as_deref().unwrap_or_default())
+    };
+    matches!(status.phase.as_deref(), Some("Running" | "Unknown")) && status.conditions.iter().flatten().any(is_marked)
 }
 
 /// Drops what [`PodSummary::of`] does not read, which is most of a pod's size in the cache.
@@ -71,10 +90,9 @@ pub fn trim(pod: &mut Pod) {
         phase: status.phase.take(),
         reason: status.reason.take(),
         message: status.message.take(),
-        conditions: status
-            .conditions
-            .take()
-            .map(|all| all.iter().filter(|it| it.type_ == "PodScheduled").cloned().collect()),
+        conditions: status.conditions.take().map(|all| {
+            all.iter().filter(|it| ["PodScheduled", "Ready"].contains(&it.type_.as_str())).cloned().collect()
+        }),
         init_container_statuses: keep(status.init_container_statuses.take()),
         container_statuses: keep(status.container_statuses.take()),
         ..PodStatus::default()
@@ -97,6 +115,10 @@ fn trouble(status: &PodStatus) -> Option<(Reason, String)> {
     let text = |text: &Option<String>| text.as_deref().unwrap_or_default().trim().to_owned();
     if status.phase.as_deref() == Some("Failed") {
         return Some((Reason::PodFailed, format!("has failed: {} {}", text(&status.reason), text(&status.message))));
+    }
+    if is_on_lost_node(status) {
+        let what = "is on a node that has stopped reporting, and is replaced once its ZooKeeper session has ended";
+        return Some((Reason::NodeLost, what.into()));
     }
     if let Some(condition) =
         status.conditions.iter().flatten().find(|it| it.type_ == "PodScheduled" && it.status == "False")
@@ -122,4 +144,24 @@ fn trouble(status: &PodStatus) -> Option<(Reason, String)> {
             reason => Some((Reason::PodCannotStart, format!("cannot start {name}: {reason}: {why}"))),
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_the_node_controllers_mark_means_a_lost_node() {
+        let is_lost = |phase, ready| {
+            let mut pod = serde_json::from_value(json!({"status": {"phase": phase, "conditions": [ready]}})).unwrap();
+            trim(&mut pod);
+            PodSummary::of(&pod, Timestamp::now()).unwrap().has_trouble(Reason::NodeLost)
+        };
+        assert!(is_lost("Running", json!({"type": "Ready", "status": "False"})));
+        assert!(!is_lost("Running", json!({"type": "Ready", "status": "True"})));
+        assert!(!is_lost("Running", json!({"type": "Ready", "status": "False", "reason": "ContainersNotReady"})));
+        assert!(!is_lost("Succeeded", json!({"type": "Ready", "status": "False"})));
+    }
 }

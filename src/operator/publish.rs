@@ -12,7 +12,7 @@ use super::context::Pass;
 use super::error::Error;
 use super::events;
 use super::memory::Memory;
-use crate::crd::{ProducerConsumer, Status};
+use crate::crd::{ProducerConsumer, Reason, Status};
 use crate::job::{Counts, Notice};
 use crate::kubernetes::describe;
 
@@ -30,7 +30,9 @@ pub async fn run(
     if status == *old {
         return Ok(None);
     }
-    let urgent = status.phase != old.phase || status.observed_generation != old.observed_generation;
+    // A lost node's pod is replaced at once, so a later status would not tell of it.
+    let has_lost_node = status.has_reason(Reason::NodeLost) && !old.has_reason(Reason::NodeLost);
+    let urgent = has_lost_node || status.phase != old.phase || status.observed_generation != old.observed_generation;
     if !urgent && let Some(wait) = memory.written.and_then(|at| STATUS_INTERVAL.checked_sub(at.elapsed())) {
         return Ok(Some(wait));
     }

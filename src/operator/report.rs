@@ -1,14 +1,18 @@
 //! The fifth stage: works out a job's status from what is known of its ledger and its pods.
 
+use std::time::Duration;
+
 use super::error::Trouble;
 use super::ledger_state::LedgerState;
 use super::pipeline;
 use super::pod_summary::{PodPhase, PodSummary};
 use crate::crd::{Phase, ProducerConsumer, ROLE_LABEL, Reason, Runtime, Status, now};
-use crate::job::{Role, Snapshot};
+use crate::job::{NoticeKind, Role, Snapshot};
 use crate::view::text::steers_terminal;
 
 const MAX_MESSAGE_BYTES: usize = 4096;
+/// A pod of this age that runs should have joined its job.
+const JOIN_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Facts<'a> {
     pub job: &'a ProducerConsumer,
@@ -100,6 +104,7 @@ fn from_ledger(facts: &Facts, snapshot: &Snapshot) -> Status {
     let mut status = Status {
         start_time: Some(facts.previous.start_time.clone().unwrap_or_else(now)),
         last_notice: snapshot.notices.iter().map(|notice| notice.number).max().max(facts.previous.last_notice),
+        revision: Some(snapshot.revision),
         ..Status::from_snapshot(snapshot)
     };
     let replaced = pipeline::replaced_upstream(snapshot, facts.neighbours);
@@ -128,9 +133,23 @@ fn pod_trouble(pods: &[PodSummary], snapshot: &Snapshot) -> Option<Trouble> {
     };
     let mut replicas: Vec<&PodSummary> = pods.iter().filter(|pod| pod.replica.is_some()).collect();
     replicas.sort_by_key(|pod| pod.replica);
-    replicas.iter().find_map(|pod| pod.trouble.clone()).or_else(|| {
+    replicas.retain(|pod| !pod.has_trouble(Reason::NodeLost) || pod.replica.is_some_and(|it| !snapshot.is_done(it)));
+    replicas.iter().find_map(|pod| pod.trouble.clone().or_else(|| disconnection(pod, snapshot))).or_else(|| {
         let pod = replicas.iter().find(|pod| pod.phase == PodPhase::Starting && !has_joined(pod))?;
         Some(Trouble { reason: Reason::PodsStarting, message: format!("pod {} is starting", pod.name) })
+    })
+}
+
+/// ZooKeeper notices a lost node long before Kubernetes does.
+fn disconnection(pod: &PodSummary, snapshot: &Snapshot) -> Option<Trouble> {
+    let was_lost = snapshot.notices.iter().any(|it| it.kind == NoticeKind::SessionLost && it.pod == pod.name);
+    let should_work = pod.phase == PodPhase::Running && !snapshot.is_done(pod.replica?);
+    (should_work && (was_lost || pod.age >= JOIN_LIMIT) && !pod.has_session(snapshot)).then(|| {
+        let message = format!(
+            "pod {0} has no ZooKeeper session, so it does no work; check its node, and `kubectl logs {0} -c sidecar`",
+            pod.name
+        );
+        Trouble::new(Reason::PodDisconnected, message)
     })
 }
 
@@ -149,7 +168,7 @@ pub fn printable(text: &str, max_bytes: usize) -> String {
 mod tests {
     use super::*;
     use crate::job::{Outcome, ResultsView};
-    use crate::operator::fixtures::{CONSUMER, PRODUCER, job, pod, runtime, snapshot};
+    use crate::operator::fixtures::{CONSUMER, PRODUCER, job, member, pod, runtime, snapshot};
 
     const SPEC: &str = "{producers: {demo: {}}, consumers: {demo: {}}}";
 
@@ -203,6 +222,18 @@ mod tests {
         let ready = status.summary().unwrap();
         assert_eq!((status.phase, ready.reason.as_str()), (Phase::WaitingAtBarrier, "PodUnschedulable"));
         assert!(ready.message.ends_with("waiting for consumer-0; pod c cannot be scheduled"), "{}", ready.message);
+    }
+
+    #[test]
+    fn a_job_is_not_ready_while_a_pod_that_should_work_has_no_session() {
+        let job = job(SPEC);
+        let pods = [pod(&job, "p", PRODUCER, PodPhase::Running), pod(&job, "c", CONSUMER, PodPhase::Running)];
+        let with = |members| {
+            let snapshot = Snapshot { members, finished: [0].into(), ..snapshot(&job) };
+            status(&Status::default(), &LedgerState::Present(snapshot.into()), &pods)
+        };
+        assert_eq!(with(vec![member("c", CONSUMER)]).summary().unwrap().status, "True");
+        assert!(with(Vec::new()).has_reason(Reason::PodDisconnected));
     }
 
     #[test]
