@@ -1,6 +1,7 @@
 //! Calls a sidecar, over TCP or over any other stream such as a Kubernetes port forward.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -64,6 +65,7 @@ pub struct Writer<'a> {
 pub struct Client {
     dial: Arc<Dial>,
     idle: Arc<Mutex<Vec<SendRequest<Full<Bytes>>>>>,
+    has_posted: Arc<AtomicBool>,
 }
 
 impl Client {
@@ -75,7 +77,12 @@ impl Client {
     {
         let boxed = |stream| Box::new(stream) as Box<dyn Stream>;
         let dial = move || dial().map(move |result| result.map(boxed).map_err(Into::into)).boxed();
-        Self { dial: Arc::new(dial), idle: Arc::default() }
+        Self { dial: Arc::new(dial), idle: Arc::default(), has_posted: Arc::default() }
+    }
+
+    /// Whether it may have changed the job.
+    pub fn has_posted(&self) -> bool {
+        self.has_posted.load(Ordering::Relaxed)
     }
 
     /// `address` is a host and a port.
@@ -107,6 +114,7 @@ impl Client {
     ) -> Result<(Response<Incoming>, SendRequest<Full<Bytes>>), Error> {
         let request = request.header(header::HOST, "localhost").body(Full::new(body)).map_err(Error::broken)?;
         let mut connection = self.connection().await?;
+        self.has_posted.fetch_or(request.method() == Method::POST, Ordering::Relaxed);
         let response = connection.send_request(request).await.map_err(Error::broken)?;
         let status = response.status();
         if status.is_client_error() || status.is_server_error() {

@@ -42,8 +42,12 @@ pub enum Error {
     NotRunning(crd::Phase),
     #[error(transparent)]
     Remote(#[from] remote::Error),
-    #[error(transparent)]
-    Kubernetes(#[from] kube::Error),
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        Self::Remote(error.into())
+    }
 }
 
 pub struct Chaos<Tell> {

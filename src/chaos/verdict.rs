@@ -82,7 +82,7 @@ impl Evidence {
             self.breach(1, "work was seen while the barrier was shut".into());
         }
         if counts.produced != counts.consumed + counts.buffered + counts.in_flight + counts.dead + counts.dropped {
-            self.breach(2, format!("they did not add up: {counts:?}"));
+            self.breach(2, format!("they did not add up: {}", in_words(counts)));
         }
         // A lowered limit is met only as items end, so an excess counts when it has grown.
         let capacity = settings.capacity.max(last.settings.capacity);
@@ -140,7 +140,7 @@ impl Evidence {
                     Unjudged("only the workload's own output can show what it did with each item")
                 }
                 Some(end) if end.consumed + end.dead + end.dropped != end.produced => {
-                    Broken(format!("the job ended with {end:?}"))
+                    Broken(format!("the job ended with {}", in_words(end)))
                 }
                 _ => Held(format!(
                     "{} consumed, {} handed out again, none dead",
@@ -182,6 +182,13 @@ impl fmt::Display for Verdict {
             Self::Unjudged(why) => write!(f, "not judged: {why}"),
         }
     }
+}
+
+fn in_words(counts: Counts) -> String {
+    let Counts { produced, consumed, buffered, in_flight, dead, dropped, .. } = counts;
+    format!(
+        "{produced} produced, {consumed} consumed, {buffered} buffered, {in_flight} in flight, {dead} dead, {dropped} dropped"
+    )
 }
 
 #[cfg(test)]

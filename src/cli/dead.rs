@@ -6,7 +6,6 @@ use super::output::{self, Format};
 use super::site;
 use crate::api::{Client, DeadEntry, DeadSelection, Payload};
 use crate::job::ledger::DeadAction;
-use crate::remote::Site;
 use crate::view::text::inert;
 
 const ITEM_WIDTH: usize = 200;
@@ -37,19 +36,20 @@ enum Action {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let act = async |client: &Client| match self.action {
-            Action::List => self.list(client).await,
-            Action::Retry => self.settle(client, DeadAction::Retry, "retried").await,
-            Action::Drop => self.settle(client, DeadAction::Drop, "dropped").await,
+        let site = self.site.site().await?;
+        let act = async |client: &Client| {
+            let done = match self.action {
+                Action::List => return self.list(client).await,
+                Action::Retry => self.settle(client, DeadAction::Retry, "retried").await,
+                Action::Drop => self.settle(client, DeadAction::Drop, "dropped").await,
+            };
+            // Also while pods run: the operator may be about to report the failure that this has undone.
+            site.report_change(&self.name, client).await;
+            done
         };
-        let reopening = match (self.action, self.site.site().await?) {
-            (Action::Retry, Site::Cluster(cluster)) => Some((cluster.job(&self.name).await?, cluster)),
-            _ => None,
-        };
-        self.site.with_client(&self.name, act).await?;
-        if let Some((job, cluster)) = reopening {
-            cluster.until_reported(&job).await;
-        }
+        let result = site.with_client(&self.name, act).await;
+        site.close().await;
+        result??;
         Ok(ExitCode::SUCCESS)
     }
 

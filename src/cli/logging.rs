@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use tracing::{Event, Subscriber};
-use tracing_subscriber::filter::Targets;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::{self, JsonFields, Writer};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
@@ -46,9 +46,16 @@ impl Args {
                 lines.fmt_fields(JsonFields::new()).event_format(Labelled(json, Format::Json)).boxed()
             }
         };
-        let filter = self.log.clone().or_else(|| DEFAULT_FILTER.parse().ok());
+        let filter = self.log.clone().or_else(|| DEFAULT_FILTER.parse().ok()).map(without_debug_dumps);
         tracing_subscriber::registry().with(lines).with(filter).init();
     }
+}
+
+/// These crates log errors in Rust's debug form, which prodcon tells in words. They are heard only at the debug level.
+fn without_debug_dumps(filter: Targets) -> Targets {
+    ["kube_client", "kube_runtime", "kube_lease_manager"].into_iter().fold(filter, |filter, target| {
+        if filter.would_enable(target, &Level::DEBUG) { filter } else { filter.with_target(target, LevelFilter::OFF) }
+    })
 }
 
 /// Puts the job's owner and the pod's name on every later line.

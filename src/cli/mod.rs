@@ -13,6 +13,7 @@ mod output;
 mod put;
 mod recipe;
 mod replica;
+mod rerun;
 mod results;
 mod run;
 mod runs;
@@ -54,6 +55,8 @@ enum Command {
     Status(status::Args),
     /// Wait for a job on the cluster to end, and exit 0 only if it has succeeded
     Wait(wait::Args),
+    /// Run jobs on the cluster again, as copies under new names
+    Rerun(rerun::Args),
     /// Serve a live page of the jobs on loopback
     Dashboard(dashboard::Args),
     /// Feed a standing queue
@@ -89,7 +92,9 @@ impl Command {
             | Self::Close(close::Args { site, .. })
             | Self::Results(results::Args { site, .. })
             | Self::Dead(dead::Args { site, .. }) => Some(&mut site.kubernetes),
-            Self::Wait(wait::Args { kubernetes, .. }) | Self::Chaos(chaos::Args { kubernetes, .. }) => Some(kubernetes),
+            Self::Wait(wait::Args { kubernetes, .. })
+            | Self::Rerun(rerun::Args { kubernetes, .. })
+            | Self::Chaos(chaos::Args { kubernetes, .. }) => Some(kubernetes),
             _ => None,
         }
     }
@@ -109,6 +114,7 @@ impl Command {
             Self::Sidecar(args) => args.run().await,
             Self::Worker(args) => args.run().await,
             Self::Wait(args) => args.run().await,
+            Self::Rerun(args) => args.run().await,
             Self::Operator(args) => args.run().await,
             Self::Crd(args) => args.run(),
             Self::Recipe(command) => command.run().await,

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::connect;
@@ -48,7 +47,8 @@ impl Kubernetes {
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-        Ok(Cluster::new(config.try_into().context("cannot use the kubeconfig")?, &namespace))
+        let unusable = |error| anyhow::anyhow!("cannot use the kubeconfig: {}", crate::kubernetes::describe(&error));
+        Ok(Cluster::new(kube::Client::try_from(config).map_err(unusable)?, &namespace))
     }
 
     /// Takes in the options that stood before the subcommand.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::output::{self, Format};
 use super::site;
 use crate::crd::Phase;
-use crate::remote::{self, Site};
+use crate::remote::{self, Site, UNREPORTED};
 use crate::view::JobView;
 use crate::view::text::Report;
 
@@ -38,6 +38,7 @@ impl Args {
     }
 
     async fn once(&self, site: &Site) -> anyhow::Result<ExitCode> {
+        self.catch_up(site).await?;
         let mut observer = site.observe(&site.identify(&self.name).await?);
         let mut view = observer.look().await?;
         // A rate takes two looks, and a low one a few more.
@@ -53,8 +54,14 @@ impl Args {
     }
 
     async fn watch(&self, site: &Site) -> anyhow::Result<ExitCode> {
+        let mut is_reported = self.catch_up(site).await?;
         let (mut observer, terminal) = (site.follow(&self.name).await?, std::io::stdout().is_terminal());
         let mut view = observer.look().await?;
+        // That end may have been undone.
+        while view.phase == Phase::Failed && !is_reported {
+            is_reported = site.catch_up(&self.name).await?;
+            view = observer.look().await?;
+        }
         loop {
             self.show(&view, if terminal { CLEAR_SCREEN } else { "" })?;
             if view.phase.is_finished() {
@@ -77,6 +84,14 @@ impl Args {
                 }
             };
         }
+    }
+
+    async fn catch_up(&self, site: &Site) -> anyhow::Result<bool> {
+        let is_reported = site.catch_up(&self.name).await?;
+        if !is_reported {
+            eprintln!("{UNREPORTED}");
+        }
+        Ok(is_reported)
     }
 
     fn show(&self, view: &JobView, before: &str) -> anyhow::Result<()> {

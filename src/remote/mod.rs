@@ -4,16 +4,21 @@
 
 mod cluster;
 mod direct;
+mod freshness;
 mod private;
+mod rerun;
+mod route;
 mod runs;
 
 use crate::api::Client;
 use crate::crd::{Phase, Status};
 use crate::view::{JobView, Meter};
-use crate::{job, recipes};
-pub use cluster::{Cluster, is_serving};
+use crate::{job, kubernetes, recipes};
+pub use cluster::Cluster;
 pub use direct::Direct;
+pub use freshness::UNREPORTED;
 pub use private::Private;
+pub use route::is_serving;
 pub use runs::ListedRun;
 use runs::START_PATIENCE;
 
@@ -33,12 +38,14 @@ pub enum Error {
     Wiped(String),
     #[error("none of the job's pods is running")]
     NoPod,
-    #[error("the gateway pod {pod} did not start: {reason}")]
-    Gateway { pod: String, reason: String },
+    #[error("none of the job's pods answers, and a gateway pod cannot be started in their place: {0}")]
+    Gateway(String),
+    #[error("{reader} reads the results of {upstream}, which have only one reader; name both to run them again")]
+    LacksUpstream { reader: String, upstream: String },
     #[error("this cluster has no ProducerConsumer resource; install prodcon there, or choose another with --context")]
     NotInstalled,
-    #[error(transparent)]
-    Kubernetes(#[from] kube::Error),
+    #[error("{}", kubernetes::describe(.0))]
+    Kubernetes(kube::Error),
     #[error(transparent)]
     Job(#[from] job::Error),
     #[error(transparent)]
@@ -47,6 +54,12 @@ pub enum Error {
     Recipe(#[from] recipes::Error),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        Self::Kubernetes(error)
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -108,6 +121,19 @@ impl Site {
         }
         let status = cluster.follow(name, has_started, |news| tracing::info!("{news}")).await?;
         if has_started(&status) { Ok(()) } else { Err(Error::NotStarted(name.into())) }
+    }
+
+    /// Has the job's status show what `client` has changed, before the next command reads it.
+    pub async fn report_change(&self, name: &str, client: &Client) {
+        if let Self::Cluster(cluster) = self {
+            cluster.report_change(name, client).await;
+        }
+    }
+
+    /// Gives the operator a moment to report the job's latest change, and says whether it has.
+    pub async fn catch_up(&self, name: &str) -> Result<bool> {
+        let Self::Cluster(cluster) = self else { return Ok(true) };
+        cluster.catch_up(name).await
     }
 
     /// Observes one job to its end, whatever other runs have its name.

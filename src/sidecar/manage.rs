@@ -80,7 +80,10 @@ pub async fn settle_dead(
 }
 
 pub async fn inject(Json(fault): Json<Fault>) -> StatusCode {
-    tracing::warn!("injecting a fault: {fault:?}");
+    match fault {
+        Fault::Crash => tracing::warn!("injecting a fault: a crash"),
+        Fault::Freeze(ms) => tracing::warn!("injecting a fault: a freeze of {ms}ms"),
+    }
     tokio::spawn(async move {
         tokio::time::sleep(REPLY_LEAVES_WITHIN).await;
         match fault {

@@ -32,10 +32,9 @@ impl Args {
             let (semaphore, leases) = (Semaphore::new(session, path, limit.clone())?, format!("{path}/leases"));
             let holders = async {
                 let Occupancy { limit, holders, .. } = semaphore.inspect().await.unwrap_or_default();
-                format!(
-                    "a permit of {path}, which has {limit}, held by {:?}",
-                    &holders[..holders.len().min(MOST_NAMED)]
-                )
+                let named: Vec<String> = holders.iter().take(MOST_NAMED).map(|holder| format!("{holder:?}")).collect();
+                let held = if named.is_empty() { "nobody".into() } else { named.join(", ") };
+                format!("a permit of {path}, which has {limit}, held by {held}")
             };
             let permits = async { semaphore.inspect().await.map(|occupancy| occupancy.limit) };
             let acquired = nesting::unless_deadlocked(session, &leases, permits, semaphore.acquire_timeout(time));

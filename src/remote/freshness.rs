@@ -1,0 +1,108 @@
+//! Keeps a command from answering with a status that is older than the change before it.
+//!
+//! A change to the spec shows in the generation. A change in ZooKeeper shows in the ledger's revision, so the command
+//! that made it waits until the status has that revision. If the operator is away, it leaves the revision in an
+//! annotation for later commands.
+
+use std::time::Duration;
+
+use kube::ResourceExt;
+use kube::api::{Patch, PatchParams};
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::warn;
+
+use super::{Cluster, Result};
+use crate::api::{self, Client};
+use crate::crd::{Phase, ProducerConsumer, Reason, Status};
+
+pub const UNREPORTED: &str =
+    "the operator has not reported the job's latest change yet; if this lasts, check that it runs";
+
+/// `UID/REVISION`. With the UID, it means nothing on a copy of the job.
+const AWAITED: &str = "prodcon.dev/awaited-revision";
+const REPORT_LIMIT: Duration = Duration::from_secs(10);
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(3);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Whether the job's status shows every change that is known of.
+pub fn is_reported(job: &ProducerConsumer) -> bool {
+    job.status.as_ref().is_some_and(|status| {
+        status.observed_generation == job.metadata.generation && awaited(job).is_none_or(|it| shows(status, it))
+    })
+}
+
+fn awaited(job: &ProducerConsumer) -> Option<i32> {
+    job.annotations().get(AWAITED)?.strip_prefix(job.metadata.uid.as_deref()?)?.strip_prefix('/')?.parse().ok()
+}
+
+fn shows(status: &Status, revision: i32) -> bool {
+    // The operator no longer reads the ledger of such a job.
+    let is_final =
+        status.has_reason(Reason::StoreWiped) || (status.phase == Phase::Succeeded && status.results.unwrap_or(0) == 0);
+    is_final || status.revision.is_none_or(|shown| shown.wrapping_sub(revision) >= 0)
+}
+
+impl Cluster {
+    pub(super) async fn catch_up(&self, name: &str) -> Result<bool> {
+        Ok(is_reported(&self.poll(name, CATCH_UP_LIMIT, is_reported).await?))
+    }
+
+    /// The change itself has been made, so nothing here fails the command.
+    pub(super) async fn report_change(&self, name: &str, client: &Client) {
+        let snapshot = timeout(REPORT_LIMIT, api::insist(None, || client.snapshot())).await;
+        let Ok(Ok(snapshot)) = snapshot else { return };
+        let is_known = |job: &ProducerConsumer| {
+            awaited(job) == Some(snapshot.revision)
+                || job.status.as_ref().is_some_and(|it| shows(it, snapshot.revision))
+        };
+        if let Ok(job) = self.poll(name, REPORT_LIMIT, is_known).await
+            && !is_known(&job)
+        {
+            warn!("{UNREPORTED}");
+            let awaited = format!("{}/{}", job.uid().unwrap_or_default(), snapshot.revision);
+            let patch = Patch::Merge(json!({"metadata": {"annotations": {AWAITED: awaited}}}));
+            let _ = self.jobs.patch(name, &PatchParams::default(), &patch).await;
+        }
+    }
+
+    /// The job once `holds`, or as it is after `limit`.
+    pub(super) async fn poll(
+        &self,
+        name: &str,
+        limit: Duration,
+        holds: impl Fn(&ProducerConsumer) -> bool,
+    ) -> Result<ProducerConsumer> {
+        let deadline = Instant::now() + limit;
+        loop {
+            let job = self.job(name).await?;
+            if holds(&job) || Instant::now() >= deadline {
+                return Ok(job);
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_is_old_until_it_has_the_generation_and_the_awaited_revision_of_this_very_job() {
+        let reported = |generation: i64, revision: i32, awaited: &str| {
+            let metadata = json!({"uid": "u", "generation": generation, "annotations": {AWAITED: awaited}});
+            let status = Status {
+                phase: Phase::Failed,
+                observed_generation: Some(1),
+                revision: Some(revision),
+                ..Status::default()
+            };
+            let job = json!({"metadata": metadata, "spec": {"consumers": {}}, "status": status});
+            is_reported(&serde_json::from_value(job).unwrap())
+        };
+        assert!(reported(1, 7, "u/7") && reported(1, 8, "u/7") && reported(1, 6, "other/7") && reported(1, 6, "u/x"));
+        assert!(!reported(1, 6, "u/7") && !reported(2, 7, "u/7"));
+        assert!(reported(1, i32::MIN, &format!("u/{}", i32::MAX)));
+    }
+}
