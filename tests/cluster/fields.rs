@@ -243,8 +243,6 @@ fn an_item_that_kills_its_worker_ends_dead() {
 
 #[test]
 fn a_frozen_pod_keeps_its_item_for_the_session_timeout() {
-    const FREEZE: &str =
-        r#"for p in /proc/[0-9]*; do grep -qa '^/prodcon.sidecar' $p/cmdline && kill -STOP ${p#/proc/}; done; true"#;
     let sandbox = Sandbox::new("session");
     let spec = |timeout| {
         format!(
@@ -257,9 +255,7 @@ fn a_frozen_pod_keeps_its_item_for_the_session_timeout() {
         job.reaches(json!({"inFlight": 1}));
         job.ready_pods("consumer", 1).remove(0)
     });
-    for pod in &consumers {
-        run("kubectl", ["--namespace", &sandbox.name, "exec", name(pod), "--", "sh", "-c", FREEZE], "").ok();
-    }
+    consumers.iter().for_each(|pod| sandbox.freeze_sidecar(pod));
     short.event("SessionLost");
     short.reaches(json!({"buffered": 1}));
     assert!(long.events("SessionLost").is_empty());

@@ -14,6 +14,9 @@ pub const SYSTEM: &str = "prodcon-system";
 pub const OPERATOR: &str = "app.kubernetes.io/component=operator";
 pub const ZOOKEEPER: &str = "app.kubernetes.io/component=zookeeper";
 pub const PYTHON: &str = "python:3-slim";
+pub const PRODCON: &str = env!("CARGO_BIN_EXE_prodcon");
+/// Consumers whose sidecar a test can freeze.
+pub const FREEZABLE: &str = "{image: PYTHON, command: [cat], template: {spec: {shareProcessNamespace: true, terminationGracePeriodSeconds: 1}}}";
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Only ever the local cluster's, whatever the environment names.
@@ -101,6 +104,7 @@ pub fn until<T: Debug>(what: &str, mut look: impl FnMut() -> T, holds: impl Fn(&
 #[derive(Debug)]
 pub struct Output {
     pub success: bool,
+    pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
@@ -123,18 +127,28 @@ pub fn run(program: &str, args: impl IntoIterator<Item = impl AsRef<OsStr>>, inp
     run_as(KUBECONFIG.as_ref(), program, args, input)
 }
 
+pub fn command(kubeconfig: &OsStr, program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(ROOT).env("KUBECONFIG", kubeconfig).env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    command.env("PATH", format!("{ROOT}/target/bin:{}", std::env::var("PATH").unwrap()));
+    command
+}
+
+/// Every message of prodcon's that any test sees must pass this.
+#[track_caller]
+pub fn assert_in_words(text: &str) {
+    let marks = ["Status {", "Output {", "Some(", "ApiError", "ServiceError", "HyperError"];
+    assert!(!marks.iter().any(|mark| text.contains(mark)), "debug output in: {text}");
+}
+
 pub fn run_as(
     kubeconfig: &OsStr,
     program: &str,
     args: impl IntoIterator<Item = impl AsRef<OsStr>>,
     input: &str,
 ) -> Output {
-    let mut child = Command::new(program)
+    let mut child = command(kubeconfig, program)
         .args(args)
-        .current_dir(ROOT)
-        .env("KUBECONFIG", kubeconfig)
-        .env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"))
-        .env("PATH", format!("{ROOT}/target/bin:{}", std::env::var("PATH").unwrap()))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -144,7 +158,12 @@ pub fn run_as(
     let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    Output { success: output.status.success(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Output {
+        success: output.status.success(),
+        code: output.status.code(),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }
 
 /// `args` are split at spaces.

@@ -116,19 +116,42 @@ impl Sandbox {
 
     /// The same, while the test goes on.
     pub fn start_prodcon(&self, args: &str, input: &str) -> JoinHandle<Output> {
+        let (file, args, input) = (self.editor(), args.to_owned(), input.to_owned());
+        std::thread::spawn(move || {
+            let output = run_as(file.path().as_os_str(), PRODCON, args.split(' '), &input);
+            assert_in_words(&output.stderr);
+            output
+        })
+    }
+
+    /// Runs a script as that user. It ends at the first command that fails.
+    pub fn shell(&self, script: &str) -> Output {
+        let script = format!("prodcon() {{ \"$0\" \"$@\"; }}; {script}");
+        run_as(self.editor().path().as_os_str(), "bash", ["-ec", &script, PRODCON], "")
+    }
+
+    fn editor(&self) -> tempfile::NamedTempFile {
         // It exists already from the second call on.
         self.kubectl(&format!("create rolebinding editor --clusterrole edit --serviceaccount {}:default", self.name));
         let check = format!("auth can-i create pods --as system:serviceaccount:{}:default", self.name);
         until("the role", || self.kubectl(&check), |answer| answer.success);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, self.kubeconfig().to_string()).unwrap();
+        file
+    }
+
+    /// That of the namespace's default service account.
+    pub fn kubeconfig(&self) -> Value {
         let mut config: Value = serde_json::from_str(&self.kubectl("config view --raw --minify -o json").ok()).unwrap();
         config["users"][0]["user"] = json!({"token": self.kubectl("create token default").ok().trim()});
         config["contexts"][0]["context"]["namespace"] = json!(self.name);
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, config.to_string()).unwrap();
-        let (args, input) = (args.to_owned(), input.to_owned());
-        std::thread::spawn(move || {
-            run_as(file.path().as_os_str(), env!("CARGO_BIN_EXE_prodcon"), args.split(' '), &input)
-        })
+        config
+    }
+
+    /// The pod must have `shareProcessNamespace`.
+    pub fn freeze_sidecar(&self, pod: &Value) {
+        const FREEZE: &str = r#"for p in /proc/[0-9]*; do grep -qa '^/prodcon.sidecar' $p/cmdline && kill -STOP ${p#/proc/}; done; true"#;
+        run("kubectl", ["--namespace", &self.name, "exec", name(pod), "--", "sh", "-c", FREEZE], "").ok();
     }
 }
 
@@ -168,6 +191,7 @@ impl Job<'_> {
         let count = |field: &str| status[field].as_u64().unwrap_or(0);
         let held: u64 = ["consumed", "buffered", "inFlight", "dead", "dropped"].into_iter().map(count).sum();
         assert_eq!(count("produced"), held, "{status}");
+        assert_in_words(&status.to_string());
         status
     }
 
