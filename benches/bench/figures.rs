@@ -34,12 +34,14 @@ type Measure = for<'a> fn(&'a Ensemble, &'a Run) -> LocalBoxFuture<'a, Vec<Figur
 pub const ON: &[Servers] = &[Servers::Three];
 
 /// The outage comes last, since it leaves the servers cold.
-pub const ALL: [(&str, Measure); 10] = [
+pub const ALL: [(&str, Measure); 12] = [
     ("latency", |_, run| idle(run).boxed_local()),
     ("barrier", |_, run| start_together(run).boxed_local()),
     ("memory", |_, run| memory(run).boxed_local()),
     ("long-item", |_, run| long_item(run).boxed_local()),
     ("permits", |_, run| permits_in_use(run).boxed_local()),
+    ("rate-limit", |_, run| rate_limits(run).boxed_local()),
+    ("keys", |_, run| many_keys(run).boxed_local()),
     ("results-read", |_, run| pipeline::reading(run).boxed_local()),
     ("pipeline-volume", |ensemble, run| pipeline::volume(ensemble, run).boxed_local()),
     ("recovery-deletion", |_, run| deletion(run).boxed_local()),
@@ -273,4 +275,37 @@ async fn outage(ensemble: &Ensemble, run: &Run) -> Vec<Figure> {
         figures.push(at_most(&what, back.elapsed().as_secs_f64(), 3.0, "s"));
     }
     figures
+}
+
+async fn rate_limits(run: &Run) -> Vec<Figure> {
+    let mut figures = Vec::new();
+    for (limit, item_time, permits) in [(50, "100ms", 8), (2000, "0s", 64)] {
+        let mut spec = specs::demo(Demo { workers: 4, ..DEMO });
+        (spec["rateLimit"], spec["semaphore"]) = (json!({"items": limit}), json!({"permits": permits}));
+        spec["consumers"]["demo"]["duration"] = json!(item_time);
+        let rates = crate::jobs::steady(&Run { window: 3 * run.window, ..run.clone() }, &spec).await;
+        let what = format!(
+            "The use of a limit of {limit} a second: 4 pods of 4 workers, {permits} permits, items of {item_time}"
+        );
+        let value = 100.0 * crate::report::median(&Ok(rates)) / f64::from(limit);
+        figures.push(Figure { what, value, unit: "%", target: Target::AtLeast(90.0) });
+        run.clean_up().await;
+    }
+    figures
+}
+
+/// The early stretch begins once a put seldom has two keys for one bucket.
+async fn many_keys(run: &Run) -> Vec<Figure> {
+    let (running, mut times) = (Running::start(run, &specs::deduplicating("Always")).await, Vec::new());
+    for tenth in 1..=10 {
+        times.push(running.until(|counts| counts.produced >= tenth * 100_000).await);
+    }
+    running.stop().await;
+    let [early, late] = [times[2] - times[0], times[9] - times[7]].map(millis);
+    vec![at_most(
+        "With `Always`, the time for items 800,000 to 1,000,000 against 100,000 to 300,000",
+        late / early,
+        1.25,
+        "x",
+    )]
 }

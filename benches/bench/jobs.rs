@@ -42,9 +42,9 @@ pub async fn whole(run: &Run, spec: &Value) -> Vec<f64> {
     rates
 }
 
-pub async fn xargs(run: &Run, program: &str, item: &str, guess: f64) -> Vec<f64> {
+pub async fn shell(run: &Run, command: &str, item: &str, guess: f64) -> Vec<f64> {
     let count = ((guess * run.window.as_secs_f64()) as usize).next_multiple_of(16);
-    let (pipeline, mut rates) = (format!("yes {item} | head -n {count} | xargs -n1 -P16 {program}"), Vec::new());
+    let (pipeline, mut rates) = (format!("yes {item} | head -n {count} | {command} >/dev/null"), Vec::new());
     for _ in 0..run.windows {
         let began = Instant::now();
         assert!(Command::new("sh").args(["-c", &pipeline]).status().await.unwrap().success());
@@ -92,7 +92,7 @@ impl Running {
     }
 
     /// When the counts were first seen to meet the condition.
-    async fn until(&self, condition: impl Fn(Counts) -> bool) -> Instant {
+    pub async fn until(&self, condition: impl Fn(Counts) -> bool) -> Instant {
         let began = Instant::now();
         loop {
             match self.job.counts().await.unwrap() {

@@ -33,7 +33,10 @@ pub fn busy_queue() -> Pipeline {
 }
 
 pub fn all() -> Vec<Row> {
-    [beside_the_limit(), beside_peers(), beside_itself(), results(), recipes()].into_iter().flatten().collect()
+    [beside_the_limit(), beside_peers(), with_output(), beside_itself(), results(), recipes()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 pub fn custom(pods: usize, item_time: Duration, permits: Option<usize>) -> Row {
@@ -124,16 +127,42 @@ fn beside_peers() -> Vec<Row> {
             "xargs-true",
             &[One],
             ("Stdio, `true` per item, 1 pod of 16 workers", Side::Job(specs::stdio("true", "x"))),
-            ("`xargs -n1 -P16`", Side::Xargs { program: "true", item: "x", guess: 1300.0 }),
+            ("`xargs -n1 -P16`", Side::Shell { command: "xargs -n1 -P16 true", item: "x", guess: 1300.0 }),
             Some(0.8),
         ),
         row(
             "xargs-100ms",
             &[One],
             ("Stdio, 100 ms per item, 1 pod of 16 workers", Side::Job(specs::stdio("sleep", "0.1"))),
-            ("`xargs -n1 -P16`", Side::Xargs { program: "sleep", item: "0.1", guess: 160.0 }),
+            ("`xargs -n1 -P16`", Side::Shell { command: "xargs -n1 -P16 sleep", item: "0.1", guess: 160.0 }),
             Some(0.95),
         ),
+    ]
+}
+
+/// Jobs whose results `prodcon run` prints in order.
+fn with_output() -> Vec<Row> {
+    let job = |consumers: serde_json::Value| {
+        let mut spec = specs::stdio("echo", "x");
+        spec["results"] = json!({});
+        spec["consumers"].as_object_mut().unwrap().extend(consumers.as_object().unwrap().clone());
+        Side::Job(spec)
+    };
+    let xargs = ("`xargs -n1 -P16 echo`", Side::Shell { command: "xargs -n1 -P16 echo", item: "x", guess: 1300.0 });
+    let command = "parallel --will-cite --keep-order -j16 echo";
+    let parallel = ("`parallel --keep-order -j16 echo`", Side::Shell { command, item: "x", guess: 600.0 });
+    let lines = job(json!({"io": "Lines", "command": ["cat"]}));
+    let batches = job(json!({"batch": {"size": 100}}));
+    vec![
+        row("output-lines", &[One], ("Lines with `cat`, 1 pod of 16 workers, results", lines), xargs, Some(8.0)),
+        row(
+            "output-batches",
+            &[One],
+            ("Stdio with `echo`, batches of 100, results", batches),
+            parallel.clone(),
+            Some(10.0),
+        ),
+        row("output-single", &[One], ("Stdio with `echo` per item, results", job(json!({}))), parallel, Some(1.0)),
     ]
 }
 
@@ -142,7 +171,14 @@ fn beside_itself() -> Vec<Row> {
         let side = |fails| Side::WholeJob(specs::finite(workers, fails));
         row(name, &[Three], (work, side(true)), ("no failure", side(false)), Some(0.25))
     };
+    let deduplicating = |name, mode| {
+        let work = format!("4 + 4 pods of 16 workers, `deduplicate: {mode}`");
+        let (ours, theirs) = (Side::Job(specs::deduplicating(mode)), Side::Job(specs::demo(BUSY)));
+        row(name, &[One], (&work, ours), ("`Never`", theirs), None)
+    };
     vec![
+        deduplicating("deduplicate-always", "Always"),
+        deduplicating("deduplicate-pending", "WhilePending"),
         failing("retries-16", "10,000 items that each fail once, 4 pods of 16 workers", 16),
         failing("retries-single", "10,000 items that each fail once, 4 pods of 1 worker", 1),
         row(

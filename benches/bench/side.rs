@@ -25,9 +25,9 @@ pub enum Side {
     JetStream {
         consumers: usize,
     },
-    /// `xargs -n1 -P16 program`. The guess is about its rate, and only sizes the input.
-    Xargs {
-        program: &'static str,
+    /// A command that reads the same item again and again. The guess is about its rate, and only sizes the input.
+    Shell {
+        command: &'static str,
         item: &'static str,
         guess: f64,
     },
@@ -62,7 +62,7 @@ impl Measurer {
             Side::BareWrites { sessions, item_time } => recipes::bare_writes(run, sessions, item_time).await,
             Side::Curator(work) => self.curator.get_or_insert_with(Curator::start).measure(work, run).await,
             Side::JetStream { consumers } => jetstream::measure(run, consumers).await?,
-            Side::Xargs { program, item, guess } => jobs::xargs(run, program, item, guess).await,
+            Side::Shell { command, item, guess } => jobs::shell(run, command, item, guess).await,
         };
         run.clean_up().await;
         Ok(rates)

@@ -67,6 +67,13 @@ pub fn finite(workers: usize, each_fails_once: bool) -> Value {
     spec
 }
 
+#[allow(dead_code, reason = "not measured on the cluster")]
+pub fn deduplicating(mode: &str) -> Value {
+    let mut spec = demo(BUSY);
+    spec["buffer"]["deduplicate"] = json!(mode);
+    spec
+}
+
 pub fn batches() -> Value {
     let role = json!({"replicas": 4, "io": "Http", "image": "python:3-slim", "command": ["python3", "-c", include_str!("batches.py")]});
     spec(role.clone(), role, 1000)

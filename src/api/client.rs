@@ -20,7 +20,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::link::{self, Beat, Channel, Hello, Report};
-use super::{Answer, CommandFailure, DeadEntry, DeadSelection, Fault, Problem, RawBatch, Relay, Take};
+use super::{Answer, CommandFailure, DeadEntry, DeadSelection, Fault, Problem, RawBatch, Relay, Stored, Take};
 use crate::job::ledger::{Cursor, CursorAction, DeadAction, Failure};
 use crate::job::{Page, Snapshot};
 
@@ -144,7 +144,9 @@ impl Client {
 
     pub async fn attach(&self, hello: Hello) -> Result<Channel<Beat, Report>, Error> {
         let timeout = hello.timeout_ms.map(|ms| format!("&timeout_ms={ms}")).unwrap_or_default();
-        let request = Request::get(format!("/v1/worker?epoch={}{timeout}", hello.epoch))
+        let batch = hello.batch.map(|size| format!("&batch={size}")).unwrap_or_default();
+        let Hello { epoch, startup_ms, .. } = hello;
+        let request = Request::get(format!("/v1/worker?epoch={epoch}&startup_ms={startup_ms}{timeout}{batch}"))
             .header(header::CONNECTION, "upgrade")
             .header(header::UPGRADE, link::PROTOCOL);
         let (response, _) = self.send(request, Bytes::new()).await?;
@@ -156,6 +158,10 @@ impl Client {
         self.post(Request::post("/v1/worker/failure"), failure).await.map(Duration::from_millis)
     }
 
+    pub async fn note_no_answer(&self) -> Result<(), Error> {
+        self.post(Request::post("/v1/worker/no-answer"), &()).await
+    }
+
     /// Answers claims and asks for up to `next` more, in one write.
     pub async fn exchange(&self, answers: &[Answer], next: usize) -> Result<RawBatch, Error> {
         let answers = postcard::to_stdvec(answers).map_err(Error::broken)?;
@@ -164,9 +170,9 @@ impl Client {
     }
 
     /// Stores items that were joined by [`super::items::put_prefixed`].
-    pub async fn put(&self, writer: Writer<'_>, sequence: u64, items: Bytes) -> Result<(), Error> {
+    pub async fn put(&self, writer: Writer<'_>, sequence: u64, items: Bytes) -> Result<Stored, Error> {
         let request = Request::post(format!("/v1/items?framed=true&from_lines={}", writer.lines));
-        self.call::<super::Stored>(as_writer(request, writer).header(super::SEQUENCE, sequence), items).await.map(drop)
+        self.call(as_writer(request, writer).header(super::SEQUENCE, sequence), items).await
     }
 
     pub async fn move_cursor(&self, writer: Writer<'_>, action: CursorAction) -> Result<Cursor, Error> {

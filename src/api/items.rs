@@ -1,20 +1,30 @@
-//! Cuts a stream of bytes into items: by lines, by NULs, or by length prefixes.
+//! Cuts a stream of bytes into items: by lines, by NULs, by a table's rows, or by length prefixes.
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio_util::codec::Decoder;
 
+use super::table::{self, Table};
 use crate::job::MAX_ITEM_BYTES;
 
 const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";
 const UTF16_BOMS: [&[u8]; 2] = [b"\xFF\xFE", b"\xFE\xFF"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 pub enum Delimiter {
     Line,
     Nul,
+    /// A table with a header
+    Csv,
     /// Each item follows its length, as four bytes with the highest first.
     #[value(skip)]
     Length,
+}
+
+impl Delimiter {
+    /// Whether its items get a line end on a command's standard input.
+    pub fn gives_lines(self) -> bool {
+        matches!(self, Self::Line | Self::Csv)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +38,8 @@ pub enum Error {
     #[error("the input ends within an item")]
     CutOff,
     #[error(transparent)]
+    Table(#[from] table::Error),
+    #[error(transparent)]
     Io(#[from] std::io::Error),
 }
 
@@ -37,11 +49,12 @@ pub struct Splitter {
     seen: u64,
     /// So many bytes of the buffer are known to hold no delimiter.
     searched: usize,
+    table: Table,
 }
 
 impl Splitter {
     pub fn new(delimiter: Delimiter) -> Self {
-        Self { delimiter, seen: 0, searched: 0 }
+        Self { delimiter, seen: 0, searched: 0, table: Table::default() }
     }
 
     /// The items of input that is complete.
@@ -74,6 +87,13 @@ impl Splitter {
         Ok((!piece.is_empty()).then(|| piece.freeze()))
     }
 
+    fn decode_row(&mut self, buffer: &mut BytesMut, is_all: bool) -> Result<Option<Bytes>, Error> {
+        if self.table.is_at_start() {
+            refuse_utf16(buffer, Delimiter::Line)?;
+        }
+        Ok(self.table.next_item(buffer, is_all)?)
+    }
+
     fn decode_prefixed(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Error> {
         let Some(length) = buffer.first_chunk().map(|prefix| u32::from_be_bytes(*prefix) as usize) else {
             return Ok(None);
@@ -98,6 +118,7 @@ impl Decoder for Splitter {
         let end = match self.delimiter {
             Delimiter::Line => b'\n',
             Delimiter::Nul => 0,
+            Delimiter::Csv => return self.decode_row(buffer, false),
             Delimiter::Length => return self.decode_prefixed(buffer),
         };
         if self.seen == 0 {
@@ -118,6 +139,7 @@ impl Decoder for Splitter {
         match self.decode(buffer)? {
             Some(item) => Ok(Some(item)),
             None if buffer.is_empty() => Ok(None),
+            None if self.delimiter == Delimiter::Csv => self.decode_row(buffer, true),
             None if self.delimiter == Delimiter::Length => Err(Error::CutOff),
             // A CR within a line is data, unless the whole input reads as lines that end so.
             None if self.delimiter == Delimiter::Line && self.seen == 0 && ends_lines_with_cr(buffer) => {

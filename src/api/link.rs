@@ -19,12 +19,17 @@ pub const PROTOCOL: &str = "prodcon-worker";
 const MAX_MESSAGE_BYTES: usize = 16 * 1024;
 
 /// The query of the request that opens a link.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Hello {
     /// Names the worker as the writer of its producer's items.
     pub epoch: u64,
     /// `consumers.timeout`, if the sidecar is to watch it because the worker does not see the claims.
     pub timeout_ms: Option<u64>,
+    /// Added to that for the claims that are made before the first answer.
+    #[serde(default)]
+    pub startup_ms: u64,
+    /// Set if the items of one claim are one attempt: how many they may be.
+    pub batch: Option<usize>,
 }
 
 /// What the sidecar says, several times a second.

@@ -3,8 +3,10 @@
 mod client;
 pub mod items;
 pub mod link;
+mod table;
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -125,6 +127,8 @@ struct Nack {
     /// No attempt can succeed, so the item is dead at once.
     #[serde(default)]
     fatal: bool,
+    /// Not now: the item waits this long, and uses up no attempt.
+    delay: Option<Wait>,
 }
 
 impl Answers {
@@ -138,15 +142,37 @@ impl Answers {
             };
             Ok(Answer { claim, verdict: Verdict::Ack, result: result.into() })
         };
-        let nack = |Nack { claim, mut failure, fatal }| {
+        let nack = |Nack { claim, mut failure, fatal, delay }| {
             if failure.reason.is_empty() {
                 failure.reason = "nacked".into();
             }
-            plain(claim, if fatal { Verdict::Reject(failure) } else { Verdict::Nack(failure) })
+            plain(claim, nack_verdict(failure, fatal, delay))
         };
         let others =
             self.nack.into_iter().map(nack).chain(self.release.into_iter().map(|claim| plain(claim, Verdict::Release)));
         self.ack.into_iter().map(ack).chain(others.map(Ok)).collect()
+    }
+}
+
+pub fn nack_verdict(failure: Failure, fatal: bool, delay: Option<Wait>) -> Verdict {
+    match delay {
+        _ if fatal => Verdict::Reject(failure),
+        Some(Wait(delay)) => Verdict::Later { delay: Some(delay) },
+        None => Verdict::Nack(failure),
+    }
+}
+
+/// A duration as callers write it, such as `30s`.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Wait(pub Duration);
+
+impl TryFrom<String> for Wait {
+    type Error = humantime::DurationError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+        humantime::parse_duration(&text).map(|wait| Self(wait.min(LONGEST)))
     }
 }
 
@@ -161,8 +187,7 @@ pub struct Take {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Relay {
     pub epoch: u64,
-    /// Items end with NUL.
-    pub nul: bool,
+    pub delimiter: items::Delimiter,
     /// This job's own.
     pub job_name: String,
 }
@@ -191,7 +216,14 @@ impl From<RawBatch> for JsonBatch {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Stored {
+    /// With the duplicates.
     pub stored: usize,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub duplicates: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// The body of every error.

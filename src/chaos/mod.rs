@@ -57,6 +57,7 @@ pub struct Chaos<Tell> {
     evidence: Evidence,
     view: JobView,
     scaled: bool,
+    began: Instant,
     tell: Tell,
 }
 
@@ -65,7 +66,7 @@ impl<Tell: Fn(&str)> Chaos<Tell> {
         let job = cluster.job(name).await?;
         let mut observer = Site::Cluster(cluster.clone()).observe(name);
         let (view, evidence) = (observer.look().await?, Evidence::new(workload(&job.spec)));
-        Ok(Self { cluster, job, observer, evidence, view, scaled: false, tell })
+        Ok(Self { cluster, job, observer, evidence, view, scaled: false, began: Instant::now(), tell })
     }
 
     /// Draws faults from `kinds` for `duration`, each kind once before any is drawn again.
@@ -211,9 +212,10 @@ impl<Tell: Fn(&str)> Chaos<Tell> {
     async fn watch_until(&mut self, limit: Duration, done: impl Fn(&JobView) -> bool) -> Result<bool, Error> {
         let began = Instant::now();
         loop {
+            let asked = self.began.elapsed();
             self.view = self.observer.look().await?;
             if let Some(job) = &self.view.live {
-                self.evidence.look(job);
+                self.evidence.look(job, asked..self.began.elapsed());
             }
             if done(&self.view) || self.view.phase.is_finished() || began.elapsed() >= limit {
                 return Ok(done(&self.view));

@@ -2,8 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::Range;
+use std::time::Duration;
 
-use crate::job::{Counts, NoticeKind, Snapshot};
+use crate::job::{Counts, NoticeKind, RateLimit, Snapshot};
+
+/// How late an attempt may start, and how far the nodes' clocks may differ.
+const RATE_TOLERANCE: Duration = Duration::from_millis(500);
 
 /// What is known beforehand of the workload.
 #[derive(Clone, Copy, Default)]
@@ -24,7 +29,7 @@ pub enum Verdict {
 pub const PROMISES: [&str; 9] = [
     "nothing starts before the barrier",
     "the counts add up, within the capacity",
-    "no more items in work than permits",
+    "the permits and the rate limit hold",
     "no item is lost, and each counts once",
     "a restarted producer repeats nothing",
     "a pod that leaves uses up no retry",
@@ -39,6 +44,8 @@ pub struct Evidence {
     first: Option<Counts>,
     last: Option<Snapshot>,
     looks: u64,
+    /// The look from which starts are counted against the rate limit: when it began, and its starts.
+    rate_baseline: Option<(Duration, u64)>,
     /// The first breach of each promise, by its number.
     breaches: [Option<String>; 10],
     asked_to_leave: BTreeSet<String>,
@@ -72,7 +79,8 @@ impl Evidence {
         self.breaches[promise].get_or_insert(how);
     }
 
-    pub fn look(&mut self, job: &Snapshot) {
+    /// `during` is when the look began and ended, on any one clock.
+    pub fn look(&mut self, job: &Snapshot, during: Range<Duration>) {
         let (counts, settings) = (job.counts, &job.settings);
         let first = *self.first.get_or_insert(counts);
         let last = self.last.take().unwrap_or_else(|| job.clone());
@@ -90,9 +98,14 @@ impl Evidence {
             self.breach(2, format!("{} items were in a buffer of {capacity}", counts.depth()));
         }
         if let Some(permits) = settings.permits.zip(last.settings.permits).map(|(now, before)| now.max(before))
-            && counts.in_flight > u64::from(permits).max(last.counts.in_flight)
+            && counts.in_flight > (u64::from(permits) * settings.batch_size()).max(last.counts.in_flight)
         {
             self.breach(3, format!("{} items were in work on {permits} permits", counts.in_flight));
+        }
+        self.rate_baseline
+            .take_if(|_| (settings.rate_limit, settings.batch) != (last.settings.rate_limit, last.settings.batch));
+        if let Some(limit) = settings.rate_limit {
+            self.check_rate(job, limit, during);
         }
         if self.workload.never_fails && counts.dead > first.dead {
             self.breach(4, "a healthy item ended dead".into());
@@ -118,6 +131,22 @@ impl Evidence {
         self.last = Some(job.clone());
     }
 
+    /// Each item that is in work or has ended took a start. Retries took more, which the counts cannot show.
+    fn check_rate(&mut self, job: &Snapshot, limit: RateLimit, during: Range<Duration>) {
+        let Counts { consumed, in_flight, dead, dropped, .. } = job.counts;
+        let items = consumed + in_flight + dead + dropped;
+        let (since, before) = *self.rate_baseline.get_or_insert((during.start, items));
+        let (starts, time) = (items.saturating_sub(before).div_ceil(job.settings.batch_size()), during.end - since);
+        let allowed = |time: Duration| time.as_micros() as u64 / limit.interval() + 1;
+        if starts > allowed(time + RATE_TOLERANCE) {
+            self.breach(3, format!("{starts} attempts started in {:.1}s, with a limit of {limit}", time.as_secs_f64()));
+        }
+        // A slow stretch must not hide a burst after it.
+        if starts + 1 < allowed(during.start - since) {
+            self.rate_baseline = Some((during.start, items));
+        }
+    }
+
     /// One per promise. `end` is the counts of a job that has ended.
     pub fn verdicts(&self, end: Option<Counts>) -> [Verdict; 9] {
         use Verdict::{Broken, Held, Unjudged};
@@ -128,9 +157,9 @@ impl Evidence {
         let unbreached = [
             in_every_look(),
             in_every_look(),
-            match self.last.as_ref().and_then(|job| job.settings.permits) {
+            match self.last.as_ref().map(|job| (job.settings.permits, job.settings.rate_limit)) {
+                None | Some((None, None)) => Unjudged("the job has no limit on permits, and none on its rate"),
                 Some(_) => in_every_look(),
-                None => Unjudged("the job has no limit on permits"),
             },
             match end {
                 _ if last.produced < first.produced || last.consumed < first.consumed => {
@@ -210,8 +239,8 @@ mod tests {
     fn broken_by(change: impl FnOnce(&mut Snapshot)) -> Vec<usize> {
         let mut evidence = Evidence::new(Workload { total_items: Some(9), never_fails: true });
         evidence.asked_to_leave("leaver");
-        evidence.look(&job(|_| {}));
-        evidence.look(&job(change));
+        evidence.look(&job(|_| {}), Duration::ZERO..Duration::ZERO);
+        evidence.look(&job(change), Duration::ZERO..Duration::ZERO);
         (1..)
             .zip(evidence.verdicts(None))
             .filter(|(_, verdict)| matches!(verdict, Verdict::Broken(_)))
@@ -232,6 +261,25 @@ mod tests {
         assert_eq!(broken_by(|job| (job.counts.produced, job.counts.consumed) = (10, 6)), [5]);
         assert_eq!(broken_by(|job| job.closed = true), [5]);
         assert_eq!(broken_by(|job| job.notices.push(lost)), [6]);
+    }
+
+    #[test]
+    fn a_batch_is_one_attempt_and_a_pause_excuses_no_burst() {
+        let verdict = |size, looks: &[(u64, u64)]| {
+            let mut evidence = Evidence::default();
+            for &(second, consumed) in looks {
+                let job = job(|job| {
+                    job.settings.rate_limit = Some(RateLimit { items: 10, per: Duration::from_secs(1) });
+                    job.settings.batch = Some(crate::job::Batch { size, wait: Duration::ZERO });
+                    let in_flight = 2 * u64::from(size);
+                    job.counts = Counts { produced: consumed + in_flight, consumed, in_flight, ..Counts::default() };
+                });
+                evidence.look(&job, Duration::from_secs(second)..Duration::from_secs(second));
+            }
+            matches!(evidence.verdicts(None)[2], Verdict::Held(_))
+        };
+        assert!(verdict(1, &[(0, 0), (1, 10), (2, 21)]) && verdict(2, &[(0, 0), (1, 20), (2, 42)]));
+        assert!(!verdict(1, &[(0, 0), (1, 14), (2, 28)]) && !verdict(1, &[(0, 0), (60, 0), (61, 30)]));
     }
 
     #[test]

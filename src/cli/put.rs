@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures::TryStreamExt;
 use tokio::io::AsyncRead;
 use tokio_util::codec::FramedRead;
 
@@ -32,10 +33,16 @@ pub struct Args {
     /// Items end with NUL, as find -print0 writes them
     #[arg(short = '0', long)]
     null: bool,
+    /// The input is a table with a header, and each row becomes a JSON object
+    #[arg(long, conflicts_with = "null")]
+    csv: bool,
+    /// Close the queue once all is stored
+    #[arg(long)]
+    close: bool,
     /// Names this put, so that it can be resumed [default: the file's path]
     #[arg(long)]
     id: Option<String>,
-    /// With json, prints {"stored": N}
+    /// With json, prints {"stored": N}, and "duplicates" if any were skipped
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
     #[command(flatten)]
@@ -50,6 +57,11 @@ impl Args {
         // A pipe's path, such as /dev/fd/63, says nothing of what comes through it.
         let path =
             self.file.as_ref().filter(|path| *path != "-" && path.is_file()).map(std::fs::canonicalize).transpose()?;
+        if let Some(path) = path.as_ref().filter(|_| self.csv) {
+            // A fault in one row may mean that all are misread.
+            let rows = self.items(tokio::fs::File::open(path).await.with_context(cannot_read)?);
+            rows.try_for_each(async |_| Ok(())).await.with_context(|| cannot_read() + ", so nothing is stored")?;
+        }
         let (id, how_to_resume) = match (&self.id, path) {
             (Some(id), _) => (id.clone(), "run the same command again".to_owned()),
             (None, Some(path)) => {
@@ -66,24 +78,39 @@ impl Args {
             let interrupted = replica::asked_to_stop()?;
             tokio::select! {
                 result = self.put(client, &id, input, &stored) => result,
-                () = show_progress(&stored, &how_to_resume) => Ok(()),
+                never = show_progress(&stored, &how_to_resume) => never,
                 () = interrupted => Err(anyhow::anyhow!("interrupted")),
             }
         };
-        self.site.with_client(&self.name, put).await.map_err(|error| match stored.get() {
+        let duplicates = self.site.with_client(&self.name, put).await.map_err(|error| match stored.get() {
             0 => error,
             stored => anyhow::anyhow!(
                 "{error:#}\nAt least {stored} items are stored. To go on without repeats, {how_to_resume}."
             ),
         })?;
-        match self.output {
-            Format::Text => output::print(format_args!("{} items stored in {}", stored.get(), self.name))?,
-            Format::Json => output::print_json(&serde_json::json!({"stored": stored.get()}))?,
+        let (name, stored) = (&self.name, stored.get().saturating_sub(duplicates));
+        match (self.output, duplicates) {
+            (Format::Text, 0) => output::print(format_args!("{stored} items stored in {name}"))?,
+            (Format::Text, _) => {
+                output::print(format_args!("{stored} items stored in {name}; duplicates skipped: {duplicates}"))?
+            }
+            (Format::Json, 0) => output::print_json(&serde_json::json!({"stored": stored}))?,
+            (Format::Json, _) => output::print_json(&serde_json::json!({"stored": stored, "duplicates": duplicates}))?,
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    async fn put(&self, client: &Client, id: &str, input: impl AsyncRead, stored: &Cell<u64>) -> anyhow::Result<()> {
+    fn items<R: AsyncRead>(&self, input: R) -> FramedRead<R, Splitter> {
+        let delimiter = match (self.null, self.csv) {
+            (true, _) => Delimiter::Nul,
+            (_, true) => Delimiter::Csv,
+            _ => Delimiter::Line,
+        };
+        FramedRead::with_capacity(input, Splitter::new(delimiter), READ_BYTES)
+    }
+
+    /// Returns how many items the job has skipped as duplicates.
+    async fn put(&self, client: &Client, id: &str, input: impl AsyncRead, stored: &Cell<u64>) -> anyhow::Result<u64> {
         // A header takes only some characters, and an id may have any.
         let source = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(id.as_bytes()));
         let writer = Writer { source: Some(&source), epoch: rand::random(), lines: !self.null };
@@ -93,8 +120,6 @@ impl Args {
         if let count @ 1.. = cursor.last().count {
             eprintln!("resuming: an earlier run stored {count} items");
         }
-        let splitter = Splitter::new(if self.null { Delimiter::Nul } else { Delimiter::Line });
-        let items = FramedRead::with_capacity(input, splitter, READ_BYTES);
         // A batch is confirmed only as a whole, and goes into a full buffer item by item.
         let follow_cursor = async {
             loop {
@@ -105,8 +130,15 @@ impl Args {
             }
         };
         tokio::select! {
-            result = feed.resume(cursor, items, |count| stored.set(count)) => match result {
-                Ok(()) => Ok(feed.finish().await?),
+            result = feed.resume(cursor, self.items(input), |count| stored.set(count)) => match result {
+                Ok(()) => {
+                    // In this order, an interruption leaves no open queue into which another try would put all again.
+                    if self.close {
+                        site::insist(|| client.close()).await?;
+                    }
+                    feed.finish().await?;
+                    Ok(feed.duplicates())
+                }
                 // With nothing stored there is nothing to resume.
                 Err(error @ feed::Error::Input(_)) if is_new && stored.get() == 0 => Err(feed.finish().await.map_or_else(Into::into, |()| error.into())),
                 Err(error) => Err(error.into()),
@@ -117,7 +149,7 @@ impl Args {
 }
 
 /// Never ends. A put that is over within a second says nothing.
-async fn show_progress(stored: &Cell<u64>, how_to_resume: &str) {
+async fn show_progress<Never>(stored: &Cell<u64>, how_to_resume: &str) -> Never {
     tokio::time::sleep(PROGRESS_INTERVAL).await;
     eprintln!("if this is interrupted, {how_to_resume}");
     let (terminal, mut shown) = (std::io::stderr().is_terminal(), None);

@@ -39,6 +39,18 @@ pub struct Args {
     /// Longest time from claim to answer
     #[arg(long, value_parser = duration)]
     timeout: Option<Duration>,
+    /// Added to the timeout for a long-lived command's first answer
+    #[arg(long, default_value = "10m", value_parser = duration)]
+    startup_timeout: Duration,
+    /// Give one attempt up to so many items
+    #[arg(long, value_name = "SIZE")]
+    batch: Option<std::num::NonZeroUsize>,
+    /// A field of the items, which replaces {NAME} in the command
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
+    column: Vec<String>,
+    /// Start each line that a command logs with its item and attempt
+    #[arg(long)]
+    tag_logs: bool,
     /// The pod's termination grace period
     #[arg(long, default_value = "30s", value_parser = duration)]
     grace: Duration,
@@ -134,6 +146,10 @@ impl Args {
             delimiter: self.delimiter,
             workers: self.workers.get(),
             timeout: self.timeout,
+            startup_timeout: self.startup_timeout,
+            batch: self.batch.map(Into::into),
+            columns: self.column,
+            tag_logs: self.tag_logs,
             grace: self.grace,
             finish_items: self.finish_items,
             shared_stdout: self.share_stdout.then(|| SharedStdout::join(super::open_input(None)?)).transpose()?,

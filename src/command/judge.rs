@@ -10,6 +10,8 @@ use super::word::{ITEM, Word, pieces};
 
 /// Each option that is not known doubles the readings of a command. One that has more than this is refused.
 const MAX_PROGRAMS: usize = 2000;
+/// No known program has more arguments than this between one that is data and one that is code.
+const LARGEST_BATCH_JUDGED: usize = 4;
 /// Variables that make a program load or run code.
 const CODE_VARIABLES: &str = "PATH ENV BASH_ENV PS4 SHELL EDITOR PAGER LD_PRELOAD LD_AUDIT LD_LIBRARY_PATH \
     DYLD_INSERT_LIBRARIES NODE_OPTIONS PERL5OPT PERL5LIB RUBYOPT RUBYLIB PYTHONPATH JAVA_TOOL_OPTIONS GIT_SSH_COMMAND";
@@ -52,10 +54,15 @@ impl fmt::Display for UnsafeCommand {
 type Verdict = Result<(), UnsafeCommand>;
 
 /// Refuses a `Stdio` consumer's command if an item in its arguments could run as code.
-pub fn judge(command: &[impl AsRef<str>]) -> Verdict {
-    let word = |(index, word): (usize, &str)| Word::new(index, &pieces(word.as_bytes()));
+pub fn judge(command: &[impl AsRef<str>], columns: &[String], in_batches: bool) -> Verdict {
+    let word = |(index, word): (usize, &str)| Word::new(index, &pieces(word.as_bytes(), columns));
     let words: Vec<Word> = command.iter().map(AsRef::as_ref).enumerate().map(word).collect();
-    Judge::new(&words).command(&words)
+    // A batch repeats words, and so moves its later items into the places of whatever follows.
+    (1..=if in_batches { LARGEST_BATCH_JUDGED } else { 1 }).try_for_each(|size| {
+        let repeated = words.iter().flat_map(|word| vec![word.clone(); if word.has_item() { size } else { 1 }]);
+        let words: Vec<Word> = repeated.collect();
+        Judge::new(&words).command(&words)
+    })
 }
 
 /// Where a command's programs and scripts are.

@@ -13,4 +13,5 @@ mod tests;
 mod word;
 
 pub use judge::{UnsafeCommand, judge};
-pub use template::{Filled, Template, UnsafeItem};
+pub use template::{Template, UnsafeItem, Values};
+pub use word::column_key;

@@ -1,13 +1,16 @@
 //! Puts an item into a command's arguments.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
+use serde_json::value::RawValue;
+
 use super::judge::Outline;
-use super::word::{Piece, Word, pieces};
+use super::word::{Piece, Word, column_key, pieces};
 
 /// Why an item cannot be given to the command. No later attempt would fare better.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum UnsafeItem {
     #[error(
         "the item starts with -, so the command would read it as an option. Put -- before {{}} or write ./{{}}, or set \
@@ -18,12 +21,21 @@ pub enum UnsafeItem {
         "perl would open this item as a pipe or a redirection, and not as a file. Read it with <<>> in place of -n or -p"
     )]
     PerlOpen,
+    #[error("the item holds a newline, so it is not one line of a batch's standard input; pass the items as {{}}")]
+    SeveralLines,
+    #[error("the item is no JSON object, which consumers.columns needs; put a table with --csv or delimiter: Csv")]
+    NoObject,
+    #[error("the item lacks the column {name:?}; it has {present:?}")]
+    MissingColumn { name: String, present: Vec<String> },
+    #[error("the item has the column {0:?} in several spellings")]
+    AmbiguousColumn(String),
 }
 
-/// A command, parsed once and filled for each item.
+/// A command, parsed once and filled for each attempt.
 #[derive(Clone, Debug)]
 pub struct Template {
     arguments: Vec<Argument>,
+    columns: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -33,48 +45,91 @@ struct Argument {
     opened_by_perl: bool,
 }
 
+/// What one item makes of each word that has a placeholder.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Filled {
-    /// The program and its arguments.
-    pub words: Vec<OsString>,
-    /// If not, the item belongs on standard input.
-    pub has_item: bool,
-}
+pub struct Values(Vec<Option<OsString>>);
 
 impl Template {
-    pub fn new(command: &[impl AsRef<OsStr>], allow_options: bool) -> Self {
-        let parsed: Vec<Vec<Piece>> = command.iter().map(|word| pieces(word.as_ref().as_bytes())).collect();
+    pub fn new(command: &[impl AsRef<OsStr>], columns: &[String], allow_options: bool) -> Self {
+        let parsed: Vec<Vec<Piece>> = command.iter().map(|word| pieces(word.as_ref().as_bytes(), columns)).collect();
         let words: Vec<Word> = parsed.iter().enumerate().map(|(index, pieces)| Word::new(index, pieces)).collect();
         let outline = Outline::of(&words);
         let argument = |(index, pieces): (usize, Vec<Piece>)| Argument {
-            refuses_options: !allow_options
-                && pieces.first() == Some(&Piece::Item)
-                && outline.may_be_option(&words, index),
-            opened_by_perl: pieces.contains(&Piece::Item) && outline.is_opened_by_perl(&words, index),
+            refuses_options: !allow_options && outline.may_be_option(&words, index),
+            opened_by_perl: outline.is_opened_by_perl(&words, index),
             pieces,
         };
-        Self { arguments: parsed.into_iter().enumerate().map(argument).collect() }
+        Self { arguments: parsed.into_iter().enumerate().map(argument).collect(), columns: columns.to_vec() }
     }
 
-    pub fn fill(&self, item: &[u8]) -> Result<Filled, UnsafeItem> {
-        Ok(Filled {
-            words: self.arguments.iter().map(|argument| argument.fill(item)).collect::<Result<_, _>>()?,
-            has_item: self.arguments.iter().any(|argument| argument.pieces.contains(&Piece::Item)),
-        })
+    /// If not, the item belongs on standard input.
+    pub fn has_item(&self) -> bool {
+        self.arguments.iter().any(Argument::has_item)
+    }
+
+    pub fn values(&self, item: &[u8]) -> Result<Values, UnsafeItem> {
+        let fields = self.fields(item)?;
+        let value = |argument: &Argument| argument.has_item().then(|| argument.fill(item, &fields)).transpose();
+        self.arguments.iter().map(value).collect::<Result<_, _>>().map(Values)
+    }
+
+    /// The program and its arguments. A word with a placeholder comes once for each item.
+    pub fn fill(&self, items: &[&Values]) -> Vec<OsString> {
+        let words = self.arguments.iter().enumerate().map(|(index, argument)| match &argument.pieces[..] {
+            [] => vec![OsString::new()],
+            [Piece::Text(text)] => vec![OsString::from_vec(text.clone())],
+            _ => items.iter().filter_map(|values| values.0[index].clone()).collect(),
+        });
+        words.flatten().collect()
+    }
+
+    /// The item's value for each column. One that is no string stays as it was written, and null counts as missing.
+    fn fields(&self, item: &[u8]) -> Result<Vec<String>, UnsafeItem> {
+        if self.columns.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut object: BTreeMap<String, &RawValue> = serde_json::from_slice(item).map_err(|_| UnsafeItem::NoObject)?;
+        object.retain(|_, value| value.get() != "null");
+        let keyed: Vec<(String, &RawValue)> = object.iter().map(|(name, value)| (column_key(name), *value)).collect();
+        let field = |name: &String| {
+            let wanted = column_key(name);
+            let mut alike = keyed.iter().filter(|(key, _)| *key == wanted).map(|(_, value)| value);
+            let value = match (object.get(name), alike.next(), alike.next()) {
+                (Some(value), ..) | (None, Some(value), None) => value.get(),
+                (None, Some(_), Some(_)) => return Err(UnsafeItem::AmbiguousColumn(name.clone())),
+                (None, None, _) => {
+                    return Err(UnsafeItem::MissingColumn {
+                        name: name.clone(),
+                        present: object.keys().cloned().collect(),
+                    });
+                }
+            };
+            Ok(serde_json::from_str(value).unwrap_or_else(|_| value.to_owned()))
+        };
+        self.columns.iter().map(field).collect()
     }
 }
 
 impl Argument {
-    fn fill(&self, item: &[u8]) -> Result<OsString, UnsafeItem> {
-        if self.refuses_options && item.starts_with(b"-") && !is_number(item) {
-            return Err(UnsafeItem::Option);
-        }
-        let mut filled = Vec::new();
-        for piece in &self.pieces {
-            filled.extend_from_slice(match piece {
-                Piece::Text(text) => text,
+    fn has_item(&self) -> bool {
+        self.pieces.iter().any(Piece::is_placeholder)
+    }
+
+    fn fill(&self, item: &[u8], fields: &[String]) -> Result<OsString, UnsafeItem> {
+        let join = |pieces: &[Piece]| {
+            let parts = pieces.iter().map(|piece| match piece {
+                Piece::Text(text) => &text[..],
                 Piece::Item => item,
+                Piece::Column(index) => fields[*index].as_bytes(),
             });
+            parts.collect::<Vec<_>>().concat()
+        };
+        let (leading, filled) =
+            (self.pieces.iter().take_while(|piece| piece.is_placeholder()).count(), join(&self.pieces));
+        // An empty value leaves the beginning to what follows it.
+        if self.refuses_options && leading > 0 && filled.starts_with(b"-") && !is_number(&join(&self.pieces[..leading]))
+        {
+            return Err(UnsafeItem::Option);
         }
         if self.opened_by_perl
             && matches!(filled.trim_ascii(), [b'|' | b'<' | b'>', ..] | [b'+', b'<' | b'>', ..] | [.., b'|'])

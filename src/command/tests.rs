@@ -10,8 +10,22 @@ fn commands(lines: &str) -> impl Iterator<Item = Vec<String>> {
     lines.map(|line| serde_saphyr::from_str(&format!("[{line}]")).unwrap_or_else(|error| panic!("{line}: {error}")))
 }
 
-fn fill(command: &str, item: &str) -> Result<Filled, UnsafeItem> {
-    Template::new(&commands(command).next().unwrap(), false).fill(item.as_bytes())
+fn judge(command: &[impl AsRef<str>]) -> Result<(), UnsafeCommand> {
+    super::judge(command, &[], false)
+}
+
+fn columns() -> Vec<String> {
+    ["order", "First Name"].map(Into::into).into()
+}
+
+fn fill_with(command: &str, columns: &[String], items: &[&str]) -> Result<Vec<OsString>, UnsafeItem> {
+    let template = Template::new(&commands(command).next().unwrap(), columns, false);
+    let values = items.iter().map(|item| template.values(item.as_bytes())).collect::<Result<Vec<_>, _>>()?;
+    Ok(template.fill(&values.iter().collect::<Vec<_>>()))
+}
+
+fn fill(command: &str, item: &str) -> Result<Vec<OsString>, UnsafeItem> {
+    fill_with(command, &[], &[item])
 }
 
 #[test]
@@ -58,10 +72,42 @@ fn a_command_with_too_many_readings_is_refused_and_not_followed() {
 #[test]
 fn the_item_replaces_each_pair_of_braces_and_is_not_searched_itself() {
     let filled = fill("cp, '{}', 'out/{}.{}', '{{}}', ''", "a {} $b").unwrap();
-    assert_eq!(filled.words, ["cp", "a {} $b", "out/a {} $b.a {} $b", "{}", ""].map(OsString::from));
-    assert!(filled.has_item);
-    let filled = fill("jq, '{{}}', '{a}'", "-x").unwrap();
-    assert_eq!(filled, Filled { words: ["jq", "{}", "{a}"].map(OsString::from).into(), has_item: false });
+    assert_eq!(filled, ["cp", "a {} $b", "out/a {} $b.a {} $b", "{}", ""]);
+    assert_eq!(fill("jq, '{{}}', '{a}'", "-x").unwrap(), ["jq", "{}", "{a}"]);
+    assert!(!Template::new(&["jq", "{{}}", "{a}"], &[], false).has_item());
+}
+
+#[test]
+fn a_batch_repeats_each_word_with_an_item_and_is_refused_where_that_would_make_one_a_program() {
+    assert_eq!(fill_with("cp, 'in/{}', out", &[], &["a", "b c"]).unwrap(), ["cp", "in/a", "in/b c", "out"]);
+    for command in commands("timeout, '{}', work \n ssh, --, '{}', uptime \n env, -u, '{}', work") {
+        assert!(judge(&command).is_ok() && super::judge(&command, &[], true).is_err(), "{command:?}");
+    }
+    assert_eq!(super::judge(&["sh", "-c", "cat \"$@\"", "_", "{}"], &[], true), Ok(()));
+}
+
+#[test]
+fn only_the_named_columns_are_filled_in_any_letter_case() {
+    let item = r#"{"ORDER": 1.10, " first  name": "{order} \"x\"", "other": "1"}"#;
+    let filled = fill_with("echo, '{Order}:{first name}', '{other}', '{{order}}'", &columns(), &[item]);
+    assert_eq!(filled.unwrap(), ["echo", r#"1.10:{order} "x""#, "{other}", "{order}"]);
+    let refusal = |item| fill_with("echo, '{order}'", &columns(), &[item]).unwrap_err().to_string();
+    assert!(refusal(r#"{"order": "1", "first name": null}"#).contains(r#"lacks the column "First Name""#));
+    assert!(refusal(r#"{"Order": "1", "ORDER": "2"}"#).contains("several spellings"));
+    assert!(refusal("1,Ann").contains("no JSON object"));
+}
+
+#[test]
+fn a_column_is_data_exactly_as_an_item_is() {
+    for command in commands(include_str!("refused.txt")) {
+        let with_column = |word: &String| word.replace("{{}}", "\0").replace("{}", "{ORDER}").replace('\0', "{{}}");
+        let command: Vec<String> = command.iter().map(with_column).collect();
+        assert!(super::judge(&command, &columns(), false).is_err(), "{command:?}");
+    }
+    for (order, name) in [("-rf", ""), ("", "-rf"), ("-1", "rf")] {
+        let item = serde_json::json!({"order": order, "first name": name}).to_string();
+        assert_eq!(fill_with("rm, '{order}{first name}'", &columns(), &[&item]), Err(UnsafeItem::Option));
+    }
 }
 
 #[test]
@@ -75,7 +121,7 @@ fn an_item_is_no_option_unless_that_is_allowed() {
         for command in ["rm, --, a, '{}'", "rm, './{}'", "sh, -c, 'rm $1', _, '{}'", "nice, bash, x.sh, '{}'", "cat"] {
             assert!(fill(command, item).is_ok(), "{command} with {item}");
         }
-        assert!(Template::new(&["ls", "{}"], true).fill(item.as_bytes()).is_ok());
+        assert!(Template::new(&["ls", "{}"], &[], true).values(item.as_bytes()).is_ok());
     }
     assert!(["-5", "-0.25", "-1e3", "a-b", ""].iter().all(|item| fill("echo, '{}'", item).is_ok()));
 }
@@ -91,6 +137,6 @@ proptest! {
     fn no_command_causes_a_panic(
         command in prop::collection::vec("sh|env|xargs|find|sed|jq|ssh|docker|run|-exec|--arg|--?[a-zIé=]{0,3}|[{}é =']{0,5}", 0..10),
     ) {
-        let _ = (judge(&command), Template::new(&command, false).fill(b"-x"));
+        let _ = (judge(&command), Template::new(&command, &["é".into()], false).values(br#"{"\u00e9": 1}"#));
     }
 }

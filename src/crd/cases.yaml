@@ -23,7 +23,29 @@
         spec: {containers: [{name: main, resources: {limits: {cpu: 1, memory: 1Gi}}}]}
 - spec: {consumers: {demo: {}, template: {spec: {nodeSelector: {disk: ssd}}}}}
 - spec: {producers: {fromJob: list}, consumers: {demo: {}}, results: {maxBytes: 1Mi}, barrier: {after: [other]}}
+- spec:
+    consumers: {image: i, command: [./enrich, --order, "{order}", --, "{E-Mail}"], columns: [order, e-mail], tagLogs: true}
+    rateLimit: {items: 50, per: 1s}
+    retry: {fatalExitCodes: [65], laterExitCodes: [75], tolerateDead: 20}
+- spec: {consumers: {image: i, io: Lines, command: [python, -c, "seen = {}"], timeout: 5s, startupTimeout: 1m}}
+- spec: {producers: {fromJob: a, delimiter: Csv}, consumers: {image: i, io: Http, command: [load], batch: {}}}
+- spec: {consumers: {demo: {}}, buffer: {deduplicate: Always, maxKeys: 10}, rateLimit: {items: 1}}
 
+- {refused: [spec.producers.io, for consumers], spec: {producers: {image: i, command: [ls], io: Lines}, consumers: {demo: {}}}}
+- {refused: [spec.producers.delimiter], spec: {producers: {demo: {}, delimiter: Csv}, consumers: {demo: {}}}}
+- {refused: [spec.consumers.batch, Lines], spec: {consumers: {image: i, command: [cat], io: Lines, batch: {}}}}
+- {refused: [spec.consumers.batch.size, buffer.capacity], spec: {consumers: {demo: {}, batch: {size: 1001}}}}
+- {refused: [spec.consumers.columns, Stdio], spec: {consumers: {image: i, command: [cat], io: Lines, columns: [a]}}}
+- {refused: [spec.consumers.columns, batch], spec: {consumers: {image: i, command: [cat], batch: {}, columns: [a]}}}
+- {refused: [spec.consumers.columns], spec: {consumers: {image: i, command: [cat], columns: ["{a}"]}}}
+- {refused: [spec.consumers.startupTimeout], spec: {consumers: {image: i, command: [cat], startupTimeout: 1m}}}
+- {refused: [spec.consumers.tagLogs], spec: {consumers: {image: i, command: [cat], io: Http, tagLogs: true}}}
+- {refused: [spec.rateLimit.items], spec: {consumers: {demo: {}}, rateLimit: {items: 0}}}
+- {refused: [spec.buffer.maxKeys, Always], spec: {consumers: {demo: {}}, buffer: {maxKeys: 5}}}
+- {refused: [spec.retry, nack], spec: {consumers: {image: i, command: [cat], io: Http}, retry: {fatalExitCodes: [1]}}}
+- {refused: [spec.retry.fatalExitCodes], spec: {consumers: {image: i, command: [cat]}, retry: {fatalExitCodes: [0]}}}
+- {refused: [both], spec: {consumers: {image: i, command: [cat]}, retry: {fatalExitCodes: [1], laterExitCodes: [1]}}}
+- {refused: [spec.retry.tolerateDead, maxDead], spec: {consumers: {demo: {}}, retry: {tolerateDead: 1001}}}
 - {refused: [spec.producers, exactly one], spec: {producers: {fromJob: list, demo: {}}, consumers: {demo: {}}}}
 - {refused: [spec.producers.replicas, one pod], spec: {producers: {fromJob: list, replicas: 2}, consumers: {demo: {}}}}
 - {refused: [spec.barrier.after, never end], spec: {producers: {fromJob: a}, consumers: {demo: {}}, barrier: {after: [a]}}}

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Delimiter, Io, Owner, Pods, Problem, Spec};
+use super::{Consumers, Deduplicate, Delimiter, Io, Owner, Pods, Problem, Spec};
 use crate::command;
-use crate::job::{Gang, Retry, Role, Settings};
+use crate::job::{self, Batch, ExitCodes, Gang, RateLimit, Retry, Role, Settings};
+
+const DEFAULT_MAX_KEYS: u32 = 2_000_000;
 
 impl Spec {
     /// Without `upstream`, which takes the other job's UID.
@@ -28,10 +30,24 @@ impl Spec {
                 max_crashes: self.retry.max_crashes,
                 backoff: self.retry.backoff.into(),
                 max_dead: self.retry.max_dead,
+                tolerate_dead: self.retry.tolerate_dead,
             },
             suspended: self.suspend,
             results: self.results.as_ref().map(|results| results.max_bytes.0),
             upstream: None,
+            rate_limit: self.rate_limit.as_ref().map(|limit| RateLimit { items: limit.items, per: limit.per.into() }),
+            batch: self.consumers.batch.as_ref().map(|batch| Batch { size: batch.size, wait: batch.wait.into() }),
+            exit_codes: ExitCodes {
+                fatal: self.retry.fatal_exit_codes.clone(),
+                later: self.retry.later_exit_codes.clone(),
+            },
+            deduplicate: match self.buffer.deduplicate {
+                Deduplicate::Never => None,
+                Deduplicate::WhilePending => Some(job::Deduplicate::WhilePending),
+                Deduplicate::Always => {
+                    Some(job::Deduplicate::Always { max_keys: self.buffer.max_keys.unwrap_or(DEFAULT_MAX_KEYS).into() })
+                }
+            },
         }
     }
 
@@ -61,8 +77,9 @@ impl Spec {
 
     /// Why the consumers' command must not run. The API server's rules see only the plainest cases.
     pub fn unsafe_command(&self) -> Option<Problem> {
-        let pods = &self.consumers.pods;
-        let refusal = command::judge(pods.command.as_ref().filter(|_| pods.io == Io::Stdio)?).err()?;
+        let Consumers { pods, columns, batch, .. } = &self.consumers;
+        let words = pods.command.as_ref().filter(|_| pods.io == Io::Stdio)?;
+        let refusal = command::judge(words, columns, batch.is_some()).err()?;
         Some(Problem { field: format!("spec.consumers.command[{}]", refusal.index), message: refusal.to_string() })
     }
 
@@ -73,8 +90,10 @@ impl Spec {
             Role::Producer => self.producer_options(),
             Role::Consumer => self.consumer_options(),
         };
-        if pods.io == Io::Http {
-            options.push(("--io", "http".into()));
+        match pods.io {
+            Io::Stdio => {}
+            Io::Lines => options.push(("--io", "lines".into())),
+            Io::Http => options.push(("--io", "http".into())),
         }
         let mut args: Vec<String> = options.into_iter().flat_map(|(name, value)| [name.to_owned(), value]).collect();
         if role == Role::Consumer && self.results.is_some() {
@@ -85,6 +104,9 @@ impl Spec {
         }
         if role == Role::Consumer && self.consumers.allow_options {
             args.push("--allow-options".into());
+        }
+        if role == Role::Consumer && self.consumers.tag_logs {
+            args.push("--tag-logs".into());
         }
         if let Some(command) = &pods.command {
             args.push("--".into());
@@ -102,6 +124,7 @@ impl Spec {
                 ("--demo-item-bytes", demo.item_bytes.to_string()),
             ],
             (None, Delimiter::Nul) => vec![("--delimiter", "nul".into())],
+            (None, Delimiter::Csv) => vec![("--delimiter", "csv".into())],
             (None, Delimiter::Line) => Vec::new(),
         }
     }
@@ -110,6 +133,9 @@ impl Spec {
         let consumers = &self.consumers;
         let mut options = vec![("--workers", consumers.workers.to_string())];
         options.extend(consumers.timeout.map(|timeout| ("--timeout", human(timeout))));
+        options.extend(consumers.startup_timeout.map(|timeout| ("--startup-timeout", human(timeout))));
+        options.extend(consumers.batch.as_ref().map(|batch| ("--batch", batch.size.to_string())));
+        options.extend(consumers.columns.iter().map(|name| ("--column", name.clone())));
         if let Some(demo) = &consumers.demo {
             options.push(("--demo-duration", human(demo.duration)));
             options.push(("--demo-fail-every", demo.fail_every.to_string()));

@@ -46,6 +46,17 @@ pub fn spec() -> Vec<Rule> {
             "a job without producers cannot wait for any",
         )
         .field_path(".barrier.producers"),
+        rule(
+            "!has(self.consumers.batch) || self.consumers.batch.size <= self.buffer.capacity",
+            "is more than buffer.capacity, so no batch could fill",
+        )
+        .field_path(".consumers.batch.size"),
+        rule(
+            "!has(self.retry.fatalExitCodes) && !has(self.retry.laterExitCodes) \
+             || has(self.consumers.command) && self.consumers.io != 'Http'",
+            "exit codes are for Stdio and Lines commands; over Http, a nack can be fatal or name a delay",
+        )
+        .field_path(".retry"),
     ]
 }
 
@@ -63,6 +74,12 @@ pub fn producers() -> Vec<Rule> {
         rule("!has(self.fromJob) || self.replicas <= 1", "one pod reads the other job's results; scale the consumers")
             .field_path(".replicas"),
         rule("!has(self.fromJob) || self.io == 'Stdio'", "fromJob has no io to choose").field_path(".io"),
+        rule("self.io != 'Lines'", "Lines is for consumers; a Stdio producer prints lines").field_path(".io"),
+        rule(
+            "self.delimiter != 'Csv' || !has(self.demo) && self.io == 'Stdio'",
+            "Csv is for a Stdio command or fromJob",
+        )
+        .field_path(".delimiter"),
     ];
     rules.extend(pods());
     rules
@@ -95,10 +112,44 @@ pub fn consumers() -> Vec<Rule> {
     )];
     rules.extend(pods());
     rules.extend([
+        rule(
+            "!has(self.batch) || self.io != 'Lines'",
+            "is for Stdio and Http; a Lines command gets one item at a time",
+        )
+        .field_path(".batch"),
+        rule("!has(self.columns) || has(self.command) && self.io == 'Stdio'", "fill the arguments of a Stdio command")
+            .field_path(".columns"),
+        rule("!has(self.columns) || !has(self.batch)", "cannot go with batch; read the rows from standard input")
+            .field_path(".columns"),
+        rule("!has(self.startupTimeout) || self.io != 'Stdio'", "is for Lines and Http, whose commands start once")
+            .field_path(".startupTimeout"),
+        rule("!self.tagLogs || has(self.command) && self.io != 'Http'", "is for Stdio and Lines commands")
+            .field_path(".tagLogs"),
         command(format!("self.command.size() == 0 || {}", no_item_in(0)), "in the program's name"),
         command(format!("self.command.size() < 3 || !({is_shell}) || {}", no_item_in(2)), "in a shell's script text"),
     ]);
     rules
+}
+
+pub fn buffer() -> Vec<Rule> {
+    vec![
+        rule("self.deduplicate == oldSelf.deduplicate", "cannot be changed in an existing job")
+            .field_path(".deduplicate"),
+        rule("!has(self.maxKeys) || self.deduplicate == 'Always'", "is for deduplicate: Always").field_path(".maxKeys"),
+    ]
+}
+
+pub fn retry() -> Vec<Rule> {
+    vec![
+        rule("self.tolerateDead <= self.maxDead", "is more than retry.maxDead, at which the job stops; raise that too")
+            .field_path(".tolerateDead"),
+        rule(
+            "!has(self.fatalExitCodes) || !has(self.laterExitCodes) \
+             || self.fatalExitCodes.all(code, !(code in self.laterExitCodes))",
+            "an exit code cannot be in both fatalExitCodes and laterExitCodes",
+        )
+        .field_path(".laterExitCodes"),
+    ]
 }
 
 pub fn duration(min: &str, max: &str) -> Vec<Rule> {

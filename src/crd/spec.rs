@@ -65,6 +65,8 @@ pub struct Spec {
     /// A limit on the items in work at once, over all pods.
     #[serde(default)]
     pub semaphore: Semaphore,
+    /// A limit on the attempts that start, over all pods and with the retries. They are evenly spaced. Live.
+    pub rate_limit: Option<RateLimit>,
     /// The pods that must be up before any command starts. The barrier opens once, and later pods join at once.
     #[serde(default)]
     pub barrier: Barrier,
@@ -97,7 +99,8 @@ pub enum Owner {
 pub struct Producers {
     #[serde(flatten)]
     pub pods: Pods,
-    /// What ends an item in the command's output: `Line`, or `Nul` as `find -print0` writes.
+    /// What ends an item in the command's output: `Line`, or `Nul` as `find -print0` writes. With `Csv` the output is a
+    /// table with a header, and each row becomes a JSON object of strings.
     #[serde(default)]
     pub delimiter: Delimiter,
     /// Makes up items, in place of a command.
@@ -114,7 +117,7 @@ pub struct Producers {
 pub struct Consumers {
     #[serde(flatten)]
     pub pods: Pods,
-    /// Items that one pod works on at once, with `Stdio` and the demo.
+    /// Items that one pod works on at once, with `Stdio`, `Lines` and the demo. A batch counts as one.
     #[serde(default = "number::<1>")]
     #[schemars(range(min = 1, max = MAX_CLAIMS))]
     pub workers: u32,
@@ -122,6 +125,22 @@ pub struct Consumers {
     #[schemars(with = "Option<String>", length(max = 32))]
     #[schemars(extend("x-kubernetes-validations" = rules::duration("1ms", rules::YEAR)))]
     pub timeout: Option<Duration>,
+    /// For `Lines` and `Http`: added to `timeout` for a new process's first answer. Unset is 10m.
+    #[schemars(with = "Option<String>", length(max = 32))]
+    #[schemars(extend("x-kubernetes-validations" = rules::duration("0s", rules::YEAR)))]
+    pub startup_timeout: Option<Duration>,
+    /// For `Stdio` and `Http`: one attempt takes several items, and counts once for permits and the rate. `{}` expands
+    /// to all of them, or else they are lines on standard input. A failed batch is split, so that only the guilty item
+    /// uses up attempts.
+    pub batch: Option<Batch>,
+    /// For `Stdio`: items are JSON objects, and `{NAME}` in the command is replaced by that field, for these names and
+    /// in any letter case. An item that lacks one is dead at once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(min = 1, max = 128), pattern(r"^[^{}\x00]*[^{}\x00\s][^{}\x00]*$")))]
+    pub columns: Vec<String>,
+    /// For `Stdio` and `Lines`: each line that a command logs starts with its item's ID and attempt.
+    #[serde(default)]
+    pub tag_logs: bool,
     /// Lets an item be read as an option. Otherwise an item that would start an argument with `-` is dead at once,
     /// unless `--` or a shell script comes before it, or it is a number. A change replaces the consumers' pods.
     #[serde(default)]
@@ -147,7 +166,7 @@ pub struct Pods {
     #[schemars(length(min = 1, max = rules::MAX_ARGUMENTS), inner(length(max = rules::MAX_ARGUMENT_LENGTH)))]
     pub command: Option<Vec<String>>,
     /// How the command meets items: `Stdio`, through its arguments and standard streams, or `Http`, by calling
-    /// `PRODCON_URL`.
+    /// `PRODCON_URL`. A `Lines` consumer starts once per worker, reads a line per item and prints a line in answer.
     #[serde(default)]
     pub io: Io,
     /// A pod template laid over the generated one: volumes, env, resources, placement, grace period. The workload's
@@ -161,6 +180,7 @@ pub struct Pods {
 pub enum Io {
     #[default]
     Stdio,
+    Lines,
     Http,
 }
 
@@ -169,6 +189,32 @@ pub enum Delimiter {
     #[default]
     Line,
     Nul,
+    Csv,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Batch {
+    /// The most items of one attempt. A change replaces the consumers' pods.
+    #[serde(default = "number::<100>")]
+    #[schemars(range(min = 1, max = MAX_CLAIMS))]
+    pub size: u32,
+    /// How long fewer items wait for more, while more can come. Live.
+    #[serde(default = "millis::<1000>")]
+    #[schemars(with = "String", length(max = 32), extend("x-kubernetes-validations" = rules::duration("0s", "5m")))]
+    pub wait: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RateLimit {
+    /// So many attempts start in `per`. A batch counts as one.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub items: u32,
+    /// From 1ms to 24h.
+    #[serde(default = "millis::<1000>")]
+    #[schemars(with = "String", length(max = 32), extend("x-kubernetes-validations" = rules::duration("1ms", "24h")))]
+    pub per: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -201,6 +247,7 @@ pub struct ConsumerDemo {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(extend("x-kubernetes-validations" = rules::buffer()))]
 pub struct Buffer {
     /// Items that may be buffered or in work. An item holds its slot until it is acknowledged or dead. Live.
     #[schemars(range(min = 1, max = 1_000_000))]
@@ -209,12 +256,27 @@ pub struct Buffer {
     /// reserves them from its namespace's quota. Live.
     #[schemars(schema_with = "rules::bytes")]
     pub max_bytes: Bytes,
+    /// `WhilePending` skips an item that is already waiting for its first attempt, and `Always` one that the job has
+    /// ever accepted. It cannot be changed later.
+    pub deduplicate: Deduplicate,
+    /// With `Always`: puts wait once the job has accepted so many items. Unset is 2,000,000. The job reserves 40 bytes
+    /// for each from its namespace's quota. Live.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 50_000_000))]
+    pub max_keys: Option<u32>,
 }
 
 impl Default for Buffer {
     fn default() -> Self {
-        Self { capacity: 1000, max_bytes: Bytes(16 << 20) }
+        Self { capacity: 1000, max_bytes: Bytes(16 << 20), deduplicate: Deduplicate::Never, max_keys: None }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Deduplicate {
+    Never,
+    WhilePending,
+    Always,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -270,6 +332,7 @@ pub struct Barrier {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(extend("x-kubernetes-validations" = rules::retry()))]
 pub struct Retry {
     /// Failures (non-zero exit, nack, timeout) before an item is dead, or before a producer fails the job.
     #[schemars(range(min = 1))]
@@ -284,11 +347,30 @@ pub struct Retry {
     /// With more dead items than this, or when they leave no room, the job stops as `Failed` and keeps everything.
     #[schemars(range(max = MAX_DEAD))]
     pub max_dead: u32,
+    /// The job succeeds with up to this many dead items, which stay listed. At most `maxDead`. Live.
+    #[schemars(range(max = MAX_DEAD))]
+    pub tolerate_dead: u32,
+    /// A consumer's command that exits with one of these makes its item dead at once. Live.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 255), inner(range(min = 1, max = 255)))]
+    pub fatal_exit_codes: Vec<i32>,
+    /// These mean "not now": the item waits out a backoff, and uses up no attempt. Live.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 255), inner(range(min = 1, max = 255)))]
+    pub later_exit_codes: Vec<i32>,
 }
 
 impl Default for Retry {
     fn default() -> Self {
-        Self { max_attempts: 3, max_crashes: 5, backoff: millis::<1000>(), max_dead: 1000 }
+        Self {
+            max_attempts: 3,
+            max_crashes: 5,
+            backoff: millis::<1000>(),
+            max_dead: 1000,
+            tolerate_dead: 0,
+            fatal_exit_codes: Vec::new(),
+            later_exit_codes: Vec::new(),
+        }
     }
 }
 

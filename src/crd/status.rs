@@ -7,6 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::job::ledger::FLUSH_ADVICE;
 use crate::job::{Counts, Outcome, ReplicaId, ResultsView, Role, Snapshot, UpstreamState, UpstreamView};
 
 /// How the job is doing. `produced = consumed + buffered + inFlight + dead + dropped`, always.
@@ -122,7 +123,11 @@ impl Status {
             Some(Outcome::Failed { reason, message }) => (format!("{reason:?}"), message.clone()),
             _ => (status.phase.to_string(), describe(status.phase, snapshot)),
         };
-        let message = if status.phase.is_at_work() { message + &describe_slowed(snapshot) } else { message };
+        let message = if status.phase.is_at_work() {
+            message + &describe_slowed(snapshot) + &describe_unanswered(snapshot)
+        } else {
+            message
+        };
         status.explain(status.phase.is_at_work(), &reason, &message);
         status
     }
@@ -163,11 +168,21 @@ fn describe(phase: Phase, snapshot: &Snapshot) -> String {
     let settings = &snapshot.settings;
     let no_permits = snapshot.permits.as_ref().is_some_and(|permits| permits.limit == 0);
     match phase {
-        Phase::Succeeded | Phase::Failed => format!("{} items consumed", snapshot.counts.consumed),
+        Phase::Succeeded | Phase::Failed => match snapshot.counts {
+            Counts { consumed, dead: 0, .. } => format!("{consumed} items consumed"),
+            Counts { consumed, dead, .. } => {
+                format!(
+                    "{consumed} items consumed, and {dead} dead within retry.tolerateDead; `prodcon dead NAME list` shows them"
+                )
+            }
+        },
         Phase::Suspended => "spec.suspend is true; the buffer is kept".into(),
         Phase::Pending | Phase::WaitingAtBarrier => describe_barrier(snapshot),
         _ if settings.consumers == 0 => "paused: consumers are scaled to 0".into(),
         _ if no_permits => "paused: the semaphore has 0 permits".into(),
+        Phase::Running if snapshot.lacks_room_for_keys() => {
+            "puts wait: the job has accepted buffer.maxKeys items, and takes more once that is raised".into()
+        }
         _ if let Some(message) = describe_pipeline(snapshot) => message,
         Phase::Draining => "no more items will come; consumers work off the rest".into(),
         Phase::Running => match settings.producers {
@@ -211,6 +226,13 @@ fn describe_slowed(snapshot: &Snapshot) -> String {
         count => format!(", like {count} more"),
     };
     format!("; {} keeps failing where other pods succeed, so it gets few items{others}", first.pod)
+}
+
+fn describe_unanswered(snapshot: &Snapshot) -> String {
+    let first = snapshot.members.iter().find(|member| member.unanswered);
+    first
+        .map(|member| format!("; the command in {} has not answered its first item; {FLUSH_ADVICE}", member.pod))
+        .unwrap_or_default()
 }
 
 fn describe_barrier(snapshot: &Snapshot) -> String {

@@ -27,6 +27,7 @@ pub fn draw(view: &JobView, history: &History, now: u64, pipeline: Markup) -> Ma
         ("dead", counts.dead),
         ("dropped", counts.dropped),
     ];
+    let figures = figures.into_iter().chain((counts.duplicates > 0).then_some(("duplicates", counts.duplicates)));
     html! {
         header {
             h1 { (view.name) } (page::phase(view.phase))
@@ -102,9 +103,11 @@ fn tone(state: PodState) -> &'static str {
         PodState::Finished => "good",
         PodState::Lost | PodState::Slowed => "bad",
         PodState::Missing | PodState::Up | PodState::Leaving => "absent",
-        PodState::AtBarrier | PodState::WaitingForPermit | PodState::WaitingForItems | PodState::WaitingForRoom => {
-            "wait"
-        }
+        PodState::AtBarrier
+        | PodState::WaitingForPermit
+        | PodState::WaitingForItems
+        | PodState::WaitingForRate
+        | PodState::WaitingForRoom => "wait",
     }
 }
 

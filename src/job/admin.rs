@@ -69,8 +69,8 @@ impl Job {
             view.ledger = migrate::read_current(store).await?;
         }
         let before = view.ledger.settings.clone();
-        if before.results.is_some() != settings.results.is_some() {
-            return Err(Error::ResultsFixed);
+        if let Some(rule) = settings.changes_fixed_field(&before) {
+            return Err(Error::FixedField(rule));
         }
         let settings = &Settings { upstream: before.upstream.clone(), ..settings.clone() };
         if before != *settings {
@@ -182,6 +182,7 @@ impl Job {
             upstream: self.upstream_view(&ledger.settings).await?,
             counts,
             bytes: ledger.bytes,
+            keys: ledger.keys.count,
             barrier_open: ledger.gate.is_none(),
             arrived: ledger.gate.into_iter().flat_map(|gate| gate.arrived.into_keys()).collect(),
             finished: ledger.finished,
@@ -250,10 +251,12 @@ impl Job {
         match self.read().await {
             Ok(ledger) => {
                 self.keep_limit(&ledger.settings, false).await?;
-                // The ledger names the chunks, of which there may be too many to list.
+                // The ledger names the chunks and the buckets, of which there may be too many to list.
                 let chunks = (ledger.lanes.into_iter())
                     .flat_map(|(lane, queue)| (queue.head..queue.tail).map(move |number| ChunkId { lane, number }));
                 delete_each(self.store.client(), chunks.map(|id| layout.path(&Key::Chunk(id)))).await?;
+                let buckets = (0..=ledger.keys.splits).map(|number| layout.path(&Key::Bucket(number)));
+                delete_each(self.store.client(), buckets).await?;
                 optional(self.store.client().delete(&layout.ledger(), None).await)?;
             }
             Err(Error::Missing | Error::Format { .. }) => {}
@@ -275,7 +278,8 @@ fn members(view: &View, ids: &[MemberId], alive: &[MemberId]) -> (Counts, Vec<Me
         let (in_flight, consumed) = ledger::count_unsettled(&mut counts, member, view.report(id).unwrap_or(&no_report));
         let slowed = member.streak.is_some_and(|streak| streak.slowed_until.is_some());
         let (alive, produced) = (alive.contains(&id), member.produced);
-        members.push(MemberView { pod, replica, alive, in_flight, produced, consumed, slowed });
+        let unanswered = member.unanswered && consumed == member.consumed;
+        members.push(MemberView { pod, replica, alive, in_flight, produced, consumed, slowed, unanswered });
     }
     members.sort_by_key(|member| (member.replica, member.alive));
     (counts, members)

@@ -15,8 +15,8 @@ pub enum Error {
     Forgotten,
     #[error("an older prodcon still runs this job, whose data is upgraded once that has stopped")]
     OlderMembers,
-    #[error("spec.results cannot be added to or removed from a job that has started")]
-    ResultsFixed,
+    #[error("spec.{0} a job that has started")]
+    FixedField(&'static str),
     #[error("ZooKeeper refused a commit at operation {index}: {cause}")]
     Refused { index: usize, cause: zookeeper_client::Error },
     #[error(transparent)]

@@ -23,7 +23,9 @@ pub const MUTEX: &str = "mutex";
 pub const WATCHER: &str = "watcher-";
 const LOST: &str = "lost";
 const CURSORS: &str = "cursors";
-pub const FOLDERS: [&str; 11] = [ITEMS, RESULTS, INDEX, RETRY, DEAD, MEMBERS, REPORTS, ALIVE, MUTEX, LOST, CURSORS];
+const KEYS: &str = "keys";
+pub const FOLDERS: [&str; 12] =
+    [ITEMS, KEYS, RESULTS, INDEX, RETRY, DEAD, MEMBERS, REPORTS, ALIVE, MUTEX, LOST, CURSORS];
 
 impl Layout {
     pub fn new(root: &str, uid: &str) -> Self {
@@ -59,6 +61,7 @@ impl Layout {
             Key::Segment(number) => format!("{job}/{RESULTS}/{number}"),
             Key::Part(member, first) => format!("{job}/{RESULTS}/{member}-{first}"),
             Key::Page(number) => format!("{job}/{INDEX}/{number}"),
+            Key::Bucket(number) => format!("{job}/{KEYS}/{number}"),
             Key::Report(id) => format!("{job}/{REPORTS}/{id}"),
             Key::Dead(id) => format!("{job}/{DEAD}/{id}"),
             Key::Member(id) => format!("{job}/{MEMBERS}/{id}"),

@@ -52,6 +52,81 @@ pub struct Settings {
     #[n(10)]
     #[serde(default)]
     pub upstream: Option<JobRef>,
+    #[n(11)]
+    #[serde(default)]
+    pub rate_limit: Option<RateLimit>,
+    #[n(12)]
+    #[serde(default)]
+    pub batch: Option<Batch>,
+    #[cbor(n(13), default)]
+    #[serde(default)]
+    pub exit_codes: ExitCodes,
+    /// Only the number of keys can change.
+    #[n(14)]
+    #[serde(default)]
+    pub deduplicate: Option<Deduplicate>,
+}
+
+/// So many attempts may start in so much time, evenly spaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+pub struct RateLimit {
+    #[n(0)]
+    pub items: u32,
+    #[n(1)]
+    pub per: Duration,
+}
+
+impl RateLimit {
+    /// From one start to the next, in microseconds.
+    pub fn interval(self) -> u64 {
+        (self.per.as_micros() as u64).div_ceil(self.items.max(1).into()).max(1)
+    }
+}
+
+impl fmt::Display for RateLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} per {}", self.items, humantime::format_duration(self.per))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+pub struct Batch {
+    #[n(0)]
+    pub size: u32,
+    /// How long fewer items wait for more.
+    #[n(1)]
+    pub wait: Duration,
+}
+
+/// The exit codes that mean more than a failed attempt.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+pub struct ExitCodes {
+    #[n(0)]
+    pub fatal: Vec<i32>,
+    #[n(1)]
+    pub later: Vec<i32>,
+}
+
+/// Which items a put skips.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+#[serde(rename_all_fields = "camelCase")]
+pub enum Deduplicate {
+    /// Those that are waiting for their first attempt.
+    #[n(0)]
+    WhilePending,
+    /// Those that the job has ever accepted.
+    #[n(1)]
+    Always {
+        #[n(0)]
+        max_keys: u64,
+    },
+}
+
+impl Deduplicate {
+    /// Whether puts must wait, with so many keys.
+    pub fn is_full(self, keys: u64) -> bool {
+        matches!(self, Self::Always { max_keys } if keys >= max_keys)
+    }
 }
 
 /// Another job of the same namespace. A later job of the same name is not the same.
@@ -86,6 +161,10 @@ pub struct Retry {
     pub backoff: Duration,
     #[n(3)]
     pub max_dead: u32,
+    /// The job succeeds with up to so many dead items.
+    #[cbor(n(4), default)]
+    #[serde(default)]
+    pub tolerate_dead: u32,
 }
 
 impl Retry {
@@ -132,6 +211,23 @@ impl fmt::Display for ReplicaId {
 }
 
 impl Settings {
+    /// The most items that one attempt takes.
+    pub fn batch_size(&self) -> u64 {
+        self.batch.map_or(1, |batch| batch.size.max(1).into())
+    }
+
+    /// The field of the spec that these settings change, although it is fixed once a job has `stored` ones.
+    pub fn changes_fixed_field(&self, stored: &Self) -> Option<&'static str> {
+        let mode = |settings: &Self| settings.deduplicate.as_ref().map(std::mem::discriminant);
+        match () {
+            _ if self.results.is_some() != stored.results.is_some() => {
+                Some("results cannot be added to or removed from")
+            }
+            _ if mode(self) != mode(stored) => Some("buffer.deduplicate cannot be changed in"),
+            _ => None,
+        }
+    }
+
     /// Every replica that the job asks for, producers first.
     pub fn replica_ids(&self) -> impl Iterator<Item = ReplicaId> + use<> {
         let of = |role, replicas| (0..replicas).map(move |index| ReplicaId { role, index });

@@ -15,6 +15,9 @@ pub struct Snapshot {
     pub counts: Counts,
     /// Bytes of the items that are buffered, in flight or dead.
     pub bytes: u64,
+    /// The keys that `buffer.deduplicate` keeps.
+    #[serde(default)]
+    pub keys: u64,
     pub barrier_open: bool,
     /// The replicas whose workers wait at the barrier. Empty once it is open.
     pub arrived: BTreeSet<ReplicaId>,
@@ -82,6 +85,11 @@ impl Snapshot {
         self.counts.depth() >= self.settings.capacity || self.bytes + usual_item > self.settings.max_bytes
     }
 
+    /// Whether `buffer.maxKeys` keeps puts waiting.
+    pub fn lacks_room_for_keys(&self) -> bool {
+        self.settings.deduplicate.is_some_and(|mode| mode.is_full(self.keys))
+    }
+
     /// A job that runs, with nothing done yet.
     #[cfg(test)]
     pub fn running(settings: Settings) -> Self {
@@ -89,6 +97,7 @@ impl Snapshot {
             settings,
             counts: Counts::default(),
             bytes: 0,
+            keys: 0,
             barrier_open: true,
             arrived: BTreeSet::new(),
             finished: BTreeSet::new(),
@@ -129,6 +138,10 @@ pub struct Counts {
     /// Times that an item was handed out again.
     #[n(6)]
     pub redelivered: u64,
+    /// Items that `buffer.deduplicate` has skipped. They do not count as produced.
+    #[cbor(n(7), default)]
+    #[serde(default)]
+    pub duplicates: u64,
 }
 
 impl Counts {
@@ -182,6 +195,9 @@ pub struct MemberView {
     /// It keeps failing while other pods do not, and gets few items.
     #[serde(default)]
     pub slowed: bool,
+    /// Its `Lines` command has read an item, and has long printed nothing.
+    #[serde(default)]
+    pub unanswered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -238,6 +254,12 @@ pub enum NoticeKind {
     Reopened,
     #[n(9)]
     PodFailing,
+    #[n(10)]
+    BatchSplit,
+    #[n(11)]
+    ItemPostponed,
+    #[n(12)]
+    NoAnswer,
 }
 
 impl NoticeKind {

@@ -98,8 +98,11 @@ impl Store {
         self.decode(key, optional(self.client().get_data(&self.layout.path(key)).await)?)
     }
 
-    /// Reads each record with a request of its own, since items together could make a huge reply.
+    /// Reads each record with a request of its own, since items together could make a huge reply. Buckets are small.
     pub async fn load(&self, keys: Vec<Key>) -> Result<Vec<(Key, Option<Node>)>> {
+        if matches!(keys[..], [Key::Bucket(_), .., Key::Bucket(_)]) {
+            return Ok(self.read(&self.query(keys)).await?.0.nodes.into_iter().collect());
+        }
         try_join_all(keys.into_iter().map(async |key| self.load_one(&key).await.map(|node| (key, node)))).await
     }
 
@@ -131,7 +134,7 @@ impl Store {
         loop {
             match ledger::plan(view, context, requests) {
                 Ok(plan) => return Ok(Some(plan)),
-                Err(Gap::Unread(keys)) if !matches!(keys[..], [Key::Chunk(_), ..]) => {
+                Err(Gap::Unread(keys)) if !matches!(keys[..], [Key::Chunk(_) | Key::Bucket(_), ..]) => {
                     view.nodes.extend(self.load(keys).await?)
                 }
                 Err(_) => return Ok(None),

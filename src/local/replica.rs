@@ -82,7 +82,7 @@ impl Replica<'_> {
             command.stdin(OwnedFd::from(listener.try_clone()?)).stdout(Stdio::null()).kill_on_drop(true);
             // In a group of its own, Ctrl-C does not reach it before its worker has finished.
             let mut child = command.process_group(0).spawn()?;
-            let logs = forward(child.stderr.take(), Sink::Stderr);
+            let logs = forward(child.stderr.take(), Sink::Stderr(Default::default()));
             let life = async {
                 if worker_done.run_until_cancelled(child.wait()).await.is_some() {
                     return sleep(RESTART_PAUSE).await;
@@ -117,7 +117,7 @@ impl Replica<'_> {
         while !stop.is_cancelled() && !shared.failed.is_cancelled() && !latest.borrow().is_done(self.replica) {
             let mut child = self.start_worker(address, shared).await.map_err(cannot_start("a worker"))?;
             let stdout = forward(child.stdout.take(), Sink::Shared(shared.stdout.clone()));
-            let stderr = forward(child.stderr.take(), Sink::Stderr);
+            let stderr = forward(child.stderr.take(), Sink::Stderr(Default::default()));
             let ((), (), status) = tokio::join!(stdout, stderr, self.watch_worker(Worker(child), address, shared));
             shared.stdout.check().await.map_err(cannot_start("more items"))?;
             if status.map_err(cannot_start("a worker"))?.success() && !shared.failed.is_cancelled() {

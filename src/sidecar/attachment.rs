@@ -1,8 +1,8 @@
 //! The sidecar's end of the worker's link. Items are out only while a worker is attached, and all come back when it
 //! detaches.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::extract::Request;
@@ -26,6 +26,18 @@ pub struct Attachment {
     pub no_more_claims: CancellationToken,
     pub has_asked: AtomicBool,
     pub is_silent: AtomicBool,
+    pub first_answer: OnceLock<Instant>,
+    timeout: Option<Duration>,
+    startup_timeout: Duration,
+}
+
+impl Attachment {
+    /// How long a claim may be out. It is longer for as long as that may concern a claim from before the first answer.
+    fn limit(&self) -> Option<Duration> {
+        let timeout = self.timeout?;
+        let has_started_up = self.first_answer.get().is_some_and(|at| at.elapsed() >= timeout);
+        Some(if has_started_up { timeout } else { timeout + self.startup_timeout })
+    }
 }
 
 enum Parting {
@@ -54,6 +66,10 @@ pub async fn command_failed(sidecar: State, Json(report): Json<CommandFailure>) 
     Ok(axum::Json(sidecar.member.command_failed(report.failure, report.fatal).await?.as_millis() as u64))
 }
 
+pub async fn no_answer(sidecar: State) {
+    sidecar.member.note_no_answer().await;
+}
+
 impl Sidecar {
     pub(super) async fn attached(&self) -> Arc<Attachment> {
         let mut attachment = self.attachment.subscribe();
@@ -72,11 +88,15 @@ impl Sidecar {
             no_more_claims: self.closing.child_token(),
             has_asked: AtomicBool::new(false),
             is_silent: AtomicBool::new(false),
+            first_answer: OnceLock::new(),
+            timeout: hello.timeout_ms.map(Duration::from_millis),
+            startup_timeout: Duration::from_millis(hello.startup_ms),
         });
-        let limit = hello.timeout_ms.map(Duration::from_millis);
+        self.member.set_batch_size(hello.batch);
         self.attachment.send_replace(Some(Arc::clone(&attachment)));
         self.member.set_present(true);
-        let parting = self.converse(&mut channel, &attachment, limit).await;
+        let parting = self.converse(&mut channel, &attachment).await;
+        let limit = attachment.limit();
         let was_told_to_stop = attachment.no_more_claims.is_cancelled();
         attachment.no_more_claims.cancel();
         self.attachment.send_replace(None);
@@ -111,12 +131,7 @@ impl Sidecar {
         }
     }
 
-    async fn converse(
-        &self,
-        channel: &mut Channel<Report, Beat>,
-        attachment: &Attachment,
-        limit: Option<Duration>,
-    ) -> Parting {
+    async fn converse(&self, channel: &mut Channel<Report, Beat>, attachment: &Attachment) -> Parting {
         let mut state = self.member.state();
         // Added up beat by beat, so that a time when this process was frozen is not held against the worker.
         let mut silence = Duration::ZERO;
@@ -134,7 +149,7 @@ impl Sidecar {
                 barrier_open: now.barrier_open && now.holds_replica,
                 over: now.over,
                 safe_until: if closing { Stamp::PAST } else { Stamp::of(self.member.safe_until()) },
-                overdue: limit.is_some_and(|limit| self.member.is_overdue(limit)),
+                overdue: attachment.limit().is_some_and(|limit| self.member.is_overdue(limit)),
             });
             let interval = self.member.beat_interval();
             let next_beat = Instant::now() + interval;

@@ -10,6 +10,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use serde::Deserialize;
+use tokio::time::Instant;
 
 use super::extract::{self, Json, Query, Wait};
 use super::{Attachment, Problem, Sidecar, State};
@@ -32,6 +33,10 @@ pub struct AnswerQuery<Next> {
     wait: Option<Wait>,
     #[serde(default)]
     next: Next,
+    /// For a nack of one claim.
+    #[serde(default)]
+    fatal: bool,
+    delay: Option<Wait>,
 }
 
 #[derive(Deserialize)]
@@ -40,6 +45,15 @@ pub enum Answer {
     Ack,
     Nack,
     Release,
+}
+
+impl<Next> AnswerQuery<Next> {
+    fn refuse_nack_options(&self, is_other_call: bool) -> Result<(), Problem> {
+        match is_other_call && (self.fatal || self.delay.is_some()) {
+            true => Err(Problem::bad_request("fatal and delay belong to a nack")),
+            false => Ok(()),
+        }
+    }
 }
 
 pub async fn claim(sidecar: State, Query(query): Query<ClaimQuery>) -> Result<Response, Problem> {
@@ -58,17 +72,18 @@ pub async fn answer(
     Query(query): Query<AnswerQuery<bool>>,
     body: Body,
 ) -> Result<Response, Problem> {
+    query.refuse_nack_options(!matches!(answer, Answer::Nack))?;
     let (verdict, result) = match (answer, extract::read(body).await) {
         // Asking again would not help, and the claim would stay out for ever.
         (Answer::Ack, Err(problem)) if problem.is_too_large() => (Verdict::Ack, vec![0; MAX_ITEM_BYTES + 1].into()),
         (Answer::Ack, body) => (Verdict::Ack, body?.into()),
-        (Answer::Nack, body) => (
-            Verdict::Nack(Failure { stderr: String::from_utf8_lossy(&body?).into(), ..Failure::new("nacked") }),
-            Bytes::new(),
-        ),
+        (Answer::Nack, body) => {
+            let failure = Failure { stderr: String::from_utf8_lossy(&body?).into(), ..Failure::new("nacked") };
+            (api::nack_verdict(failure, query.fatal, query.delay), Bytes::new())
+        }
         (Answer::Release, _) => (Verdict::Release, Bytes::new()),
     };
-    let answered = sidecar.member.answer(sidecar.serial(&claim)?, verdict, result);
+    let answered = sidecar.answer(sidecar.serial(&claim)?, verdict, result);
     let next = query.next.then(|| sidecar.ask_for(1, query.wait)).transpose()?;
     if !answered.await {
         return Err(Refusal::ClaimLost.into());
@@ -103,11 +118,11 @@ async fn exchange(
     query: AnswerQuery<usize>,
     answers: Vec<api::Answer>,
 ) -> Result<RawBatch, Problem> {
+    query.refuse_nack_options(true)?;
     // A malformed claim refuses the whole call before any of it is queued.
     let serials: Vec<u64> = answers.iter().map(|answer| sidecar.serial(&answer.claim)).collect::<Result<_, _>>()?;
-    let queue = |(answer, serial): (api::Answer, u64)| {
-        (answer.claim, sidecar.member.answer(serial, answer.verdict, answer.result))
-    };
+    let queue =
+        |(answer, serial): (api::Answer, u64)| (answer.claim, sidecar.answer(serial, answer.verdict, answer.result));
     let answered: Vec<_> = answers.into_iter().zip(serials).map(queue).collect();
     let next = (query.next > 0).then(|| sidecar.ask_for(query.next, query.wait)).transpose()?;
 
@@ -150,6 +165,13 @@ impl Sidecar {
             attachment.has_asked.store(true, Ordering::Relaxed);
             (self.member.claim(max.min(MAX_CLAIMS), wait.map_or(DEFAULT_WAIT, |wait| wait.0)), attachment)
         })))
+    }
+
+    fn answer(&self, serial: u64, verdict: Verdict, result: Bytes) -> impl Future<Output = bool> + use<> {
+        if let Some(attachment) = &*self.attachment.borrow() {
+            attachment.first_answer.get_or_init(Instant::now);
+        }
+        self.member.answer(serial, verdict, result)
     }
 
     fn token(&self, claim: &Claimed) -> String {

@@ -1,21 +1,18 @@
 //! The parts of a request, each refused with a message that names what is wrong.
 
-use std::time::Duration;
-
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use futures::StreamExt;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Problem;
+pub use crate::api::Wait;
 use crate::job::MAX_REQUEST_BYTES;
 
 /// Many clients read no reply until they have sent their whole body, so this much of one that is refused is still read.
 const MAX_DISCARDED_BYTES: usize = 16 * MAX_REQUEST_BYTES;
-const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 pub struct Query<T>(pub T);
 
@@ -71,17 +68,4 @@ pub fn number(headers: &HeaderMap, name: &str) -> Result<Option<u64>, Problem> {
     let parse = |value: &axum::http::HeaderValue| value.to_str().ok()?.trim().parse().ok();
     let invalid = || Problem::bad_request(format!("the header {name} must be a whole number from 0"));
     headers.get(name).map(|value| parse(value).ok_or_else(invalid)).transpose()
-}
-
-/// The value of `?wait=`.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Wait(pub Duration);
-
-impl TryFrom<String> for Wait {
-    type Error = humantime::DurationError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        humantime::parse_duration(&text).map(|wait| Self(wait.min(LONGEST_WAIT)))
-    }
 }

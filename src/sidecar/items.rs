@@ -24,6 +24,8 @@ pub struct PutQuery {
     #[serde(default)]
     lines: bool,
     #[serde(default)]
+    csv: bool,
+    #[serde(default)]
     framed: bool,
     /// The framed items came as lines.
     #[serde(default)]
@@ -54,20 +56,22 @@ pub async fn put(
     if writer.is_none() && sequence.is_some() {
         return Err(Problem::bad_request("outside a producer, Prodcon-Sequence needs Prodcon-Source"));
     }
-    let mut stored = 0;
+    let (mut stored, mut duplicates) = (0, 0);
     loop {
         let part: VecDeque<Bytes> = items.by_ref().take(ITEMS_AT_ONCE).collect();
         let count = part.len();
         if count == 0 {
-            return Ok((StatusCode::CREATED, axum::Json(Stored { stored })));
+            return Ok((StatusCode::CREATED, axum::Json(Stored { stored, duplicates })));
         }
         let wait = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let (lines, sequence) = (query.lines || query.from_lines, sequence.map(|first| first + stored as u64));
+        let (lines, sequence) =
+            (query.lines || query.csv || query.from_lines, sequence.map(|first| first + stored as u64));
         let outcome = sidecar.member.put(Put { items: part, lines, writer: writer.clone(), sequence }, wait).await;
-        stored += outcome.stored;
+        stored += outcome.stored.count;
+        duplicates += outcome.stored.duplicates;
         match outcome.refusal {
             Some(refusal) => return Err(Problem::from(refusal).after_storing(stored)),
-            None if outcome.stored < count => return Err(full(stored)),
+            None if outcome.stored.count < count => return Err(full(stored)),
             None => {}
         }
     }
@@ -75,12 +79,15 @@ pub async fn put(
 
 /// Checks the whole body before it gives the first item, so that a bad request stores nothing.
 fn split(query: &PutQuery, body: Vec<u8>) -> Result<Box<dyn Iterator<Item = Bytes> + Send>, Problem> {
-    let delimiter = match (query.lines, query.framed) {
-        (true, true) => return Err(Problem::bad_request("give only one of lines and framed")),
-        (true, false) => Delimiter::Line,
-        (false, true) => Delimiter::Length,
-        (false, false) if body.len() > MAX_ITEM_BYTES => return Err(items::Error::TooLong("the body".into()).into()),
-        (false, false) => return Ok(Box::new(std::iter::once(body.into()))),
+    let delimiter = match (query.lines, query.csv, query.framed) {
+        (true, false, false) => Delimiter::Line,
+        (false, true, false) => Delimiter::Csv,
+        (false, false, true) => Delimiter::Length,
+        (false, false, false) if body.len() > MAX_ITEM_BYTES => {
+            return Err(items::Error::TooLong("the body".into()).into());
+        }
+        (false, false, false) => return Ok(Box::new(std::iter::once(body.into()))),
+        _ => return Err(Problem::bad_request("give only one of lines, csv and framed")),
     };
     let body = Bytes::from(body);
     Splitter::split(delimiter, body.clone()).try_for_each(|item| item.map(drop))?;

@@ -140,6 +140,7 @@ fn routes(sidecar: &Arc<Sidecar>, recipes: Router) -> Router {
         .route("/v1/worker/answers", post(claims::answer_many_raw))
         .route("/v1/worker/relay", post(relay::relay))
         .route("/v1/worker/failure", post(attachment::command_failed))
+        .route("/v1/worker/no-answer", post(attachment::no_answer))
         .route("/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"))))
         .with_state(Arc::clone(sidecar))
         .merge(recipes)

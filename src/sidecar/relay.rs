@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::extract::Json;
 use super::{Problem, Sidecar, State};
 use crate::api::Relay;
-use crate::api::items::{Delimiter, Splitter};
+use crate::api::items::Splitter;
 use crate::job::ledger::{Advance, Failure, Put, Reader, Refusal, Source, Taken, Writer};
 use crate::job::{self, Finished, Job, JobRef, Outcome};
 
@@ -111,7 +111,7 @@ impl Sidecar {
         mut next: u64,
         query: &Relay,
     ) -> Result<u64, Stop> {
-        let delimiter = if query.nul { Delimiter::Nul } else { Delimiter::Line };
+        let delimiter = query.delimiter;
         let mut lines = entries.flat_map(|Finished { id, result, .. }| {
             let name_it =
                 move |error| Stop::Broken(format!("the result of its item {id} is no list of items: {error}"));
@@ -124,11 +124,14 @@ impl Sidecar {
                 return Ok(next);
             }
             let writer = Some(Writer { source: Source::Producer(0), epoch: query.epoch });
-            let outcome = self.member.put(Put { items, lines: !query.nul, writer, sequence: Some(next) }, None).await;
+            let outcome = self
+                .member
+                .put(Put { items, lines: delimiter.gives_lines(), writer, sequence: Some(next) }, None)
+                .await;
             if let Some(refusal) = outcome.refusal {
                 return Err(Stop::Problem(refusal.into()));
             }
-            next += outcome.stored as u64;
+            next += outcome.stored.count as u64;
         }
     }
 }

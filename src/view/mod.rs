@@ -65,6 +65,7 @@ pub enum PodState {
     Slowed,
     WaitingForPermit,
     WaitingForItems,
+    WaitingForRate,
     WaitingForRoom,
     Leaving,
     Lost,
@@ -161,6 +162,9 @@ fn pod_rows(live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<PodRow> {
                 PodState::WaitingForRoom
             }
             Role::Consumer if member.in_flight == 0 && awaited > 0 => PodState::WaitingForPermit,
+            Role::Consumer if member.in_flight == 0 && job.settings.rate_limit.is_some() && job.counts.buffered > 0 => {
+                PodState::WaitingForRate
+            }
             Role::Consumer if member.in_flight == 0 => PodState::WaitingForItems,
             _ => PodState::Working,
         };
@@ -207,7 +211,7 @@ mod tests {
         let spec: crate::crd::Spec = serde_saphyr::from_str("{consumers: {demo: {}, replicas: 2}}").unwrap();
         let member = |index, slowed| {
             let (pod, replica) = (format!("pod-{index}"), ReplicaId { role: Role::Consumer, index });
-            MemberView { pod, replica, alive: true, in_flight: 0, produced: 0, consumed: 0, slowed }
+            MemberView { pod, replica, alive: true, in_flight: 0, produced: 0, consumed: 0, slowed, unanswered: false }
         };
         let job = Snapshot {
             members: vec![member(0, true), member(1, false)],

@@ -93,6 +93,9 @@ impl fmt::Display for Report<'_> {
             counts.dropped,
             counts.redelivered
         )?;
+        if counts.duplicates > 0 {
+            writeln!(f, "Skipped   {} duplicates", counts.duplicates)?;
+        }
         if let Some(words) = results_in_words(view) {
             let room = view.live_results().map(|results| bar(results.bytes, results.max_bytes) + " ");
             writeln!(f, "Results   {}{words}", room.unwrap_or_default())?;
@@ -126,6 +129,9 @@ fn coordination(f: &mut fmt::Formatter<'_>, view: &JobView, job: &Snapshot) -> f
     match job.mutex.split_first() {
         Some((holder, waiters)) => writeln!(f, "Mutex     held by {}; waiting: {}", inert(holder), names(waiters))?,
         None => writeln!(f, "Mutex     free")?,
+    }
+    if let Some(limit) = job.settings.rate_limit {
+        writeln!(f, "Rate      at most {limit}")?;
     }
     let Some(permits) = &job.permits else { return writeln!(f, "Permits   no limit") };
     let mut holders = permits.holders.clone();
@@ -184,6 +190,7 @@ impl fmt::Display for PodState {
             Self::Slowed => "slowed",
             Self::WaitingForPermit => "waits for a permit",
             Self::WaitingForItems => "waits for items",
+            Self::WaitingForRate => "waits for the rate limit",
             Self::WaitingForRoom => "waits for room",
             Self::Leaving => "leaving",
             Self::Lost => "session lost",

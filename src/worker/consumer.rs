@@ -1,20 +1,20 @@
-//! A consumer works while it is attached to its sidecar. Each attachment has a link of its own, and ends with every command dead and every unanswered item
-//! back with the job.
+//! A consumer works while it is attached to its sidecar. Each attachment has a link of its own, and ends with every
+//! command dead and every unanswered item back with the job.
 
 use std::cell::RefCell;
 use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::dispatch::{Setback, dispatch};
+use super::dispatch::dispatch;
+use super::lines::Lines;
 use super::link::Link;
-use super::output::{self, Sink, Stalls};
+use super::output::{self, Sink, Stalls, Tag};
 use super::process::{self, Blame, Launch, StartError, Stdin, Unsuccessful};
-use super::{Io, Worker, demo};
+use super::{Io, Options, Worker, demo};
 use crate::api::link::Hello;
 use crate::api::{self, CommandFailure};
-use crate::job::ledger::{Claimed, Failure};
+use crate::job::ledger::Failure;
 use crate::supervisor::GRACE;
 
 /// Between attachments. It doubles while they end soon and badly.
@@ -38,9 +38,9 @@ enum Interruption {
 
 impl Worker {
     pub(super) async fn consume(&self) {
-        let timeout_ms =
-            self.options.timeout.filter(|_| self.options.io == Io::Http).map(|limit| limit.as_millis() as u64);
-        let hello = Hello { epoch: self.epoch, timeout_ms };
+        let Options { io, timeout, startup_timeout, batch, .. } = self.options;
+        let timeout_ms = timeout.filter(|_| io == Io::Http).map(|limit| limit.as_millis() as u64);
+        let hello = Hello { epoch: self.epoch, timeout_ms, startup_ms: startup_timeout.as_millis() as u64, batch };
         let mut pause = SHORTEST_PAUSE;
         while let Some(link) = self.leaving.run_until_cancelled(Link::attach(&self.options.client, hello)).await {
             let began = Instant::now();
@@ -121,26 +121,25 @@ impl Worker {
 
     async fn work(&self, link: &Link, stalls: &Stalls) -> Result<AttachmentEnd, Interruption> {
         let options = &self.options;
-        if options.io == Io::Http && !options.command.is_empty() {
-            return self.run_long_lived(link, stalls).await;
-        }
-        let log = RefCell::default();
-        let attempt = async |item: Claimed| {
-            if !options.command.is_empty() {
-                return self.run_command_on(item).await;
+        match options.io {
+            _ if options.command.is_empty() => {
+                let log = RefCell::default();
+                dispatch(options, async |_, items| demo::work_on(options, &items, &log).await).await?;
             }
-            let limit = options.timeout.unwrap_or(Duration::MAX);
-            let demo = timeout(limit, options.consumer_demo.work_on(&item, &log)).await;
-            demo.unwrap_or_else(|_| Err(Setback::Failed(Failure::timed_out(limit))))?;
-            Ok(if options.results { demo::result_of(&item) } else { Bytes::new() })
-        };
-        dispatch(&options.client, options.workers, attempt).await?;
+            Io::Stdio => dispatch(options, async |slot, items| self.run_command_on(slot, items).await).await?,
+            Io::Lines => {
+                let lines = Lines::start(self).await;
+                dispatch(options, async |slot, items| vec![lines.work_on(slot, &items[0]).await]).await?;
+                lines.finish().await;
+            }
+            Io::Http => return self.run_long_lived(link, stalls).await,
+        }
         Ok(AttachmentEnd::Stopped)
     }
 
     async fn run_long_lived(&self, link: &Link, stalls: &Stalls) -> Result<AttachmentEnd, Interruption> {
-        let launch =
-            Launch { words: &self.options.command, env: Vec::new(), stdin: Stdin::Empty, stalls: stalls.clone() };
+        let (words, tag) = (&self.options.command, Tag::default());
+        let launch = Launch { words, slot: 0, env: Vec::new(), stdin: Stdin::Empty, stalls: stalls.clone(), tag };
         let (running, pipes) = match self.start(launch).await {
             Ok(started) => started,
             Err(StartError { blame: Blame::Machine, .. }) => return Ok(AttachmentEnd::Stopped),
@@ -150,7 +149,7 @@ impl Worker {
                 return Ok(AttachmentEnd::Stopped);
             }
         };
-        let sink = self.options.shared_stdout.clone().map_or(Sink::Stdout, Sink::Shared);
+        let sink = self.options.shared_stdout.clone().map_or(Sink::Stdout(Tag::default()), Sink::Shared);
         let stdout_closed = process::stream(pipes.stdout, sink, stalls);
         tokio::select! {
             biased;

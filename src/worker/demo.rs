@@ -7,7 +7,8 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use tokio::time::sleep;
 
-use super::dispatch::Setback;
+use super::Options;
+use super::dispatch::{Outcome, Setback};
 use crate::job::ledger::{Claimed, Cursor, Failure};
 use crate::job::{MAX_ITEM_BYTES, Throttle};
 
@@ -40,21 +41,28 @@ impl ProducerDemo {
     }
 }
 
-impl ConsumerDemo {
-    pub async fn work_on(self, item: &Claimed, log: &RefCell<Throttle>) -> Result<(), Setback> {
-        pause(self.duration).await;
-        if item.attempt == 1 && item.id.checked_rem(self.fail_every) == Some(0) {
-            return Err(Setback::Failed(Failure::new("failed on purpose (consumers.demo.failEvery)")));
-        }
+/// One attempt, which takes the same time for a batch as for one item.
+pub async fn work_on(options: &Options, items: &[Claimed], log: &RefCell<Throttle>) -> Vec<Outcome> {
+    let (ConsumerDemo { duration, fail_every }, limit) =
+        (options.consumer_demo, options.timeout.unwrap_or(Duration::MAX));
+    pause(duration.min(limit)).await;
+    let fails = |item: &Claimed| item.attempt == 1 && item.id.checked_rem(fail_every) == Some(0);
+    let failure = match () {
+        _ if duration > limit => Some(Failure::timed_out(limit)),
+        _ => items.iter().any(fails).then(|| Failure::new("failed on purpose (consumers.demo.failEvery)")),
+    };
+    let outcome = |item: &Claimed| {
+        failure.clone().map_or(Ok(()), |failure| Err(Setback::Failed(failure)))?;
         if log.borrow_mut().allows() {
             tracing::info!("consumed item {}", item.id);
         }
-        Ok(())
-    }
+        Ok(if options.results { result_of(item) } else { Bytes::new() })
+    };
+    items.iter().map(outcome).collect()
 }
 
 /// The item as a line, so that a next stage gets the same items.
-pub fn result_of(item: &Claimed) -> Bytes {
+fn result_of(item: &Claimed) -> Bytes {
     [&item.data[..item.data.len().min(MAX_ITEM_BYTES - 1)], b"\n"].concat().into()
 }
 

@@ -4,13 +4,15 @@ use bytes::Bytes;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
-use crate::api::{self, Answer, Client, CommandFailure, RawBatch};
+use super::Options;
+use crate::api::{self, Answer, CommandFailure, RawBatch};
 use crate::job::MAX_REQUEST_BYTES;
 use crate::job::ledger::{Claimed, Failure, Verdict};
 
-/// A call takes no more answers once their results have so many bytes.
+/// A call takes no more answers once they have so many bytes.
 const CALL_BYTES: usize = MAX_REQUEST_BYTES / 4;
 
+#[derive(Clone)]
 pub enum Setback {
     /// The attempt failed.
     Failed(Failure),
@@ -22,32 +24,44 @@ pub enum Setback {
     Interrupted,
 }
 
-/// Works on up to `workers` items at once, until the sidecar says stop and all are answered. `work` gives
-/// an item's result.
+/// An item's result.
+pub type Outcome = Result<Bytes, Setback>;
+
+/// Makes as many attempts at once as there are workers, until the sidecar says stop and all are answered. `work` gets
+/// a worker's number and one item or a batch, and gives an outcome for each item.
 pub async fn dispatch(
-    client: &Client,
-    workers: usize,
-    work: impl AsyncFn(Claimed) -> Result<Bytes, Setback>,
+    options: &Options,
+    work: impl AsyncFn(usize, Vec<Claimed>) -> Vec<Outcome>,
 ) -> Result<(), api::Error> {
-    let exchange = async |answers: Vec<Answer>, wanted: usize| (wanted, client.exchange(&answers, wanted).await);
-    let attempt = async |(claim, item): (String, Claimed)| {
-        let result = work(item).await;
-        if let Err(Setback::BadCommand(failure)) = &result {
+    let (client, size) = (&options.client, options.batch.unwrap_or(1));
+    let exchange =
+        async |answers: Vec<Answer>, workers: usize| (workers, client.exchange(&answers, workers * size).await);
+    let attempt = async |slot: usize, claims: Vec<(String, Claimed)>| {
+        let (claims, items): (Vec<String>, Vec<Claimed>) = claims.into_iter().unzip();
+        let outcomes = work(slot, items).await;
+        if let Some(Err(Setback::BadCommand(failure))) =
+            outcomes.iter().find(|it| matches!(it, Err(Setback::BadCommand(_))))
+        {
             // This fails the job, so the reply is a refusal, and the next claim is told to stop.
             let _ = client.report_failure(&CommandFailure { failure: failure.clone(), fatal: true }).await;
         }
-        (claim, result)
+        let mut answers: Vec<Answer> = claims.into_iter().zip(outcomes).map(answer).collect();
+        // Acknowledgements in a row are stored together.
+        answers.sort_by_key(|answer| answer.verdict == Verdict::Ack);
+        (slot, answers)
     };
 
     let (mut running, mut calls) = (FuturesUnordered::new(), FuturesUnordered::new());
-    let (mut answers, mut free, mut open) = (Vec::new(), workers, true);
+    let mut idle: Vec<usize> = (0..options.workers).rev().collect();
+    // The idle workers for which no call is under way.
+    let (mut answers, mut free, mut open) = (Vec::new(), options.workers, true);
     let mut bytes = 0;
     loop {
         let next = async {
             tokio::select! {
                 biased;
-                Some((wanted, batch)) = calls.next() => Some(Event::Replied(wanted, batch)),
-                Some((claim, result)) = running.next() => Some(Event::Done(claim, result)),
+                Some((workers, reply)) = calls.next() => Some(Event::Replied(workers, reply)),
+                Some((slot, answers)) = running.next() => Some(Event::Done(slot, answers)),
                 else => None,
             }
         };
@@ -58,34 +72,43 @@ pub async fn dispatch(
             false => next.await,
         };
         match event {
-            Some(Event::Replied(wanted, batch)) => {
-                let batch = batch?;
-                open &= !batch.stop;
-                free += wanted.saturating_sub(batch.claims.len());
-                running.extend(batch.claims.into_iter().map(&attempt));
+            Some(Event::Replied(workers, reply)) => {
+                let reply = reply?;
+                open &= !reply.stop;
+                free += workers.saturating_sub(reply.claims.len().div_ceil(size));
+                let mut claims = reply.claims.into_iter().peekable();
+                while let Some(slot) = idle.pop_if(|_| claims.peek().is_some()) {
+                    running.push(attempt(slot, claims.by_ref().take(size).collect()));
+                }
             }
-            Some(Event::Done(claim, result)) => {
+            Some(Event::Done(slot, done)) => {
+                idle.push(slot);
                 free += 1;
-                let (verdict, result) = match result {
-                    Ok(result) => (Verdict::Ack, result),
-                    Err(Setback::Failed(failure)) => (Verdict::Nack(failure.shortened()), Bytes::new()),
-                    Err(Setback::BadItem(failure)) => (Verdict::Reject(failure.shortened()), Bytes::new()),
-                    Err(Setback::BadCommand(_) | Setback::Interrupted) => (Verdict::Release, Bytes::new()),
-                };
-                bytes += result.len();
-                answers.push(Answer { claim, verdict, result });
+                bytes += done.iter().map(|answer| answer.result.len() + answer.verdict.stored_bytes()).sum::<usize>();
+                answers.extend(done);
             }
             None if has_call_to_make => {
-                let wanted = if open { std::mem::take(&mut free) } else { 0 };
-                calls.push(exchange(std::mem::take(&mut answers), wanted));
-                bytes = 0;
+                // The sidecar takes a call's claim for one batch.
+                let workers = if open { free.min(options.batch.map_or(free, |_| 1)) } else { 0 };
+                calls.push(exchange(std::mem::take(&mut answers), workers));
+                (free, bytes) = (free - workers, 0);
             }
             None => return Ok(()),
         }
     }
 }
 
+fn answer((claim, outcome): (String, Outcome)) -> Answer {
+    let (verdict, result) = match outcome {
+        Ok(result) => (Verdict::Ack, result),
+        Err(Setback::Failed(failure)) => (Verdict::Nack(failure.shortened()), Bytes::new()),
+        Err(Setback::BadItem(failure)) => (Verdict::Reject(failure.shortened()), Bytes::new()),
+        Err(Setback::BadCommand(_) | Setback::Interrupted) => (Verdict::Release, Bytes::new()),
+    };
+    Answer { claim, verdict, result }
+}
+
 enum Event {
     Replied(usize, Result<RawBatch, api::Error>),
-    Done(String, Result<Bytes, Setback>),
+    Done(usize, Vec<Answer>),
 }

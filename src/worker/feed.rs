@@ -29,6 +29,7 @@ pub struct Feed<'a> {
     patience: Option<Duration>,
     /// What failed runs printed beyond the last digest that they reached, each with the digest of all that it printed.
     unproven: RefCell<Vec<(Mark, Spool)>>,
+    duplicates: Cell<u64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +44,12 @@ pub enum Error<E> {
 
 impl<'a> Feed<'a> {
     pub fn new(client: &'a Client, writer: api::Writer<'a>, patience: Option<Duration>) -> Self {
-        Self { client, writer, patience, unproven: RefCell::default() }
+        Self { client, writer, patience, unproven: RefCell::default(), duplicates: Cell::new(0) }
+    }
+
+    /// How many of its items the job has skipped.
+    pub fn duplicates(&self) -> u64 {
+        self.duplicates.get()
     }
 
     async fn move_cursor(&self, action: CursorAction) -> Result<Cursor, api::Error> {
@@ -93,7 +99,7 @@ impl<'a> Feed<'a> {
                 if self.writer.source.is_some() {
                     tracing::warn!(
                         "the input has changed since the earlier run, which stored {} items; all after the first {proven} are \
-                         stored again",
+                         stored again, unless the job skips duplicates",
                         cursor.last().count
                     );
                 }
@@ -143,7 +149,8 @@ impl<'a> Feed<'a> {
             }
             if count > 0 {
                 let batch = batch.freeze();
-                api::insist(self.patience, || self.client.put(self.writer, first, batch.clone())).await?;
+                let stored = api::insist(self.patience, || self.client.put(self.writer, first, batch.clone())).await?;
+                self.duplicates.update(|before| before + stored.duplicates as u64);
                 first += count;
             }
             if let Some(end) = next {

@@ -8,6 +8,7 @@ mod demo;
 mod dispatch;
 pub mod feed;
 mod input;
+mod lines;
 mod link;
 pub mod output;
 mod process;
@@ -49,6 +50,11 @@ pub struct Options {
     pub command: Vec<OsString>,
     /// Lets an item be read as an option.
     pub allow_options: bool,
+    /// The fields of an item that the command names.
+    pub columns: Vec<String>,
+    /// The most items of one attempt, if that takes a batch.
+    pub batch: Option<usize>,
+    pub tag_logs: bool,
     /// A consumer's standard output is its item's result.
     pub results: bool,
     /// For a producer that reads another job's results, the name of its own job.
@@ -56,6 +62,8 @@ pub struct Options {
     pub delimiter: Delimiter,
     pub workers: usize,
     pub timeout: Option<Duration>,
+    /// Added to `timeout` for a long-lived command's first answer.
+    pub startup_timeout: Duration,
     /// The pod's termination grace period.
     pub grace: Duration,
     /// Nothing will kill this consumer once it is asked to leave, so its items may take their time.
@@ -72,6 +80,7 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Io {
     Stdio,
+    Lines,
     Http,
 }
 
@@ -106,7 +115,7 @@ pub async fn run(mut options: Options, stops: Stops) -> io::Result<()> {
     options.workers = affordable_workers(options.workers);
     let input = input::Input::new(options.stdin)?;
     let worker = Worker {
-        template: Template::new(&options.command, options.allow_options),
+        template: Template::new(&options.command, &options.columns, options.allow_options),
         options,
         supervisors: Supervisors::new()?,
         null: File::open("/dev/null")?,

@@ -13,7 +13,8 @@ use tokio::net::unix::pipe;
 use tokio::time::{Instant, sleep};
 
 use super::Worker;
-use super::output::{self, Sink, Stalls};
+use super::dispatch::Setback;
+use super::output::{self, Sink, Stalls, Tag};
 use crate::job::ledger::Failure;
 use crate::supervisor::{Command, End, Exit, Group, Process, limits};
 
@@ -27,9 +28,12 @@ const SHORTAGE_LOG_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Launch<'a> {
     pub words: &'a [OsString],
-    pub env: Vec<(String, Option<String>)>,
+    /// The worker's number in its pod.
+    pub slot: usize,
+    pub env: Vec<(&'static str, String)>,
     pub stdin: Stdin<'a>,
     pub stalls: Stalls,
+    pub tag: Tag,
 }
 
 pub enum Stdin<'a> {
@@ -73,6 +77,23 @@ pub enum Unsuccessful {
     CutOff,
 }
 
+impl From<StartError> for Setback {
+    fn from(error: StartError) -> Self {
+        match error.blame {
+            Blame::Command => Self::BadCommand(error.failure),
+            Blame::Arguments => Self::BadItem(error.failure),
+            Blame::Machine => Self::Interrupted,
+            Blame::Unknown => Self::Failed(error.failure),
+        }
+    }
+}
+
+/// For commands whose lines are waited for. Python would keep those in a buffer, since its output is a pipe.
+pub fn unbuffered() -> Vec<(&'static str, String)> {
+    const NAME: &str = "PYTHONUNBUFFERED";
+    std::env::var_os(NAME).is_none().then(|| (NAME, "1".into())).into_iter().collect()
+}
+
 impl Worker {
     /// Waits for as long as the machine is at a limit.
     pub(super) async fn start(&self, launch: Launch<'_>) -> Result<(Running, Pipes), StartError> {
@@ -105,15 +126,16 @@ impl Worker {
             stdout: pipe::Receiver::from_owned_fd(stdout.into())?,
         };
         let stderr = pipe::Receiver::from_owned_fd(stderr.into())?;
+        let env = launch.env.iter().cloned().chain([("PRODCON_SLOT", launch.slot.to_string())]);
         let command = Command {
             words: launch.words,
-            env: launch.env.clone(),
+            env: env.map(|(name, value)| (name.into(), Some(value))).collect(),
             stdio: [input, their_stdout.as_fd(), their_stderr.as_fd()],
             group: Group::Own,
             file_limit: Some(self.options.file_limit),
         };
         let (process, stalls) = (self.supervisors.start(command).await?, launch.stalls.clone());
-        let stderr = tokio::spawn(output::forward(stderr, Sink::Stderr, stalls.clone()));
+        let stderr = tokio::spawn(output::forward(stderr, Sink::Stderr(launch.tag.clone()), stalls.clone()));
         Ok((Running { process, stalls, stderr: stderr.map(Result::unwrap_or_default).boxed().shared() }, pipes))
     }
 }
@@ -188,7 +210,8 @@ impl Running {
         self.end(name, failure_of(self.process.exit().await), stdout_closed).await
     }
 
-    async fn end(&self, name: &str, failure: Failure, stdout_closed: impl Future<Output = ()>) -> Unsuccessful {
+    /// Ends all its processes, and adds its last words to the failure.
+    pub async fn end(&self, name: &str, failure: Failure, stdout_closed: impl Future<Output = ()>) -> Unsuccessful {
         let end = self.wait_aloud(self.process.terminate(), name, "is over, and waits for the end of").await;
         tokio::select! {
             biased;
@@ -215,7 +238,7 @@ impl Running {
     }
 }
 
-fn failure_of(exit: Exit) -> Failure {
+pub fn failure_of(exit: Exit) -> Failure {
     Failure { exit_code: Some(exit.code()), ..Failure::new(exit.to_string()) }
 }
 

@@ -12,10 +12,9 @@ use tokio::time::{sleep, timeout};
 use super::feed::{self, Feed};
 use super::input::{Input, Tripwire};
 use super::link::Link;
-use super::output::{Sink, Stalls};
+use super::output::{Sink, Stalls, Tag};
 use super::process::{self, Blame, Launch, Pipes, Running, Stdin, Unsuccessful};
 use super::{Io, Worker, stdio};
-use crate::api::items::Delimiter;
 use crate::api::link::Hello;
 use crate::api::{self, CommandFailure, Relay};
 use crate::job::ledger::{Cursor, Failure};
@@ -56,7 +55,7 @@ impl Worker {
 
     async fn listen_until_over(&self, heard: &watch::Sender<Heard>) {
         loop {
-            let link = Link::attach(&self.options.client, Hello { epoch: self.epoch, timeout_ms: None }).await;
+            let link = Link::attach(&self.options.client, Hello { epoch: self.epoch, ..Hello::default() }).await;
             let open = link.hear(|beat| beat.barrier_open || beat.over).await.is_some_and(|beat| !beat.over);
             if open {
                 heard.send_modify(|heard| *heard = Heard { barrier_open: true, attached: true, ..*heard });
@@ -69,7 +68,7 @@ impl Worker {
     }
 
     async fn run_until_finished(&self, mut heard: watch::Receiver<Heard>, mut input: Input) -> Result<(), api::Error> {
-        let lines = !self.options.command.is_empty() && self.options.delimiter == Delimiter::Line;
+        let lines = !self.options.command.is_empty() && self.options.delimiter.gives_lines();
         let feed = Feed::new(&self.options.client, api::Writer { source: None, epoch: self.epoch, lines }, None);
         let mut taken = false;
         loop {
@@ -119,7 +118,7 @@ impl Worker {
     async fn run_once(&self, feed: &Feed<'_>, cursor: Cursor, input: &mut Input) -> Run {
         let options = &self.options;
         if let Some(name) = &options.relay_as {
-            let relay = Relay { epoch: self.epoch, nul: options.delimiter == Delimiter::Nul, job_name: name.clone() };
+            let relay = Relay { epoch: self.epoch, delimiter: options.delimiter, job_name: name.clone() };
             let relayed = self.leaving.run_until_cancelled(api::insist(None, || options.client.relay(&relay))).await;
             let failure = relayed.ok_or_else(stopped)??;
             return failure.map_or(Ok(()), |failure| Err(feed::Error::Input(CommandFailure { failure, fatal: true })));
@@ -133,7 +132,14 @@ impl Worker {
             input.next_run().map_err(|error| failed(Failure::new(format!("cannot give it its input: {error}"))))?;
         let stdin = stdin.as_ref().map_or(Stdin::Empty, |stdin| Stdin::From(stdin.as_fd()));
         let (running, pipes) = self
-            .start(Launch { words: &options.command, env: Vec::new(), stdin, stalls: Stalls::default() })
+            .start(Launch {
+                words: &options.command,
+                slot: 0,
+                env: process::unbuffered(),
+                stdin,
+                stalls: Stalls::default(),
+                tag: Tag::default(),
+            })
             .await
             .map_err(|error| {
                 let fatal = matches!(error.blame, Blame::Command | Blame::Arguments);
@@ -160,13 +166,13 @@ impl Worker {
         let check_input = || tripwire.map_or(Ok(()), Tripwire::check);
         let result = match self.options.io {
             Io::Http => {
-                let stdout_closed = process::stream(pipes.stdout, Sink::Stdout, &running.stalls);
+                let stdout_closed = process::stream(pipes.stdout, Sink::Stdout(Tag::default()), &running.stalls);
                 running.finish("the producer", None, stdout_closed).await.map_err(|end| match end {
                     Unsuccessful::Failed(failure) => failed(failure),
                     Unsuccessful::CutOff => stopped(),
                 })
             }
-            Io::Stdio => {
+            Io::Stdio | Io::Lines => {
                 let items = stdio::printed_items(running, pipes.stdout, self.options.delimiter, self.leaving.clone());
                 // Output that ended for want of input must not pass for the producer's whole output.
                 let at_end = futures::stream::once(async { check_input().err().map(Err) });

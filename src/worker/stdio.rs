@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use futures::{FutureExt, TryStreamExt, stream};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -16,11 +16,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Worker;
-use super::dispatch::Setback;
-use super::output::{Collected, SharedStdout, Sink, Stalls};
-use super::process::{self, Blame, Launch, Running, Stdin, Unsuccessful};
+use super::dispatch::{Outcome, Setback};
+use super::output::{Collected, SharedStdout, Sink, Stalls, Tag};
+use super::process::{self, Launch, Running, Stdin, Unsuccessful};
 use crate::api::CommandFailure;
 use crate::api::items::{self, Delimiter, Splitter};
+use crate::command::{UnsafeItem, Values};
 use crate::job::MAX_ITEM_BYTES;
 use crate::job::ledger::{Claimed, Failure};
 
@@ -36,41 +37,61 @@ impl From<Unsuccessful> for Setback {
 }
 
 impl Worker {
-    /// Runs the consumer's command for one item, and returns its result.
-    pub(super) async fn run_command_on(&self, item: Claimed) -> Result<Bytes, Setback> {
-        let filled = self.template.fill(&item.data).map_err(|why| Setback::BadItem(Failure::new(why.to_string())))?;
-        let env = [("PRODCON_ITEM_ID", item.id.to_string()), ("PRODCON_ATTEMPT", item.attempt.to_string())];
-        let launch = Launch {
-            words: &filled.words,
-            env: env.map(|(name, value)| (name.into(), Some(value))).into(),
-            stdin: if filled.has_item { Stdin::Empty } else { Stdin::Piped },
-            stalls: Stalls::default(),
+    /// Runs the consumer's command for one item or a batch. Its output is the result of the first item that it gets.
+    pub(super) async fn run_command_on(&self, slot: usize, items: Vec<Claimed>) -> Vec<Outcome> {
+        let checks: Vec<Result<Values, UnsafeItem>> = items.iter().map(|item| self.check(item)).collect();
+        let usable = items.into_iter().zip(&checks).filter_map(|(item, check)| Some((item, check.as_ref().ok()?)));
+        let (items, values): (Vec<Claimed>, Vec<&Values>) = usable.unzip();
+        let mut outcome = if items.is_empty() { Ok(Bytes::new()) } else { self.run(slot, &items, &values).await };
+        if let (Err(Setback::BadItem(failure)), 2..) = (&outcome, items.len()) {
+            // A smaller batch may fit.
+            outcome = Err(Setback::Failed(failure.clone()));
+        }
+        let outcome_of = |check: &Result<Values, UnsafeItem>| match check {
+            Ok(_) => outcome.as_mut().map(std::mem::take).map_err(|setback| setback.clone()),
+            Err(why) => Err(Setback::BadItem(Failure::new(why.to_string()))),
         };
-        let (running, pipes) = self.start(launch).await.map_err(|error| match error.blame {
-            Blame::Command => Setback::BadCommand(error.failure),
-            Blame::Arguments => Setback::BadItem(error.failure),
-            Blame::Machine => Setback::Interrupted,
-            Blame::Unknown => Setback::Failed(error.failure),
-        })?;
+        checks.iter().map(outcome_of).collect()
+    }
+
+    fn check(&self, item: &Claimed) -> Result<Values, UnsafeItem> {
+        if self.options.batch.is_some() && !self.template.has_item() && item.data.contains(&b'\n') {
+            return Err(UnsafeItem::SeveralLines);
+        }
+        self.template.values(&item.data)
+    }
+
+    /// `items` is not empty.
+    async fn run(&self, slot: usize, items: &[Claimed], values: &[&Values]) -> Outcome {
+        let (first, is_batch, tag) = (&items[0], self.options.batch.is_some(), Tag::new(self.options.tag_logs));
+        tag.set(items);
+        let mut env = vec![("PRODCON_ITEM_ID", first.id.to_string()), ("PRODCON_ATTEMPT", first.attempt.to_string())];
+        if is_batch {
+            env.push(("PRODCON_ITEM_IDS", items.iter().map(|item| item.id.to_string()).collect::<Vec<_>>().join(" ")));
+        }
+        let stdin = if self.template.has_item() { Stdin::Empty } else { Stdin::Piped };
+        let (words, stalls) = (&self.template.fill(values), Stalls::default());
+        let (running, pipes) = self.start(Launch { words, slot, env, stdin, stalls, tag: tag.clone() }).await?;
         let give_item = async {
             if let Some(mut stdin) = pipes.stdin {
+                let line_end = |item: &Claimed| if item.is_line || is_batch { &b"\n"[..] } else { b"" };
+                let input: Vec<&[u8]> = items.iter().flat_map(|item| [&item.data[..], line_end(item)]).collect();
                 // A command need not read its input, and its exit code alone says how it fared.
-                let line_end: &[u8] = if item.is_line { b"\n" } else { b"" };
-                let _ = stdin.write_all_buf(&mut Buf::chain(&item.data[..], line_end)).await;
+                let _ = stdin.write_all(&input.concat()).await;
             }
             std::future::pending().await
         };
-        let name = format!("the command of item {}", item.id);
+        let name = format!("the command of item {}", first.id);
         let attempt = async {
             if self.options.results {
-                return self.capture_result(&running, &name, pipes.stdout).await;
+                return self.capture_result(&running, &name, pipes.stdout, tag).await;
             }
             let Some(shared) = &self.options.shared_stdout else {
-                let closed = process::stream(pipes.stdout, Sink::Stdout, &running.stalls);
+                let closed = process::stream(pipes.stdout, Sink::Stdout(tag), &running.stalls);
                 running.finish(&name, self.options.timeout, closed).await?;
                 return Ok(Bytes::new());
             };
-            let output = self.collect(&running, &name, pipes.stdout, shared).await?;
+            let output = self.collect(&running, &name, pipes.stdout, shared, tag).await?;
             shared.write(output).await.map(|()| Bytes::new()).map_err(|_| Setback::Interrupted)
         };
         tokio::select! {
@@ -81,7 +102,7 @@ impl Worker {
     }
 
     /// Stops reading beyond the limit, so that a command which prints without end meets a closed pipe.
-    async fn capture_result(&self, running: &Running, name: &str, stdout: pipe::Receiver) -> Result<Bytes, Setback> {
+    async fn capture_result(&self, running: &Running, name: &str, stdout: pipe::Receiver, tag: Tag) -> Outcome {
         let (captured, mut output) = oneshot::channel();
         let reading = async move {
             let mut data = Vec::new();
@@ -93,7 +114,7 @@ impl Worker {
             (Ok(Ok(output)), _) if output.len() > MAX_ITEM_BYTES => Err(Setback::BadItem(Failure::result_too_large())),
             (Ok(Ok(output)), Ok(())) => Ok(output),
             (Ok(Ok(output)), Err(end)) => {
-                Collected::from(output).log().await;
+                Collected::from(output).log(tag).await;
                 Err(end.into())
             }
             (_, result) => Err(result.map_or_else(Setback::from, |()| Setback::Interrupted)),
@@ -107,6 +128,7 @@ impl Worker {
         name: &str,
         stdout: pipe::Receiver,
         shared: &Arc<SharedStdout>,
+        tag: Tag,
     ) -> Result<Collected, Setback> {
         let (collected, mut output) = oneshot::channel();
         let reading = Collected::read(stdout, running.stalls.clone()).map(|result| drop(collected.send(result)));
@@ -114,7 +136,7 @@ impl Worker {
         match (output.try_recv(), result) {
             (Ok(Ok(output)), Ok(())) => Ok(output),
             (Ok(Ok(output)), Err(end)) => {
-                output.log().await;
+                output.log(tag).await;
                 Err(end.into())
             }
             (Ok(Err(error)), _) => {

@@ -155,3 +155,13 @@ fn dashboard_delay() {
     dashboard.wait().unwrap();
     println!("\nuntil the page shows it, worst of 5: kubectl scale {scaling:.1?}, kubectl delete pod {deleting:.1?}");
 }
+
+#[test]
+#[ignore = "a benchmark; `make bench-cluster` runs it"]
+fn backfill() {
+    let crate::whole_backfill::Calls { most_at_once, most_in_a_second, per_second } =
+        crate::whole_backfill::run_backfill(false);
+    println!(
+        "The backfill's service saw {per_second:.1} calls a second (target 45), at most {most_in_a_second} in one, and {most_at_once} at once."
+    );
+}

@@ -5,19 +5,19 @@ use serde_json::{Value, json};
 use crate::harness::*;
 use crate::sandbox::{Job, Sandbox};
 
-fn example<'a>(sandbox: &'a Sandbox, name: &str) -> Job<'a> {
+pub fn example<'a>(sandbox: &'a Sandbox, name: &str) -> Job<'a> {
     sandbox.apply(&read(&format!("manifests/examples/{name}.yaml")));
     sandbox.job(name)
 }
 
 /// The output of a command that is to end by itself.
-fn output_of(command: std::thread::JoinHandle<Output>) -> String {
+pub fn output_of(command: std::thread::JoinHandle<Output>) -> String {
     until("the command to end", || command.is_finished(), |ended| *ended);
     command.join().unwrap().ok()
 }
 
 /// Has a pod's sidecar exit with no word to anyone, as `prodcon chaos` does, and waits for its restart.
-fn crash(sandbox: &Sandbox, pod: &str) {
+pub fn crash(sandbox: &Sandbox, pod: &str) {
     const CRASH: &str = r#"
 import os, urllib.request as web
 call = web.Request(os.environ["PRODCON_URL"] + "/v1/faults", b'"crash"', {"Content-Type": "application/json"})
@@ -35,7 +35,7 @@ fn each_example_has_a_test() {
     for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/examples")).unwrap() {
         let path = file.unwrap().path();
         let call = format!("example(&sandbox, {:?})", path.file_stem().unwrap());
-        assert!(include_str!("examples.rs").contains(&call), "{path:?}");
+        assert!([include_str!("examples.rs"), include_str!("whole_backfill.rs")].concat().contains(&call), "{path:?}");
     }
 }
 
@@ -106,6 +106,48 @@ fn the_pipeline_may_be_applied_last_job_first() {
     printed.sort_by_key(|line| line.split(' ').next().unwrap().parse::<u32>().unwrap());
     let primes = (2..=100).filter(|n| (2..*n).all(|divisor| n % divisor != 0));
     assert_eq!(printed, primes.map(|n: u32| format!("{n} is {n:#x}")).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_catalogue_has_every_file_once_though_its_pods_are_deleted() {
+    let sandbox = Sandbox::new("catalogue");
+    let sizes =
+        sandbox.run_pod(json!({"image": PYTHON, "command": ["find", "/usr/bin", "-type", "f", "-printf", "%s\\n"]}));
+    // So that no stage ends before its pods have been deleted.
+    let slowed = read("manifests/examples/catalogue.yaml").replacen(
+        "  results: {}",
+        "  results: {}\n  rateLimit: {items: 2}",
+        1,
+    );
+    sandbox.apply(&slowed);
+    let (measure, load) = (sandbox.job("measure"), sandbox.job("load"));
+    load.progresses();
+    for pod in
+        [&measure.ready_pods("consumer", 3)[0], &load.ready_pods("consumer", 1)[0], &load.ready_pods("producer", 1)[0]]
+    {
+        sandbox.kubectl(&format!("delete pod {} --wait=false", name(pod))).ok();
+    }
+    example(&sandbox, "catalogue");
+    let (files, bytes) = (sizes.lines().count(), sizes.lines().map(|size| size.parse::<u64>().unwrap()).sum::<u64>());
+    load.succeeds(files as u64);
+    assert_eq!(
+        output_of(sandbox.start_prodcon("results catalogue --follow", "")),
+        format!("{files} files, {bytes} bytes\n")
+    );
+}
+
+#[test]
+fn the_model_is_loaded_once_per_pod_and_a_deleted_pod_loses_no_answer() {
+    let sandbox = Sandbox::new("model");
+    let job = example(&sandbox, "model");
+    let deleted = job.ready_pods("consumer", 2).remove(0);
+    job.progresses();
+    sandbox.kubectl(&format!("delete pod {} --wait=false", name(&deleted))).ok();
+    assert_eq!(job.succeeds(500)["redelivered"], 0);
+    let expected: String = (1..=500).map(|n| format!("{n} is {}\n", ["even", "odd"][n % 2])).collect();
+    assert_eq!(sandbox.prodcon("results model", "").ok(), expected);
+    let survivor = job.pods("consumer").into_iter().find(|pod| pod["metadata"]["labels"]["prodcon.dev/index"] == "1");
+    assert_eq!(sandbox.log(name(&survivor.unwrap()), "main").matches("loading the model").count(), 1);
 }
 
 #[test]

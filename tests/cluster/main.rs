@@ -25,6 +25,7 @@ mod sandbox;
 mod tenancy;
 mod watches;
 mod watching;
+mod whole_backfill;
 mod whole_ensemble;
 mod whole_installation;
 mod whole_operator;

@@ -7,7 +7,7 @@ use crate::harness::*;
 use crate::history;
 use crate::sandbox::{Job, Sandbox};
 
-const LIMITS: Limits = Limits { capacity: 300, permits: 40, workers: 1, is_serial: false };
+const LIMITS: Limits = Limits { capacity: 300, permits: 40, workers: 1, is_serial: false, batch: None, rate: None };
 
 fn shared_folder() -> Value {
     let volumes = json!([{"name": "shared", "persistentVolumeClaim": {"claimName": "shared"}}]);

@@ -219,7 +219,7 @@ async fn metrics_follow_the_work() {
 
 #[tokio::test]
 async fn a_claim_past_the_timeout_stops_the_command_and_fails_only_that_item() {
-    let consumer = "consumers: {io: Http, timeout: 1s, command: [sh, -c, 'echo up >>starts; exec sleep infinity']}";
+    let consumer = "consumers: {io: Http, timeout: 1s, startupTimeout: 0s, command: [sh, -c, 'echo up >>starts; exec sleep infinity']}";
     let (rig, _server) = rig(&[STEADY, consumer, "retry: {maxAttempts: 1}"]).await;
     let pod = rig.consumer(0);
     pod.call("POST /v1/items?lines=true", "a\nb").await;

@@ -3,12 +3,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod attempts;
 mod commands;
 mod dashboard;
 mod faults;
 mod http;
+mod input;
 mod items_as_data;
 mod layout;
+mod lines;
 mod local;
 mod lost_replies;
 mod migration;

@@ -126,8 +126,10 @@ async fn a_reader_that_pauses_for_longer_than_the_timeout_costs_no_attempt() {
         "while claim=$(curl -si -X POST $PRODCON_URL/v1/claims | grep -i ^prodcon-claim | tr -d '\\r') && [ \"$claim\" ]
          do {print}; curl -s -X POST $PRODCON_URL/v1/claims/${{claim#* }}/ack; done"
     );
-    let http =
-        format!("consumers: {{io: Http, timeout: 3s, command: [bash, -c, {}]}}", serde_json::json!(claim_and_print));
+    let http = format!(
+        "consumers: {{io: Http, timeout: 3s, startupTimeout: 0s, command: [bash, -c, {}]}}",
+        serde_json::json!(claim_and_print)
+    );
     let cases = [
         (consumer(print, "timeout: 3s, workers: 2"), format!("$RUN | {pause}")),
         (consumer(&format!("{print} >&2"), "timeout: 3s, workers: 2"), format!("$RUN 2>&1 | {pause}")),

@@ -153,7 +153,7 @@ async fn an_item_that_would_be_an_option_is_dead_unless_options_are_allowed() {
 #[tokio::test]
 async fn a_long_lived_consumer_that_runs_past_the_timeout_may_clean_up() {
     let script = r#"trap "echo done >>cleaned; exit" TERM; curl -s -X POST $PRODCON_URL/v1/claims; sleep 1000 & wait"#;
-    let consumers = format!("consumers: {{io: Http, timeout: 1s, command: [sh, -c, '{script}']}}");
+    let consumers = format!("consumers: {{io: Http, timeout: 1s, startupTimeout: 0s, command: [sh, -c, '{script}']}}");
     let (rig, _server) = rig(&[STEADY, &seq(1), &consumers, "retry: {maxAttempts: 1}"]).await;
     let _pods = [rig.producer(0), rig.consumer(0)];
     assert_eq!(rig.ended().await.counts.dead, 1);

@@ -1,6 +1,6 @@
 //! What the commands record: a line per event, `POD/PID VERB WORDS`, appended to one file.
 //!
-//! The file's order is the only clock. Each command writes `start` after its work has begun and `end` before it is
+//! But for the rate limit, the file's order is the only clock. Each command writes `start` after its work has begun and `end` before it is
 //! over, so two items that overlap in the file overlapped in fact.
 
 pub const FILE: &str = "history";
@@ -40,6 +40,8 @@ pub enum What<'a> {
     Ask,
     /// It has begun work on these items, each with the id that it was given.
     Start(Vec<(u64, Line<'a>)>),
+    /// The time of the start that follows, in seconds on the machine's monotonic clock.
+    Clock(f64),
     /// It is still at work on them.
     Tick,
     /// A detached child of the command is running.
@@ -72,6 +74,7 @@ fn event(line: &str) -> Option<Event<'_>> {
         "total" => What::Total(name(words.next()?)?),
         "ask" => What::Ask,
         "start" => What::Start(words.map(item).collect::<Option<_>>()?),
+        "clock" => What::Clock(words.next()?.parse().ok()?),
         "tick" => What::Tick,
         "child" => What::Child,
         "end" => What::End,

@@ -25,6 +25,8 @@ struct Goal {
     faults: usize,
     items: u64,
     time: Duration,
+    /// With batches and a rate limit.
+    is_limited: bool,
 }
 
 async fn run(default_seed: u64, room: &str, goal: Goal) {
@@ -33,7 +35,7 @@ async fn run(default_seed: u64, room: &str, goal: Goal) {
     assert!(disk == "fast" || disk == "slow", "PRODCON_DISK is fast or slow");
     println!("PRODCON_SEED={seed} PRODCON_DISK={disk}");
     let ensemble = Ensemble::with(3, Options { slow_disk: disk == "slow", ..Options::default() }).await;
-    let mut traffic = Traffic::start(&ensemble, goal.faults > 0, room).await;
+    let mut traffic = Traffic::start(&ensemble, goal.faults > 0, room, goal.is_limited).await;
 
     let (injector, began) = (Injector::new(&ensemble, &traffic), Instant::now());
     let (is_reached, ()) = tokio::join!(stop_at(goal, &traffic, &injector), async {
@@ -104,18 +106,24 @@ fn judge(traffic: &Traffic, outcomes: [Outcome; 3]) {
 
 #[tokio::test]
 async fn without_faults_every_item_runs_once() {
-    run(0, "64Ki", Goal { faults: 0, items: 2000, time: Duration::ZERO }).await;
+    run(0, "64Ki", Goal { faults: 0, items: 2000, time: Duration::ZERO, is_limited: false }).await;
 }
 
 #[tokio::test]
 async fn a_short_slice() {
-    run(1, "64Ki", Goal { faults: 110, items: 1000, time: Duration::ZERO }).await;
+    run(1, "64Ki", Goal { faults: 110, items: 1000, time: Duration::ZERO, is_limited: false }).await;
+}
+
+#[tokio::test]
+async fn a_short_slice_with_batches_and_a_rate_limit() {
+    run(2, "64Ki", Goal { faults: 50, items: 4000, time: Duration::ZERO, is_limited: true }).await;
 }
 
 #[tokio::test]
 #[ignore = "takes ten minutes; `make soak` runs it"]
 async fn soak() {
     // With less room, a fault in any stage would soon leave the others idle.
-    let goal = Goal { faults: 1000, items: 10_000, time: Duration::from_secs(9 * 60) };
+    let is_limited = std::env::var_os("PRODCON_LIMITED").is_some();
+    let goal = Goal { faults: 1000, items: 10_000, time: Duration::from_secs(9 * 60), is_limited };
     run(rand::random::<u32>().into(), "512Ki", goal).await;
 }

@@ -2,6 +2,7 @@
 //!
 //! 1. Http and Stdio pods of both roles, with permits and the default retries.
 //! 2. Pods with no permits, which keep a stock of items. Their results have no line, one or two.
+//!    In a *limited* pipeline they take batches, under two permits and a rate limit.
 //! 3. One worker, whose items must start in order.
 
 use std::io::Write;
@@ -23,7 +24,8 @@ pub const OUTPUT: &str = "output";
 const CAPACITY: u64 = 1000;
 const PERMITS: usize = 100;
 const WORKERS: usize = 4;
-const LIMITS: Limits = Limits { capacity: CAPACITY, permits: usize::MAX, workers: WORKERS, is_serial: false };
+const LIMITS: Limits =
+    Limits { capacity: CAPACITY, permits: usize::MAX, workers: WORKERS, is_serial: false, batch: None, rate: None };
 
 const WORKLOAD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/robustness/workload.py");
 /// It prints its result first, so that an attempt which is cut off has one too. Its child leaves the session and the
@@ -49,7 +51,7 @@ pub struct Stage {
 impl Traffic {
     /// Without `faults` the sessions are long, so that a loaded machine ends none by accident. `room` is each stage's
     /// `results.maxBytes`, of which a result takes about 64.
-    pub async fn start(ensemble: &Ensemble, faults: bool, room: &str) -> Self {
+    pub async fn start(ensemble: &Ensemble, faults: bool, room: &str, is_limited: bool) -> Self {
         let spec = |mode: &str, replicas: u32, session: Duration| {
             format!(
                 "consumers: {{replicas: {replicas}, io: Http, command: [python3, '{WORKLOAD}', {mode}]}}
@@ -60,7 +62,15 @@ impl Traffic {
             )
         };
         let first = Stage::first(ensemble, &spec("first-stage", 5, SESSION_TIMEOUT)).await;
-        let mut second = first.next(&spec("second-stage", 3, 3 * SESSION_TIMEOUT)).await;
+        let mut second = spec("second-stage", 3, 3 * SESSION_TIMEOUT);
+        if is_limited {
+            second = second.replace("io:", "batch: {size: 20, wait: 50ms}, io:");
+            second += "\nsemaphore: {permits: 2}\nrateLimit: {items: 30}";
+        }
+        let mut second = first.next(&second).await;
+        if is_limited {
+            second.limits = Limits { permits: 2, batch: Some(20), rate: Some(30), ..LIMITS };
+        }
         second.source = |name| Name { number: name.number + u64::from(name.number % 4 == 0), ..name };
         let mut last = second.next(&spec("last-stage", 1, SESSION_TIMEOUT)).await;
         last.limits.is_serial = true;

@@ -89,6 +89,7 @@ def http_consumer(batch_size: int, result: Callable[[str, int], str] | None = No
         if batch["stop"]:
             return
         if claims := batch["claims"]:
+            record(f"clock {time.monotonic():.3f}")
             record("start " + " ".join(f"{claim['id']}:{claim['item']}" for claim in claims))
             while os.path.exists(f"slow-{POD}"):
                 time.sleep(0.02)

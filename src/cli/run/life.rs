@@ -127,7 +127,9 @@ impl Life<'_> {
         if self.stages.iter().any(|stage| stage.status().phase.is_finished()) {
             let _ = timeout(ONLOOKER_LIMIT, self.let_onlookers_see()).await;
         }
-        let is_kept = has_error || !self.stages.iter().all(Stage::is_complete);
+        // Dead items that a job tolerates stay listed.
+        let is_done = |stage: &Stage| stage.is_complete() && stage.status().counts.dead == 0;
+        let is_kept = has_error || !self.stages.iter().all(is_done);
         let tidy = async { if is_kept { self.suspend().await } else { self.remove().await } };
         if let Err(error) = timeout(limit, tidy).await.map_err(anyhow::Error::from).flatten() {
             warn!("cannot tidy up after {}: {error:#}", self.run.uid);

@@ -97,10 +97,10 @@ impl<'a> Stage<'a> {
         };
         let fixed = [
             (stored.producers.is_some() == given.producers.is_some(), "producers cannot be added to or removed from"),
-            (stored.results.is_some() == given.results.is_some(), "results cannot be added to or removed from"),
             (stored.upstream == given.upstream, "producers.fromJob cannot be changed in"),
         ];
-        if let Some((_, rule)) = fixed.iter().find(|(is_kept, _)| !is_kept) {
+        let broken = fixed.iter().find(|(is_kept, _)| !is_kept).map(|(_, rule)| *rule);
+        if let Some(rule) = broken.or(given.changes_fixed_field(&stored)) {
             anyhow::bail!("cannot resume {uid}: spec.{rule} a run");
         }
         let before = self.nodes().await?.origin().await?;

@@ -10,6 +10,11 @@ impl Txn<'_> {
         if let (Some(gate), true) = (&mut self.ledger.gate, before.suspended && !settings.suspended) {
             gate.since = self.now;
         }
+        let has_dead_items =
+            matches!(self.ledger.outcome, Some(Outcome::Failed { reason: FailureReason::DeadItems, .. }));
+        if has_dead_items && self.ledger.counts.dead <= settings.retry.tolerate_dead.into() {
+            self.ledger.outcome = None;
+        }
         let removed = settings.producers.unwrap_or(0)..before.producers.unwrap_or(0);
         let unfinished: Vec<String> =
             removed.filter(|index| !self.ledger.finished.contains(index)).map(|index| index.to_string()).collect();
@@ -59,6 +64,10 @@ impl Txn<'_> {
 
     pub fn decide_outcome(&mut self) -> Result<(), Gap> {
         let ledger = &mut self.ledger;
+        // Dead items that it had tolerated are being retried.
+        if ledger.outcome == Some(Outcome::Succeeded) && ledger.counts.depth() > 0 {
+            ledger.outcome = None;
+        }
         if ledger.outcome.is_some() {
             return Ok(());
         }
@@ -68,7 +77,7 @@ impl Txn<'_> {
         }
         let (dead, max_dead) = (ledger.counts.dead, ledger.settings.retry.max_dead);
         let drained = ledger.closed && ledger.counts.depth() == 0;
-        if drained && dead == 0 {
+        if drained && dead <= ledger.settings.retry.tolerate_dead.into() {
             ledger.outcome = Some(Outcome::Succeeded);
         } else if drained {
             let message = format!("{dead} of {} items are dead", ledger.counts.produced);

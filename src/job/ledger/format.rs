@@ -53,6 +53,7 @@ impl Node {
         match self {
             Self::Chunk(chunk) => encode(&**chunk),
             Self::Page(lengths) => encode(lengths),
+            Self::Bucket(keys) => encode(keys),
             Self::Dead(item) => encode(item),
             Self::Segment(segment) => encode(&**segment),
             Self::Member(member) => encode(member),
@@ -71,6 +72,7 @@ impl Node {
             Key::Chunk(_) => Self::Chunk(std::sync::Arc::new(decode(data)?)),
             Key::Page(_) => Self::Page(decode(data)?),
             Key::Segment(_) | Key::Part(..) => Self::Segment(std::sync::Arc::new(decode(data)?)),
+            Key::Bucket(_) => Self::Bucket(decode(data)?),
             Key::Dead(_) => Self::Dead(decode(data)?),
             Key::Member(_) | Key::Lost(_) => Self::Member(decode(data)?),
             Key::Report(_) => Self::Report(decode(data)?),

@@ -134,7 +134,7 @@ pub fn ledger(body: &[u8]) -> Option<records::Ledger> {
     };
     Some(records::Ledger {
         oldest_writer: WRITER,
-        counts: job::Counts { produced, consumed, buffered, in_flight, dead, dropped, redelivered },
+        counts: job::Counts { produced, consumed, buffered, in_flight, dead, dropped, redelivered, duplicates: 0 },
         bytes: old.bytes,
         lanes: retries.chain([(item::Lane::FRESH, fresh)]).collect(),
         pins: (old.pins.into_iter())
@@ -204,10 +204,14 @@ impl From<Settings> for job::Settings {
             permits: old.permits,
             semaphore: old.semaphore,
             gang: job::Gang { producers: old.gang.0, consumers: old.gang.1, timeout: old.gang.2 },
-            retry: job::Retry { max_attempts, max_crashes, backoff, max_dead },
+            retry: job::Retry { max_attempts, max_crashes, backoff, max_dead, tolerate_dead: 0 },
             suspended: old.suspended,
             results: None,
             upstream: None,
+            rate_limit: None,
+            batch: None,
+            exit_codes: job::ExitCodes::default(),
+            deduplicate: None,
         }
     }
 }
@@ -242,12 +246,12 @@ impl From<Parked> for item::Item {
             failures: old.failures,
             crashes: old.crashes.into_iter().map(charge).collect(),
             due: old.due,
-            failed_on: None,
             last_failure: old.last_failure.map(|(reason, exit_code, stderr)| item::Failure {
                 reason,
                 exit_code,
                 stderr,
             }),
+            ..item::History::default()
         };
         Self { id: old.id, data: old.data, is_line: false, history: Some(history.into()) }
     }
@@ -260,7 +264,14 @@ impl From<Member> for member::MemberRecord {
                 Place::Chunk(number, offset) => (item::Lane::FRESH, number, offset),
                 Place::Lane(lane, number) => (item::Lane(lane), number, 0),
             };
-            (serial, member::Claim { place: item::Place { chunk: item::ChunkId { lane, number }, offset }, epoch: 0 })
+            (
+                serial,
+                member::Claim {
+                    place: item::Place { chunk: item::ChunkId { lane, number }, offset },
+                    epoch: 0,
+                    start_at: None,
+                },
+            )
         };
         let (id, pod, replica) = old.identity;
         Self {

@@ -45,10 +45,11 @@ impl Txn<'_> {
         askers.iter_mut().for_each(|asker| asker.target = asker.demand.free as usize);
         self.share_out(&mut askers, &mut limits)?;
         if limits.room_under_permits.is_none() {
+            let batch = self.ledger.settings.batch_size() as usize;
             for asker in askers.iter_mut().filter(|asker| !asker.slowed) {
                 let in_work = asker.member.claims.len() - asker.stock;
                 let wanted = asker.demand.free as usize + asker.demand.ahead as usize;
-                asker.target = wanted.min(limits.fair_share.saturating_sub(in_work));
+                asker.target = wanted.min(limits.fair_share.saturating_sub(in_work)) / batch * batch;
             }
             self.share_out(&mut askers, &mut limits)?;
         }
@@ -75,10 +76,10 @@ impl Txn<'_> {
             }
             if slowed {
                 let is_paused = member.streak.and_then(|streak| streak.paused_until(self.now)).is_some();
-                demand.free = demand.free.min((!is_paused && member.claims.is_empty()).into());
+                let attempts = u32::from(!is_paused && member.claims.is_empty());
+                demand.free = demand.free.min(attempts * self.ledger.settings.batch_size() as u32);
             }
-            let would_overtake = demand.in_order && self.others_have_stock(member.identity.id);
-            if !member.revoking && !would_overtake {
+            if !member.revoking && !self.would_overtake(&member, demand) {
                 let (stock, trusted) = (member.unstarted().count(), best.is_matched_by(&member));
                 askers.push(Asker { member, demand, stock, target: 0, slowed, trusted });
             }
@@ -90,8 +91,9 @@ impl Txn<'_> {
         self.view.consumers.iter().filter_map(|id| self.member(*id).ok().flatten())
     }
 
-    fn others_have_stock(&self, id: MemberId) -> bool {
-        self.consumers().any(|other| other.identity.id != id && other.unstarted().next().is_some())
+    fn would_overtake(&self, member: &MemberRecord, demand: Demand) -> bool {
+        let has_stock = |other: &MemberRecord| other.unstarted().next().is_some();
+        demand.in_order && self.consumers().any(|other| other.identity.id != member.identity.id && has_stock(other))
     }
 
     fn limits(&self, askers: usize) -> Limits {
@@ -116,8 +118,10 @@ impl Txn<'_> {
             let others_are_short = first_sweep && short.len() > 1;
             let count = short.len();
             for (served, asker) in short.iter_mut().enumerate() {
-                let available = self.ledger.available(self.now) as usize;
-                let share = if first_sweep { available.div_ceil(count - served) } else { available };
+                let available = self.ledger.grantable(self.now);
+                let sharers = if first_sweep { (count - served) as u64 } else { 1 };
+                let share = available.div_ceil(sharers).next_multiple_of(self.ledger.settings.batch_size());
+                let share = share.min(available) as usize;
                 let most = share.min(limits.room_under_permits.unwrap_or(usize::MAX));
                 asker.member.result_limit = limits.result_share.map(|share| asker.member.result_bytes + share);
                 let granted = self.top_up(asker, most, others_are_short)?;
@@ -129,19 +133,22 @@ impl Txn<'_> {
 
     fn top_up(&mut self, asker: &mut Asker, most: usize, others_are_short: bool) -> Result<usize, Gap> {
         // An earlier grant of this commit may have given another member stock.
-        if asker.demand.in_order && self.others_have_stock(asker.member.identity.id) {
+        if self.would_overtake(&asker.member, asker.demand) {
             return Ok(0);
         }
         let held = asker.member.claims.len();
         let most = (most.min(asker.target - asker.stock))
             .min((2 * MAX_CLAIMS).saturating_sub(held))
             .min(self.room_for_claims().saturating_sub(held));
-        let mut granted = 0;
+        let (mut granted, mut start_at) = (0, None);
         while granted < most
             && let Some(place) = self.take_next(asker, others_are_short)?
         {
+            if (granted as u64).is_multiple_of(self.ledger.settings.batch_size()) {
+                start_at = self.ledger.take_start_time(self.now);
+            }
             asker.member.last_serial += 1;
-            asker.member.claims.insert(asker.member.last_serial, Claim { place, epoch: self.ledger.epoch });
+            asker.member.claims.insert(asker.member.last_serial, Claim { place, epoch: self.ledger.epoch, start_at });
             self.ledger.granted += 1;
             asker.stock += 1;
             granted += 1;

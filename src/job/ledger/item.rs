@@ -39,11 +39,21 @@ pub struct History {
     /// Kept only for a dead item.
     #[n(4)]
     pub last_failure: Option<Failure>,
+    /// It was in a batch that failed, and joins no larger one than this.
+    #[n(5)]
+    pub batch_limit: Option<u32>,
+    /// How often its command has said "not now".
+    #[cbor(n(6), default)]
+    pub postponements: u32,
 }
 
 impl Item {
     pub fn failures(&self) -> u32 {
         self.history.as_ref().map_or(0, |history| history.failures)
+    }
+
+    pub fn batch_limit(&self) -> Option<u32> {
+        self.history.as_ref()?.batch_limit
     }
 
     pub fn due(&self) -> u64 {
@@ -57,7 +67,7 @@ impl Item {
     /// Its size in the store, at most.
     pub(super) fn stored_bytes(&self) -> usize {
         let of_history =
-            |history: &History| 32 + 20 * history.crashes.len() + history.last_failure.as_ref().map_or(0, Failure::len);
+            |history: &History| 44 + 20 * history.crashes.len() + history.last_failure.as_ref().map_or(0, Failure::len);
         20 + self.data.len() + self.history.as_deref().map_or(0, of_history)
     }
 }
@@ -69,7 +79,7 @@ pub struct Chunk {
     pub items: Vec<Item>,
 }
 
-/// A queue of chunks. All items of a lane wait equally long, so its head is always the first due.
+/// A queue of chunks. All items of a lane wait about equally long, so its head is the first due.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(transparent)]
 pub struct Lane(pub u8);
@@ -89,6 +99,12 @@ impl Lane {
 
     pub fn backoff(failures: u32, jitter_step: u8) -> Self {
         Self(failures.min(Self::MOST_FAILURES.into()) as u8 + Self::MOST_FAILURES * jitter_step)
+    }
+
+    /// For items that wait without having failed. The delays of one lane differ by less than a fifth.
+    pub fn delay(millis: u64) -> Self {
+        let step = (4.0 * (millis.max(1) as f64).log2()) as u8;
+        Self((Self::MOST_FAILURES * Self::JITTER_STEPS + 1).saturating_add(step).min(Self::FRESH.0 - 1))
     }
 
     /// How often its items have failed, at least. `None` unless it is a backoff's lane.

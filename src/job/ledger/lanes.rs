@@ -11,10 +11,20 @@ const CHUNK_BYTES: usize = 8 * 1024;
 const CHUNKS_READ_TOGETHER: usize = 16;
 
 impl Txn<'_> {
+    /// Where [`Self::enqueue`] will put this item.
+    pub fn next_place(&self, lane: Lane, item: &Item) -> Place {
+        let tail = self.ledger.lane(lane).tail;
+        let (number, offset) = match self.open_chunks.get(&lane) {
+            Some((_, bytes)) if bytes + item.stored_bytes() > CHUNK_BYTES => (tail + 1, 0),
+            open => (tail, open.map_or(0, |(chunk, _)| chunk.items.len() as u16)),
+        };
+        Place { chunk: ChunkId { lane, number }, offset }
+    }
+
     /// Adds an item to a lane. It can be granted once [`Self::seal_chunks`] has been called.
     pub fn enqueue(&mut self, lane: Lane, item: Item) {
         let size = item.stored_bytes();
-        if self.open_chunks.get(&lane).is_some_and(|(_, bytes)| bytes + size > CHUNK_BYTES) {
+        if self.next_place(lane, &item).offset == 0 {
             self.seal(lane);
         }
         let (chunk, bytes) = self.open_chunks.entry(lane).or_default();
@@ -35,7 +45,10 @@ impl Txn<'_> {
         let queue = self.ledger.lanes.entry(lane).or_default();
         let (number, length) = (queue.tail, chunk.items.len());
         if queue.items == 0 {
-            queue.due = chunk.items.first().map_or(0, Item::due);
+            queue.due = match self.ledger.settings.batch {
+                Some(batch) if lane == Lane::FRESH => self.now + batch.wait.as_millis() as u64,
+                _ => chunk.items.first().map_or(0, Item::due),
+            };
         }
         queue.tail += 1;
         queue.items += length as u64;

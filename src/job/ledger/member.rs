@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::time::Duration;
 
 use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
@@ -104,6 +105,9 @@ pub struct MemberRecord {
     /// It starts no item once all its results so far have so many bytes. `None` if the job keeps no results.
     #[n(20)]
     pub result_limit: Option<u64>,
+    /// Its `Lines` command has read an item and has long printed nothing, and it has consumed none since.
+    #[cbor(n(21), default)]
+    pub unanswered: bool,
 }
 
 impl MemberRecord {
@@ -130,6 +134,7 @@ impl MemberRecord {
             results_logged: 0,
             result_bytes: 0,
             result_limit: None,
+            unanswered: false,
         }
     }
 
@@ -155,6 +160,9 @@ pub struct Claim {
     /// The ledger's, when it was granted.
     #[n(1)]
     pub epoch: u32,
+    /// Under a rate limit, when it is to start, in microseconds since the Unix epoch. One time serves one attempt.
+    #[n(2)]
+    pub start_at: Option<u64>,
 }
 
 /// A member's failed attempts since its last success.
@@ -232,6 +240,20 @@ pub enum Verdict {
         #[n(1)]
         exit: Option<Failure>,
     },
+    /// Not now. It uses up no retry, and waits for `delay` or else for a backoff.
+    #[n(5)]
+    Later {
+        #[n(0)]
+        delay: Option<Duration>,
+    },
+    /// It failed together with others of its batch, so many in all. The first of them carries the failure.
+    #[n(6)]
+    Split {
+        #[n(0)]
+        among: u32,
+        #[n(1)]
+        failure: Option<Failure>,
+    },
 }
 
 impl Verdict {
@@ -241,15 +263,17 @@ impl Verdict {
             Self::Nack(failure) => Self::Nack(failure.shortened()),
             Self::Reject(failure) => Self::Reject(failure.shortened()),
             Self::Crash { alone, exit } => Self::Crash { alone, exit: exit.as_ref().map(Failure::shortened) },
-            Self::Ack | Self::Release => self,
+            Self::Split { among, failure } => Self::Split { among, failure: failure.as_ref().map(Failure::shortened) },
+            Self::Ack | Self::Release | Self::Later { .. } => self,
         }
     }
 
     /// Its size in a report, at most.
     pub fn stored_bytes(&self) -> usize {
         match self {
-            Self::Nack(failure) | Self::Reject(failure) | Self::Crash { exit: Some(failure), .. } => 16 + failure.len(),
-            _ => 16,
+            Self::Nack(failure) | Self::Reject(failure) => 24 + failure.len(),
+            Self::Crash { exit: Some(failure), .. } | Self::Split { failure: Some(failure), .. } => 24 + failure.len(),
+            _ => 24,
         }
     }
 }

@@ -19,6 +19,7 @@ mod format;
 mod format1;
 mod grant;
 mod item;
+mod keys;
 mod lanes;
 mod member;
 mod membership;
@@ -31,6 +32,7 @@ mod retry;
 mod revoke;
 mod settle;
 mod streaks;
+mod supply;
 mod txn;
 mod view;
 
@@ -41,11 +43,13 @@ use std::collections::BTreeMap;
 
 pub use format::{FORMAT, FormatError, encode};
 pub use item::*;
+pub use keys::{BYTES_PER_KEY, ItemKey, KeyTable};
 pub use member::*;
 pub use records::*;
 pub use request::*;
 pub use results::*;
 pub use settle::count_unsettled;
+pub use streaks::FLUSH_ADVICE;
 use txn::Txn;
 pub use view::{Gap, View, Write};
 
@@ -80,6 +84,7 @@ fn serve(txn: &mut Txn, request: &Request) -> Result<Option<Reply>, Gap> {
         Request::Put(put) => txn.put(put),
         Request::Cursor { writer, action } => txn.move_cursor(writer, action),
         Request::CommandFailed { failure, fatal } => txn.command_failed(failure, *fatal).map(Some),
+        Request::NoAnswer => txn.note_no_answer().map(Some),
         Request::Close => Ok(txn.close()),
         Request::Dead { action, id } => txn.settle_dead(*action, *id),
         Request::Reopen(action) => txn.reopen(*action).map(Some),

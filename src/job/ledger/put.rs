@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::txn::Txn;
 use super::*;
-use crate::job::{FailureReason, NoticeKind};
+use crate::job::{Deduplicate, FailureReason, NoticeKind};
 
 /// Cursors of unfinished puts that are kept, so that those can be resumed.
 const MAX_UNFINISHED_PUTS: usize = 1000;
@@ -26,23 +26,24 @@ impl Txn<'_> {
             }
         }
         if repeats == put.items.len() {
-            return Ok(Some(Reply::Stored(repeats)));
+            return Ok(Some(Reply::Stored(Stored { count: repeats, duplicates: 0 })));
         }
         if let Some(refusal) = self.refuse_items(put.writer.as_ref().map(|writer| &writer.source)) {
             return Ok(Some(Reply::Refused(refusal)));
         }
 
-        let stored = self.store(put.items.range(repeats..), put.lines)?;
+        let Stored { count: stored, duplicates } = self.store(put.items.range(repeats..), put.lines)?;
         if let (Some(writer), Some(mut cursor), 1..) = (&put.writer, cursor.take(), stored) {
             put.items.range(repeats..repeats + stored).for_each(|item| cursor.advance(item));
             self.write(Key::Cursor(writer.source.clone()), Node::Cursor(cursor));
         }
         self.puts_blocked = repeats + stored < put.items.len();
-        if self.puts_blocked && self.ledger.counts.depth() == 0 && self.has_room_for_items() {
+        let next = put.items.get(repeats + stored);
+        if self.ledger.counts.depth() == 0 && next.is_some_and(|next| !self.has_bytes_for(next)) {
             let message = format!("{} dead items leave no room under buffer.maxBytes", self.ledger.counts.dead);
             self.fail_of_dead_items(FailureReason::TooManyDead, message)?;
         }
-        Ok((repeats + stored > 0).then_some(Reply::Stored(repeats + stored)))
+        Ok((repeats + stored > 0).then_some(Reply::Stored(Stored { count: repeats + stored, duplicates })))
     }
 
     fn refuse_items(&self, source: Option<&Source>) -> Option<Refusal> {
@@ -56,26 +57,38 @@ impl Txn<'_> {
         }
     }
 
-    /// Stores as many of the first items as the buffer and the commit have room for, and counts them.
-    fn store<'i>(&mut self, items: impl Iterator<Item = &'i Bytes>, is_line: bool) -> Result<usize, Gap> {
-        let mut stored = 0;
-        for data in items {
-            let ledger = &self.ledger;
-            // An empty buffer takes any one item, or an item larger than maxBytes would wait for ever.
-            let fits = ledger.bytes == 0 || ledger.bytes + data.len() as u64 <= ledger.settings.max_bytes;
-            if !fits || ledger.counts.depth() >= ledger.settings.capacity || !self.has_room_for_items() {
+    /// An empty buffer takes any one item, or an item larger than maxBytes would wait for ever.
+    fn has_bytes_for(&self, data: &Bytes) -> bool {
+        self.ledger.bytes == 0 || self.ledger.bytes + data.len() as u64 <= self.ledger.settings.max_bytes
+    }
+
+    /// Stores or skips as many of the first items as the buffer and the commit have room for.
+    fn store<'i>(&mut self, mut items: impl Iterator<Item = &'i Bytes> + Clone, is_line: bool) -> Result<Stored, Gap> {
+        let mut stored = Stored::default();
+        while let Some(data) = items.next() {
+            let slots = self.ledger.settings.capacity.saturating_sub(self.ledger.counts.depth()) as usize;
+            if slots == 0
+                || !self.has_bytes_for(data)
+                || !self.has_room_for_items()
+                || self.ledger.lacks_room_for_keys()
+            {
                 break;
+            }
+            stored.count += 1;
+            let item = Item { id: self.ledger.counts.produced + 1, data: data.clone(), is_line, history: None };
+            // Duplicates take no slot, so the more of them there are, the further it reads ahead.
+            if !self.record_key(&item, items.clone().take(slots + stored.duplicates))? {
+                stored.duplicates += 1;
+                continue;
             }
             self.ledger.counts.produced += 1;
             self.ledger.bytes += data.len() as u64;
-            self.enqueue(
-                Lane::FRESH,
-                Item { id: self.ledger.counts.produced, data: data.clone(), is_line, history: None },
-            );
-            stored += 1;
+            self.enqueue(Lane::FRESH, item);
         }
-        if let (Some(mut me), 1..) = (self.actor_record()?.cloned(), stored) {
-            me.produced += stored as u64;
+        self.split_buckets()?;
+        self.ledger.counts.duplicates += stored.duplicates as u64;
+        if let (Some(mut me), produced @ 1..) = (self.actor_record()?.cloned(), stored.count - stored.duplicates) {
+            me.produced += produced as u64;
             self.write_member(me);
         }
         Ok(stored)
@@ -121,7 +134,8 @@ impl Txn<'_> {
             CursorAction::Rewind(count) => {
                 let before = cursor.last().count;
                 cursor.marks.retain(|mark| mark.count <= *count);
-                if before > *count {
+                let repeats_items = !matches!(self.ledger.settings.deduplicate, Some(Deduplicate::Always { .. }));
+                if before > *count && repeats_items {
                     let message = format!(
                         "the input differs from that of the earlier run, which stored {before} items; \
                          all after the first {count} are stored again"

@@ -10,8 +10,9 @@ use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 use super::item::{Chunk, ChunkId, Item, Lane, Place};
+use super::keys::{ItemKey, KeyTable};
 use super::member::{MemberId, MemberRecord, Report};
-use super::results::{Reader, ResultLog, Segment};
+use super::results::{ResultLog, Segment};
 use crate::job::{Counts, MAX_BACKOFF, Notice, Outcome, ReplicaId, Settings};
 
 /// This prodcon's version as a writer of jobs.
@@ -69,6 +70,11 @@ pub struct Ledger {
     pub jitter: u8,
     #[n(17)]
     pub results: ResultLog,
+    /// The latest start time that the rate limit has given out, in microseconds since the Unix epoch.
+    #[n(18)]
+    pub last_start: Option<u64>,
+    #[cbor(n(19), default)]
+    pub keys: KeyTable,
 }
 
 impl Ledger {
@@ -92,6 +98,8 @@ impl Ledger {
             refiller: None,
             jitter: 0,
             results: ResultLog::default(),
+            last_start: None,
+            keys: KeyTable::default(),
         }
     }
 
@@ -103,30 +111,9 @@ impl Ledger {
         self.outcome.is_none() && self.gate.is_none() && !self.settings.suspended
     }
 
-    /// How many items could be granted now, at most.
-    pub fn available(&self, now: u64) -> u64 {
-        let due = self.lanes.values().filter(|queue| is_due(queue.due, now)).map(|queue| queue.items);
-        let all = due.sum::<u64>() + self.revoked.len() as u64;
-        if !self.lets_items_start() {
-            return 0;
-        }
-        if self.room_for_results() != Some(0) {
-            return all;
-        }
-        // A reader in item order frees nothing until it has the older items, so those still start, one at a time.
-        let older = all - self.lane(Lane::FRESH).items;
-        let is_awaited = matches!(self.results.reader, Some(Reader::Command(_)));
-        u64::from(is_awaited && older > 0 && self.counts.in_flight + self.granted == 0)
-    }
-
     /// `None` if the job keeps no results.
     pub fn room_for_results(&self) -> Option<u64> {
         self.settings.results.map(|max_bytes| max_bytes.saturating_sub(self.results.bytes))
-    }
-
-    /// When the next backoff ends.
-    pub fn next_due(&self, now: u64) -> Option<u64> {
-        self.lanes.values().filter(|queue| queue.items > 0 && !is_due(queue.due, now)).map(|queue| queue.due).min()
     }
 
     /// Whether a put may soon have to wait for answers to be settled.
@@ -153,7 +140,7 @@ pub struct Queue {
     pub tail: u64,
     #[n(3)]
     pub items: u64,
-    /// The next item is not due before this.
+    /// The next item is not due before this. Fresh items wait until then only for a batch to fill.
     #[n(4)]
     pub due: u64,
 }
@@ -236,6 +223,8 @@ pub enum Key {
     Chunk(ChunkId),
     /// A page of the index: how many items each fresh chunk has. With it, a grant reads no item.
     Page(u64),
+    /// A bucket of the keys by which puts find duplicates.
+    Bucket(u64),
     Dead(u64),
     Segment(u64),
     /// A member's results from the one with this number.
@@ -255,6 +244,7 @@ pub enum Key {
 pub enum Node {
     Chunk(Arc<Chunk>),
     Page(Vec<u16>),
+    Bucket(Vec<ItemKey>),
     Dead(Item),
     Segment(Arc<Segment>),
     Member(MemberRecord),

@@ -76,6 +76,8 @@ pub enum Request {
         failure: Failure,
         fatal: bool,
     },
+    /// A `Lines` command has read its first item, and has long printed nothing.
+    NoAnswer,
     Close,
     Dead {
         action: DeadAction,
@@ -107,7 +109,7 @@ impl Request {
     pub(super) fn stage(&self) -> Stage {
         match self {
             Self::Configure(_) | Self::Settle | Self::Reap(_) | Self::Dead { .. } => Stage::Free,
-            Self::BecomeReader { .. } | Self::FreeResults { .. } => Stage::Free,
+            Self::BecomeReader { .. } | Self::FreeResults { .. } | Self::NoAnswer => Stage::Free,
             Self::Put(_) | Self::Cursor { .. } | Self::CommandFailed { .. } | Self::Close | Self::Reopen(_) => {
                 Stage::Add
             }
@@ -166,11 +168,26 @@ pub enum DeadAction {
 pub enum Reply {
     Done,
     Refused(Refusal),
-    /// So many of a put's first items are stored, repeats included.
-    Stored(usize),
+    Stored(Stored),
     Cursor(Cursor),
     /// Run the command again after this long.
     Backoff(Duration),
+}
+
+/// How far a put has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stored {
+    /// So many of its first items need not be put again.
+    pub count: usize,
+    /// So many of those were skipped by `buffer.deduplicate`.
+    pub duplicates: usize,
+}
+
+impl std::ops::AddAssign for Stored {
+    fn add_assign(&mut self, more: Self) {
+        self.count += more.count;
+        self.duplicates += more.duplicates;
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

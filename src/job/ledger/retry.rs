@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::txn::Txn;
 use super::*;
-use crate::job::NoticeKind;
+use crate::job::{MAX_BACKOFF, NoticeKind};
 
 /// A shorter backoff gets no jitter, which would be less than a commit takes.
 const SHORTEST_JITTERED: Duration = Duration::from_millis(50);
@@ -24,6 +24,8 @@ impl Txn<'_> {
                 self.charge_crash(pod, item, Charge::Worker, *alone, exit.clone())?;
                 self.notice_of(pod, NoticeKind::WorkerCrashed, message)?;
             }
+            Verdict::Later { delay } => self.postpone(pod, item, *delay)?,
+            Verdict::Split { among, failure } => self.split(pod, item, *among, failure.as_ref())?,
             Verdict::Release | Verdict::Ack => {
                 self.enqueue(if place.chunk.lane == Lane::SUSPECT { Lane::SUSPECT } else { Lane::RETURNED }, item);
             }
@@ -48,20 +50,51 @@ impl Txn<'_> {
         }
         let message = format!("item {} failed attempt {failures} of {}: {failure}", item.id, retry.max_attempts);
         self.notice_of(&on.pod, NoticeKind::AttemptFailed, message)?;
-        let backoff = retry.delay(failures);
-        let step = if backoff < SHORTEST_JITTERED { 0 } else { self.next_jitter_step() };
-        let wait = backoff + backoff * u32::from(step) / u32::from(2 * Lane::JITTER_STEPS);
+        let (step, wait) = self.jitter(retry.delay(failures));
+        item.history().batch_limit = self.ledger.settings.batch.map(|_| 1);
         item.history().due = self.now + wait.as_millis() as u64;
         item.history().failed_on = on.replica.map(|replica| replica.index);
         self.enqueue(Lane::backoff(failures, step), item);
         Ok(())
     }
 
-    /// Goes through all steps, with neighbours far apart.
-    fn next_jitter_step(&mut self) -> u8 {
-        let step = self.ledger.jitter;
-        self.ledger.jitter = step.wrapping_add(3) % Lane::JITTER_STEPS;
-        step % Lane::JITTER_STEPS
+    fn postpone(&mut self, pod: &str, mut item: Item, delay: Option<Duration>) -> Result<(), Gap> {
+        let times = item.history().postponements.saturating_add(1);
+        item.history().postponements = times;
+        let backoff = self.ledger.settings.retry.delay(times);
+        let wait = delay.map_or_else(|| self.jitter(backoff).1, |delay| delay.min(MAX_BACKOFF)).as_millis() as u64;
+        let shown = humantime::format_duration(Duration::from_millis(wait));
+        self.notice_of(pod, NoticeKind::ItemPostponed, format!("item {} is put off for {shown}", item.id))?;
+        item.history().due = self.now + wait;
+        self.enqueue(Lane::delay(wait), item);
+        Ok(())
+    }
+
+    /// The halves wait for the first backoff, since the cause may be the service and none of the items.
+    fn split(&mut self, pod: &str, mut item: Item, among: u32, failure: Option<&Failure>) -> Result<(), Gap> {
+        if let Some(failure) = failure {
+            let message = format!("a batch of {among} from item {} failed, and is split: {failure}", item.id);
+            self.notice_of(pod, NoticeKind::BatchSplit, message)?;
+        }
+        let wait = self.ledger.settings.retry.delay(1).as_millis() as u64;
+        item.history().batch_limit = Some(among.div_ceil(2));
+        item.history().due = self.now + wait;
+        self.enqueue(Lane::delay(wait), item);
+        Ok(())
+    }
+
+    /// Makes a backoff longer by one of the steps, which it goes through with neighbours far apart.
+    fn jitter(&mut self, backoff: Duration) -> (u8, Duration) {
+        let step = match self.ledger.settings.batch {
+            _ if backoff < SHORTEST_JITTERED => 0,
+            // The items of a batch stay together.
+            Some(_) => self.now as u8 % Lane::JITTER_STEPS,
+            None => {
+                let next = self.ledger.jitter.wrapping_add(3) % Lane::JITTER_STEPS;
+                std::mem::replace(&mut self.ledger.jitter, next) % Lane::JITTER_STEPS
+            }
+        };
+        (step, backoff + backoff * u32::from(step) / u32::from(2 * Lane::JITTER_STEPS))
     }
 
     /// Says whether the item died. Only one that had its pod to itself can.

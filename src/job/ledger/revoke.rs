@@ -8,8 +8,10 @@ use super::*;
 
 impl Txn<'_> {
     pub fn revoke(&mut self) -> Result<(), Gap> {
-        let terms =
-            |ledger: &Ledger| (ledger.lets_items_start(), ledger.settings.permits, ledger.settings.semaphore.clone());
+        let terms = |ledger: &Ledger| {
+            let settings = &ledger.settings;
+            (ledger.lets_items_start(), settings.permits, settings.semaphore.clone(), settings.rate_limit)
+        };
         if terms(&self.ledger) != terms(&self.view.ledger) {
             self.ledger.epoch = self.ledger.epoch.wrapping_add(1);
         }

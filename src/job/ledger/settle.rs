@@ -86,7 +86,7 @@ impl Txn<'_> {
         self.ledger.counts.in_flight = self.ledger.counts.in_flight.saturating_sub(1);
         self.ledger.counts.consumed += 1;
         member.consumed += 1;
-        member.streak = None;
+        (member.streak, member.unanswered) = (None, false);
         // A command that does work is not a broken one.
         member.identity.replica.map(|replica| self.ledger.failures.remove(&replica));
     }

@@ -12,6 +12,9 @@ const LONG_STREAK: u32 = 3;
 const SHORTEST_SLOWED: u64 = 500;
 const LONGEST_PAUSE: u64 = 30_000;
 
+pub const FLUSH_ADVICE: &str = "unless it is only slow, it buffers its lines: have it flush each one, as stdbuf -oL, \
+    sed -u, grep --line-buffered, jq --unbuffered and mawk -W interactive do";
+
 fn failures(member: &MemberRecord) -> u32 {
     member.streak.map_or(0, |streak| streak.failures.min(LONG_STREAK))
 }
@@ -31,6 +34,14 @@ impl BestStreak {
 }
 
 impl Txn<'_> {
+    pub fn note_no_answer(&mut self) -> Result<Reply, Gap> {
+        if let Some(me) = self.actor_record()?.filter(|me| !me.unanswered).cloned() {
+            self.write_member(MemberRecord { unanswered: true, ..me });
+            self.notice(NoticeKind::NoAnswer, format!("its command has not answered its first item; {FLUSH_ADVICE}"))?;
+        }
+        Ok(Reply::Done)
+    }
+
     /// Slows the member while it keeps failing and others do not. Says whether it is slowed.
     pub fn slow_if_failing(&mut self, member: &mut MemberRecord, best: BestStreak) -> Result<bool, Gap> {
         let is_worse = !best.is_matched_by(member);

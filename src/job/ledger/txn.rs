@@ -13,6 +13,9 @@ const COMMIT_BYTES: usize = 820 * 1024;
 const OPERATION_BYTES: usize = 400;
 /// One entry that names an item or a chunk, at most.
 const REFERENCE_BYTES: usize = 24;
+/// The same with a start time.
+const CLAIM_BYTES: usize = REFERENCE_BYTES + 10;
+const KEY_BYTES: usize = 32;
 const NOTICES_PER_KIND: usize = 6;
 
 static NO_REPORT: std::sync::LazyLock<Report> = std::sync::LazyLock::new(Report::default);
@@ -83,7 +86,7 @@ impl<'a> Txn<'a> {
 
     /// How many more claims a member's record may gain in this commit, each of which may pin a chunk.
     pub fn room_for_claims(&self) -> usize {
-        COMMIT_BYTES.saturating_sub(self.bytes()) / (2 * REFERENCE_BYTES)
+        COMMIT_BYTES.saturating_sub(self.bytes()) / (CLAIM_BYTES + REFERENCE_BYTES)
     }
 
     fn known(&self, key: &Key) -> Option<Option<&Node>> {
@@ -153,7 +156,8 @@ impl<'a> Txn<'a> {
                     + segment.entries.iter().map(Entry::bytes).sum::<u64>() as usize
             }
             Node::Dead(item) => item.stored_bytes(),
-            Node::Member(member) => REFERENCE_BYTES * member.claims.len(),
+            Node::Bucket(keys) => KEY_BYTES * keys.len(),
+            Node::Member(member) => CLAIM_BYTES * member.claims.len(),
             Node::Cursor(cursor) => 20 * cursor.marks.len(),
             Node::Report(_) | Node::Journal(_) | Node::Marker => 0,
         };

@@ -14,7 +14,7 @@ use super::requests::Requests;
 use super::schedule::{Prospect, Schedule, Situation, Step};
 use super::shared::Shared;
 use super::stalls::Stalls;
-use crate::job::ledger::{Actor, Context, Key, Ledger, MemberId, Node, Plan, Reply, Request, Standing, View};
+use crate::job::ledger::{Actor, Context, Key, Ledger, MemberId, Node, Plan, Reply, Request, Standing, Stored, View};
 use crate::job::lock::{Commit, CommitLock};
 use crate::job::store::{Query, Store};
 use crate::job::{Error, Result, layout, migrate, now_ms};
@@ -169,12 +169,12 @@ impl Committer {
     fn is_trickle(&self, ledger: &Ledger, plan: &Plan) -> bool {
         let capacity = ledger.settings.capacity;
         let only_part_of_a_batch = match plan.replies.first_key_value() {
-            Some((id, Reply::Stored(count))) if plan.replies.len() == 1 => {
+            Some((id, Reply::Stored(Stored { count, .. }))) if plan.replies.len() == 1 => {
                 self.requests.unhurried_items(*id).is_some_and(|items| *count < items) && (*count as u64) < capacity / 4
             }
             _ => false,
         };
-        only_part_of_a_batch && plan.ledger.counts.depth() >= capacity && ledger.available(now_ms()) >= capacity / 4
+        only_part_of_a_batch && plan.ledger.counts.depth() >= capacity && ledger.ready(now_ms()) >= capacity / 4
     }
 
     async fn look(&self, run: &mut Run<'_>) -> Result<()> {
@@ -327,6 +327,8 @@ impl Committer {
                 available: ledger.available(now_ms()) as usize,
                 refused: run.schedule.was_refused(),
                 is_current: run.watcher.is_some(),
+                rate_limit: ledger.settings.rate_limit,
+                exit_codes: ledger.settings.exit_codes.clone(),
             };
             if self.shared.consumer.lock().take_outlook(outlook, Instant::now()) {
                 self.shared.wake_reporter.notify_one();
@@ -341,7 +343,7 @@ impl Committer {
             Some(Obstacle::Full)
         } else if need.is_asking && ledger.room_for_results() == Some(0) {
             Some(Obstacle::Results)
-        } else if need.is_asking && ledger.available(now_ms()) == 0 {
+        } else if need.is_asking && ledger.counts.buffered == 0 {
             Some(Obstacle::Empty)
         } else {
             need.lacks_permit.then_some(Obstacle::Permits)

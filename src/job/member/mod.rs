@@ -37,8 +37,8 @@ use tokio::time::Instant;
 
 use super::layout::Layout;
 use super::ledger::{
-    Claimed, Cursor, CursorAction, DeadAction, Failure, Identity, MemberId, Put, Refusal, Reply, Request, Verdict,
-    Writer,
+    Claimed, Cursor, CursorAction, DeadAction, Failure, Identity, MemberId, Put, Refusal, Reply, Request, Stored,
+    Verdict, Writer,
 };
 use super::store::Store;
 use super::{Job, ReplicaId, Result, now_ms};
@@ -59,7 +59,7 @@ pub struct Member {
 }
 
 pub struct PutOutcome {
-    pub stored: usize,
+    pub stored: Stored,
     /// If not all were stored and this is `None`, the wait ran out.
     pub refusal: Option<Refusal>,
 }
@@ -135,6 +135,11 @@ impl Member {
         self.shared.wake_committer.notify_one();
     }
 
+    /// Says whether the items of one claim are one attempt, and then how many they may be.
+    pub fn set_batch_size(&self, size: Option<usize>) {
+        self.shared.update_consumer(|consumer| consumer.set_batch_size(size));
+    }
+
     /// Work on this pod's items must have stopped by the returned instant, unless a later call moves it.
     pub fn safe_until(&self) -> Instant {
         self.shared.held.lock().safe_until()
@@ -173,6 +178,10 @@ impl Member {
     pub async fn command_failed(&self, failure: Failure, fatal: bool) -> Result<Duration, Refusal> {
         let reply = self.ask(Request::CommandFailed { failure, fatal }).await?;
         if let Some(Reply::Backoff(delay)) = reply { Ok(delay) } else { Err(Refusal::Over) }
+    }
+
+    pub async fn note_no_answer(&self) {
+        let _ = self.ask(Request::NoAnswer).await;
     }
 
     pub async fn close(&self) -> Result<(), Refusal> {

@@ -91,6 +91,7 @@ impl Narrator {
                 depth if depth >= settings.capacity => {
                     info!("waiting: the buffer is full ({depth} of {})", settings.capacity)
                 }
+                _ if ledger.lacks_room_for_keys() => info!("waiting: the job has buffer.maxKeys keys; raise that"),
                 _ => info!("waiting: the buffer is full ({} of {} bytes)", ledger.bytes, settings.max_bytes),
             },
             Some(Obstacle::Empty) => info!("waiting: the buffer is empty"),

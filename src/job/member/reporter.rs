@@ -33,7 +33,7 @@ pub async fn run(shared: &Shared, store: &Store) -> Infallible {
         let due = {
             let mut consumer = shared.consumer.lock();
             let count = permits.count(consumer.semaphore(), consumer.write_time(), now);
-            if let Some(outgoing) = consumer.next_report(count, now) {
+            if let Some(outgoing) = consumer.next_report(count, now, now_ms) {
                 write.set(
                     write_report(shared, store, transaction(shared, store, outgoing), outgoing.report.number).fuse(),
                 );

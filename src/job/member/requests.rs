@@ -6,27 +6,26 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use crate::job::ledger::{Reply, Request, RequestId};
+use crate::job::ledger::{Reply, Request, RequestId, Stored};
 
 pub struct Pending {
     request: Request,
     deadline: Option<Instant>,
-    /// How many of a put's items are stored so far.
-    stored: usize,
+    stored: Stored,
     caller: oneshot::Sender<Outcome>,
 }
 
 pub struct Outcome {
     /// `None` if the deadline passed.
     pub reply: Option<Reply>,
-    pub stored: usize,
+    pub stored: Stored,
 }
 
 impl Pending {
     pub fn new(request: Request, wait: Option<Duration>) -> (Self, oneshot::Receiver<Outcome>) {
         let (caller, outcome) = oneshot::channel();
         let deadline = wait.and_then(|wait| Instant::now().checked_add(wait));
-        (Self { request, deadline, stored: 0, caller }, outcome)
+        (Self { request, deadline, stored: Stored::default(), caller }, outcome)
     }
 
     fn finish(self, reply: Option<Reply>) {
@@ -85,9 +84,9 @@ impl Requests {
         self.frozen_before = RequestId::default();
         for (id, reply) in replies {
             let Some(mut pending) = self.pending.remove(&id) else { continue };
-            if let (Reply::Stored(count), Request::Put(put)) = (&reply, &mut pending.request) {
-                put.advance(*count);
-                pending.stored += count;
+            if let (Reply::Stored(stored), Request::Put(put)) = (&reply, &mut pending.request) {
+                put.advance(stored.count);
+                pending.stored += *stored;
                 if !put.items.is_empty() {
                     self.pending.insert(id, pending);
                     continue;
@@ -109,7 +108,7 @@ impl Requests {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::ledger::tests::world::put;
+    use crate::job::ledger::tests::world::{put, stored};
 
     #[test]
     fn a_put_in_doubt_outlasts_its_deadline_and_then_counts_what_landed() {
@@ -118,10 +117,10 @@ mod tests {
         requests.collect(vec![pending]);
         requests.freeze();
         requests.expire(Instant::now());
-        requests.deliver([(RequestId(0), Reply::Stored(1))].into());
+        requests.deliver([(RequestId(0), stored(1))].into());
         assert!(outcome.try_recv().is_err());
         requests.expire(Instant::now());
-        assert!(matches!(outcome.try_recv(), Ok(Outcome { reply: None, stored: 1 })));
+        assert!(matches!(outcome.try_recv(), Ok(Outcome { reply: None, stored: Stored { count: 1, .. } })));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::io::{self, Seek, Write};
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::{SMALLEST_READ, Stalls, TEMPORARY_FILES};
+use super::{SMALLEST_READ, Stalls, TEMPORARY_FILES, Tag};
 
 const IN_MEMORY: usize = 64 * 1024;
 
@@ -69,11 +69,11 @@ impl Collected {
     }
 
     /// Writes it to standard error, as the output of an attempt that does not count.
-    pub async fn log(self) {
+    pub async fn log(self, tag: Tag) {
         let line_end: &[u8] = if self.ends_mid_line() { b"\n" } else { b"" };
         if !self.is_empty() {
             let write = move || {
-                let mut log = io::stderr().lock();
+                let mut log = tag.before_lines(io::stderr().lock());
                 self.write_to(&mut log).and_then(|()| log.write_all(line_end))
             };
             super::log(write).await;

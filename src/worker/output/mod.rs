@@ -5,6 +5,7 @@
 mod collected;
 mod shared;
 mod stalls;
+mod tag;
 mod writer;
 
 use std::io::{self, Write};
@@ -17,6 +18,7 @@ use crate::job::ledger::Failure;
 pub use collected::Collected;
 pub use shared::SharedStdout;
 pub use stalls::Stalls;
+pub use tag::Tag;
 use writer::Writer;
 
 /// A longer line is written in pieces.
@@ -36,18 +38,18 @@ pub fn prepare() {
 #[derive(Clone)]
 pub enum Sink {
     /// Standard output as a pod's log.
-    Stdout,
-    Stderr,
+    Stdout(Tag),
+    Stderr(Tag),
     /// Standard output as the result of a local run.
     Shared(Arc<SharedStdout>),
 }
 
 impl Sink {
-    async fn write(&self, data: Bytes) {
+    pub async fn write(&self, data: Bytes) {
         // A closed log is no reason to fail the work, and a shared output keeps its own failure.
         match self {
-            Self::Stdout => log(move || io::stdout().lock().write_all(&data)).await,
-            Self::Stderr => log(move || io::stderr().lock().write_all(&data)).await,
+            Self::Stdout(tag) => write_lines(tag.before_lines(io::stdout()), data).await,
+            Self::Stderr(tag) => write_lines(tag.before_lines(io::stderr()), data).await,
             Self::Shared(stdout) => drop(stdout.write(data.into()).await),
         }
     }
@@ -75,6 +77,10 @@ pub async fn forward(mut source: impl AsyncRead + Unpin, sink: Sink, stalls: Sta
         stalls.during(sink.write(buffer.freeze())).await;
     }
     String::from_utf8_lossy(&tail).into_owned()
+}
+
+async fn write_lines(mut stream: impl Write + Send + 'static, data: Bytes) {
+    log(move || stream.write_all(&data)).await;
 }
 
 /// Runs code that writes to the log, while commands may have filled it.

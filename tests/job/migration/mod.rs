@@ -149,7 +149,8 @@ async fn the_fixture_has_every_kind_of_record() {
 async fn a_job_in_mid_run_opens_whole() {
     let copy = Copy::of("busy", BUSY).await;
     let (produced, buffered) = (BUSY_ITEMS, BUSY_ITEMS - 8);
-    let expected = Counts { produced, consumed: 3, buffered, in_flight: 3, dead: 1, dropped: 1, redelivered: 6 };
+    let expected =
+        Counts { produced, consumed: 3, buffered, in_flight: 3, dead: 1, dropped: 1, redelivered: 6, duplicates: 0 };
     assert_eq!(counts(&copy.json("status", &[]).await), expected);
     let job = copy.rig.job().await.unwrap().snapshot().await.unwrap();
     let members: Vec<_> = job.members.iter().map(|it| (it.alive, it.produced, it.consumed, it.in_flight)).collect();

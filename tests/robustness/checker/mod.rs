@@ -2,6 +2,7 @@
 
 mod faults;
 mod order;
+mod rate;
 mod repeats;
 mod results;
 mod tests;
@@ -19,6 +20,10 @@ pub struct Limits {
     pub workers: usize,
     /// The job has one worker, or one permit.
     pub is_serial: bool,
+    /// Set if the items of one claim count as one for the permits.
+    pub batch: Option<usize>,
+    /// Claims per second.
+    pub rate: Option<u32>,
 }
 
 /// What the job says of itself at the end.
@@ -33,6 +38,8 @@ pub enum Violation {
     BeforeBarrier,
     OverCapacity { line: usize, unfinished: u64 },
     OverPermits { line: usize, in_work: usize },
+    OverBatchSize { line: usize },
+    OverRate { line: usize },
     InTwoPlaces { line: usize, id: u64 },
     ChildOutlivedAttempt { line: usize },
     CountedTwice { id: u64 },
@@ -87,7 +94,8 @@ pub fn check(history: &[Event], limits: Limits, outcome: Outcome) -> Report {
         report.violations.push(Violation::BeforeBarrier);
     }
     capacity(history, &stints, limits.capacity, &mut report);
-    permits(&stints, limits.permits, &mut report);
+    permits(&stints, limits, &mut report);
+    rate::check(history, &stints, limits, &mut report);
     children(history, &mut report);
     completions(history, &stints, &mut report);
     repeats::check(history, &stints, limits.workers, &mut report);
@@ -155,7 +163,7 @@ fn capacity(history: &[Event], stints: &[Stint], capacity: u64, report: &mut Rep
     }
 }
 
-fn permits(stints: &[Stint], permits: usize, report: &mut Report) {
+fn permits(stints: &[Stint], Limits { permits, batch, .. }: Limits, report: &mut Report) {
     let mut at_work: Vec<&Stint> = Vec::new();
     for stint in stints.iter().filter(|stint| !stint.excused) {
         let line = stint.start;
@@ -164,7 +172,7 @@ fn permits(stints: &[Stint], permits: usize, report: &mut Report) {
             report.violations.push(Violation::InTwoPlaces { line, id: *id });
         }
         at_work.push(stint);
-        let in_work = at_work.iter().map(|stint| stint.items.len()).sum();
+        let in_work = at_work.iter().map(|stint| batch.map_or(stint.items.len(), |_| 1)).sum();
         report.most_in_work = report.most_in_work.max(in_work);
         report.violations.extend((in_work > permits).then_some(Violation::OverPermits { line, in_work }));
     }

@@ -5,7 +5,7 @@ const SOUND: Outcome = Outcome { succeeded: true, consumed: 3 };
 const GOOD: &str = "t gang; p up; p accepted 0-2; a ask; a start 1:0-0; a tick; a end; p accepted 0-3; p total 0-3; \
     a acked 1; b ask; b start 2:0-1; b end; b acked 2; a ask; a start 3:0-2; a end; a acked 3";
 
-const LIMITS: Limits = Limits { capacity: 2, permits: 1, workers: 1, is_serial: true };
+const LIMITS: Limits = Limits { capacity: 2, permits: 1, workers: 1, is_serial: true, batch: None, rate: None };
 
 fn edited(edits: &[(&str, &str)]) -> String {
     let edit = |text: String, (old, new): &(&str, &str)| {
@@ -27,6 +27,21 @@ fn judge(edits: &[(&str, &str)], outcome: Outcome) -> Vec<String> {
 #[test]
 fn a_good_history_passes() {
     assert_eq!(judge(&[], SOUND), [""; 0]);
+}
+
+#[test]
+fn a_batch_takes_one_permit_and_starts_keep_to_the_rate() {
+    let together =
+        [("start 2:0-1; b end; b acked 2; a ask; a start 3:0-2; a end; a acked 3", "start 2:0-1 3:0-2; b end")];
+    let judge =
+        |text: &str, batch| kinds(&check(&parse(text), Limits { batch, rate: Some(10), ..LIMITS }, SOUND).violations);
+    assert_eq!(
+        [None, Some(1), Some(2)].map(|batch| judge(&edited(&together), batch).concat()),
+        ["OverPermits", "OverBatchSize", ""]
+    );
+    let starts =
+        |step: f64| (0..100).map(|start| format!("\na clock {}", 9.0 + f64::from(start) * step)).collect::<String>();
+    assert_eq!([0.1, 0.085].map(|step| judge(&(edited(&[]) + &starts(step)), None).concat()), ["", "OverRate"]);
 }
 
 #[test]

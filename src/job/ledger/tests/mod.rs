@@ -1,12 +1,14 @@
 mod formats;
 mod grants;
+mod keys;
+mod supply;
 pub mod world;
 
 use std::time::Duration;
 
 use super::*;
 use crate::job::{FailureReason, Gang, JobRef, MAX_ITEM_BYTES, NoticeKind, Outcome, Retry, Role, Settings};
-use world::{Pod, World, pod, put, settings};
+use world::{Pod, World, pod, put, settings, stored};
 
 fn consumer(id: u64) -> Pod {
     pod(id, Role::Consumer, 0)
@@ -22,7 +24,7 @@ fn failure_reason(world: &World) -> Option<FailureReason> {
 
 fn with_items(settings: Settings, count: usize) -> World {
     let mut world = World::new(settings);
-    assert_eq!(world.manage(put(vec!["item"; count])), Some(Reply::Stored(count)));
+    assert_eq!(world.manage(put(vec!["item"; count])), Some(stored(count)));
     world
 }
 
@@ -160,8 +162,8 @@ fn a_cursor_skips_repeats_and_refuses_gaps_and_older_writers() {
         })
     };
     world.manage(Request::Cursor { writer: writer(1), action: CursorAction::Take });
-    assert_eq!(world.manage(numbered(1, 0, 3)), Some(Reply::Stored(3)));
-    assert_eq!(world.manage(numbered(1, 1, 5)), Some(Reply::Stored(5)));
+    assert_eq!(world.manage(numbered(1, 0, 3)), Some(stored(3)));
+    assert_eq!(world.manage(numbered(1, 1, 5)), Some(stored(5)));
     assert_eq!(world.manage(numbered(1, 7, 1)), Some(Reply::Refused(Refusal::SequenceGap { next: 6 })));
     let Some(Reply::Cursor(cursor)) = world.manage(Request::Cursor { writer: writer(2), action: CursorAction::Take })
     else {
@@ -195,7 +197,7 @@ fn dead_items_that_leave_no_room_fail_the_job_until_they_are_dropped() {
     assert_eq!(world.manage(put(["more"])), None);
     assert_eq!(failure_reason(&world), Some(FailureReason::TooManyDead));
     world.commit(None, &[Request::Dead { action: DeadAction::Drop, id: 1 }, Request::Reopen(DeadAction::Drop)]);
-    assert_eq!(world.manage(put(["more"])), Some(Reply::Stored(1)));
+    assert_eq!(world.manage(put(["more"])), Some(stored(1)));
 }
 
 #[test]

@@ -36,10 +36,20 @@ pub fn settings() -> Settings {
         permits: None,
         semaphore: None,
         gang: Gang { producers: 0, consumers: 1, timeout: None },
-        retry: Retry { max_attempts: 3, max_crashes: 5, backoff: Duration::from_secs(1), max_dead: 1000 },
+        retry: Retry {
+            max_attempts: 3,
+            max_crashes: 5,
+            backoff: Duration::from_secs(1),
+            max_dead: 1000,
+            tolerate_dead: 0,
+        },
         suspended: false,
         results: None,
         upstream: None,
+        rate_limit: None,
+        batch: None,
+        exit_codes: Default::default(),
+        deduplicate: None,
     }
 }
 
@@ -50,6 +60,10 @@ pub fn pod(id: u64, role: Role, index: u32) -> Pod {
 
 pub fn put(items: impl IntoIterator<Item = impl Into<Bytes>>) -> Request {
     Request::Put(Put { items: items.into_iter().map(Into::into).collect(), lines: true, writer: None, sequence: None })
+}
+
+pub fn stored(count: usize) -> Reply {
+    Reply::Stored(Stored { count, duplicates: 0 })
 }
 
 impl World {

@@ -3,6 +3,8 @@
 //! Calls from the worker, its member record and chunks go in. Reports come out, one at a time: each carries the answers
 //! that are waiting, starts the next items of the grant, and says how many more it wants. A caller hears back only once
 //! that report is durable.
+//!
+//! Permits and the rate limit count *attempts*. An attempt is one item, or with batches all the items of one claim.
 
 mod need;
 mod pace;
@@ -10,8 +12,9 @@ mod reports;
 mod stock;
 #[cfg(test)]
 mod tests;
+mod verdicts;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,9 +22,9 @@ use bytes::Bytes;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use crate::job::MAX_ITEM_BYTES;
 use crate::job::layout::SemaphorePath;
 use crate::job::ledger::{Chunk, ChunkId, Claimed, Demand, Failure, MemberRecord, Part, Report, Segment, Verdict};
+use crate::job::{ExitCodes, MAX_ITEM_BYTES, RateLimit};
 pub use need::{Need, Settling, StockLevel};
 use pace::Pace;
 use stock::Stock;
@@ -37,6 +40,8 @@ pub struct Outlook {
     /// Commits have passed this consumer over for the items that are available.
     pub refused: bool,
     pub is_current: bool,
+    pub rate_limit: Option<RateLimit>,
+    pub exit_codes: ExitCodes,
 }
 
 /// The permits that a consumer holds, of which `retiring` may not be used for another item.
@@ -68,6 +73,8 @@ struct WaitingAnswer {
 struct Running {
     since: Instant,
     item: Claimed,
+    /// The serial of its attempt's first item.
+    batch: u64,
 }
 
 /// What one write stores.
@@ -121,6 +128,11 @@ pub struct Consumer {
     permits: Option<PermitCount>,
     /// Known from the first grant on, also between sessions.
     keeps_results: bool,
+    /// Set if the items of one claim are one attempt.
+    batch_size: Option<usize>,
+    /// The latest start time that it has used, and how many in a row it has missed since.
+    last_start: u64,
+    missed_starts: u32,
     pace: Pace,
     unsettled_since: Option<Instant>,
     /// Since when it has been asking for more than it wants.
@@ -134,8 +146,12 @@ impl Consumer {
         Self { low_share: 0.1 + 0.25 * chance, ..Self::default() }
     }
 
+    pub fn set_batch_size(&mut self, size: Option<usize>) {
+        self.batch_size = size.map(|size| size.clamp(1, crate::job::MAX_CLAIMS));
+    }
+
     pub fn claim(&mut self, max: usize, deadline: Instant) -> oneshot::Receiver<ClaimReply> {
-        let (caller, reply) = oneshot::channel();
+        let ((caller, reply), max) = (oneshot::channel(), max.min(self.batch_size.unwrap_or(max)));
         self.claims.push_back(WaitingClaim { max, deadline, caller });
         reply
     }
@@ -250,13 +266,38 @@ impl Consumer {
         self.sent.iter().flat_map(|sent| &sent.starts).map(|(_, items)| items.len()).sum()
     }
 
-    /// The items that need a permit now, and how many more permits it could use.
+    /// How many attempts a claim of so many items makes.
+    fn attempts_of(&self, items: usize) -> usize {
+        if self.batch_size.is_some() { items.min(1) } else { items }
+    }
+
+    fn attempts_waiting(&self) -> usize {
+        self.claims.iter().map(|claim| self.attempts_of(claim.max)).sum()
+    }
+
+    fn attempts_starting(&self, starts: &[(WaitingClaim, Vec<Claimed>)]) -> usize {
+        starts.iter().map(|(_, items)| self.attempts_of(items.len())).sum()
+    }
+
+    /// The attempts that are still in work once these answers are durable.
+    fn attempts_running(&self, answers: &[WaitingAnswer]) -> usize {
+        if self.batch_size.is_none() {
+            return self.running.len().saturating_sub(answers.len());
+        }
+        let answered: HashSet<u64> = answers.iter().map(|answer| answer.serial).collect();
+        let open = self.running.iter().filter(|(serial, _)| !answered.contains(serial));
+        open.map(|(_, running)| running.batch).collect::<HashSet<_>>().len()
+    }
+
+    /// The attempts that need a permit now, and how many more permits it could use.
     pub fn use_for_permits(&self, now_ms: u64) -> (usize, usize) {
-        let supply = self.stock.len().saturating_sub(self.starting()) + self.outlook.available;
-        (
-            self.running.len() + self.starting(),
-            if self.paused_until(now_ms).is_some() { 0 } else { self.waiting().min(supply) },
-        )
+        let attempts = |items: usize| items.div_ceil(self.batch_size.unwrap_or(1)).min(self.attempts_waiting());
+        let stock = self.stock.len().saturating_sub(self.starting());
+        let in_work =
+            self.attempts_running(&[]) + self.sent.as_ref().map_or(0, |sent| self.attempts_starting(&sent.starts));
+        let scheduled = self.outlook.rate_limit.map_or(0, |_| attempts(stock).min(self.may_start(in_work)));
+        let wanted = if self.paused_until(now_ms).is_some() { 0 } else { attempts(stock + self.outlook.available) };
+        (in_work + scheduled, wanted.saturating_sub(scheduled))
     }
 
     fn paused_until(&self, now_ms: u64) -> Option<u64> {

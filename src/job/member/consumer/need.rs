@@ -67,7 +67,7 @@ impl Consumer {
             + match () {
                 _ if !has_looked || self.sent.is_some() || own_may_return => GRANT_GRACE,
                 _ if !is_there => Duration::ZERO,
-                _ if self.permitted(self.running.len()) == 0 => PERMIT_GRACE,
+                _ if self.may_start(self.attempts_running(&[])) == 0 => PERMIT_GRACE,
                 _ => GRANT_GRACE,
             }
     }
@@ -135,6 +135,8 @@ impl Consumer {
             self.claims.iter().map(|claim| if claim.deadline > now { claim.deadline } else { self.expiry(claim) });
         let settle = self.unsettled_since.map(|since| since + SETTLE_WITHIN);
         let resume = self.paused_until(now_ms).map(|until| now + Duration::from_millis(until - now_ms + 1));
-        claims.chain(settle).chain(resume).chain(self.report_alarms()).filter(|at| *at > now).min()
+        let start = self.stock.start_time(self.starting()).map(|at| at.div_ceil(1000).saturating_sub(now_ms));
+        let start = start.map(|wait| now + Duration::from_millis(wait));
+        claims.chain(settle).chain(resume).chain(start).chain(self.report_alarms()).filter(|at| *at > now).min()
     }
 }

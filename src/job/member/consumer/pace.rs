@@ -51,6 +51,11 @@ impl Pace {
         self.write.value.max(Duration::from_micros(100))
     }
 
+    /// Whether so many workers are ready for an attempt at each `interval`.
+    pub fn keeps_up(&self, workers: usize, interval: Duration) -> bool {
+        self.work.value + self.write_time() <= interval.saturating_mul(workers as u32) / 2
+    }
+
     /// How many items so many workers will want within the horizon.
     pub fn ahead(&self, workers: usize) -> u32 {
         if self.work.samples < FIRST_SAMPLES || self.work.value > SLOWEST_AHEAD {

@@ -1,12 +1,14 @@
 //! Making the next report, and acting on its fate.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::stock::Terms;
 use super::{Consumer, Outgoing, PermitCount, Running, Sent, Tally, WaitingAnswer, WaitingClaim};
-use crate::job::MAX_CLAIMS;
 use crate::job::ledger::{Claimed, Demand, Entry, Fate, Report, Verdict};
+use crate::job::{MAX_CLAIMS, RateLimit};
 
 /// Granted items that no worker has taken for this long go back, so that a long item holds no others up.
 pub(super) const LONGEST_KEPT: Duration = Duration::from_millis(500);
@@ -16,10 +18,12 @@ const DEMAND_LINGER: Duration = Duration::from_millis(50);
 const MAX_SETBACK_BYTES: usize = 64 * 1024;
 /// A write takes no more answers once their items and results have so many bytes. One more still fits a request.
 const MAX_RESULT_BYTES: usize = 320 * 1024;
+/// A start time is missed after this and a few writes' time. Late starts would bunch up with those that are on time.
+const LATEST_START: Duration = Duration::from_millis(60);
 
 impl Consumer {
     /// What to write now, if anything.
-    pub fn next_report(&mut self, permits: Option<PermitCount>, now: Instant) -> Option<&Outgoing> {
+    pub fn next_report(&mut self, permits: Option<PermitCount>, now: Instant, now_ms: u64) -> Option<&Outgoing> {
         self.permits = permits;
         self.expire_claims(now);
         let record =
@@ -27,28 +31,32 @@ impl Consumer {
         let (fence, is_thought_silent) = (record.fence, record.silent_after == Some(self.report.number));
         let (member, result_limit) = (record.identity.id, record.result_limit);
 
+        self.judge_failures();
         let answers = self.take_answers();
         let results = self.results_of(&answers);
         let result_bytes = self.report.results.bytes + results.iter().map(Entry::bytes).sum::<u64>();
         let lacks_room = result_limit.is_some_and(|limit| result_bytes >= limit);
-        let running = self.running.len().saturating_sub(answers.len());
+        let running = self.attempts_running(&answers);
         // An item that reached no worker goes back with the stock, which would otherwise overtake it.
         let returns_unseen = answers.iter().any(|answer| answer.caller.is_none());
         // An item starts only once all answers before it are durable.
         let may_start = !lacks_room && !returns_unseen && self.answers.is_empty();
-        let starts = self.take_starts(if may_start { self.permitted(running) } else { 0 });
+        let starts = self.take_starts(if may_start { self.may_start(running) } else { 0 }, now_ms);
         let started: usize = starts.iter().map(|(_, items)| items.len()).sum();
-        let mut demand = self.demand(running, started, answers.len());
+        let answered = self.attempts_running(&[]) - running;
+        let mut demand = self.demand(running, self.attempts_starting(&starts), answered);
 
         let is_excess = self.asks_too_much(demand);
         self.excess_since = is_excess.then(|| self.excess_since.unwrap_or(now));
         let has_lingered = self.excess_since.is_some_and(|since| now >= since + DEMAND_LINGER);
         let is_idle = has_lingered && demand == Demand::default();
         let is_stale = self.stock.granted_at(started + demand.free as usize).is_some_and(|at| now >= at + LONGEST_KEPT);
-        let lacks_permits = permits.is_some_and(|permits| permits.held == permits.retiring);
-        let gives_back =
-            self.stock.len() > started && (is_idle || is_stale || lacks_permits || lacks_room || returns_unseen);
-        if gives_back && (is_idle || is_stale) {
+        let is_late = self.stock.start_time(started).is_some_and(|at| at < *self.start_times(now_ms).start());
+        let lacks_permits = self.may_start(0) == 0;
+        let gives_back = self.stock.len() > started
+            && (is_idle || is_stale || is_late || lacks_permits || lacks_room || returns_unseen);
+        self.missed_starts = self.missed_starts.saturating_add(is_late.into());
+        if gives_back && (is_idle || is_stale || is_late) {
             self.pace.forget();
             demand.ahead = 0;
         }
@@ -98,9 +106,13 @@ impl Consumer {
     /// As many answers as one report carries. Those whose claims were lost with a session are refused.
     fn take_answers(&mut self) -> Vec<WaitingAnswer> {
         let (mut answers, mut bytes, mut result_bytes) = (Vec::new(), self.setback_bytes(), 0);
-        while let Some(answer) =
-            self.answers.pop_front_if(|_| bytes < MAX_SETBACK_BYTES && result_bytes < MAX_RESULT_BYTES)
-        {
+        let mut batch = None;
+        while let Some(answer) = self.answers.pop_front_if(|answer| {
+            let before = std::mem::replace(&mut batch, self.running.get(&answer.serial).map(|running| running.batch));
+            // The first item's result may be the output for all, which must not be made again for the rest.
+            let completes_batch = answer.verdict == Verdict::Ack && answer.result.is_empty() && before == batch;
+            completes_batch || bytes < MAX_SETBACK_BYTES && result_bytes < MAX_RESULT_BYTES
+        }) {
             if self.record.as_ref().is_some_and(|record| record.claims.contains_key(&answer.serial)) {
                 bytes += if answer.verdict == Verdict::Ack { 0 } else { answer.verdict.stored_bytes() };
                 let item = self.running.get(&answer.serial).filter(|_| self.keeps_results);
@@ -114,34 +126,62 @@ impl Consumer {
         answers
     }
 
-    /// How many more items may start beside so many. Those count against the retiring permits first.
-    pub(super) fn permitted(&self, running: usize) -> usize {
-        let by_permits =
-            self.permits.map_or(usize::MAX, |permits| permits.held.saturating_sub(running.max(permits.retiring)));
-        by_permits.min(MAX_CLAIMS.saturating_sub(running))
+    /// How many more attempts it may ask items for, beside so many. Those count against the retiring permits first.
+    fn permitted(&self, running: usize) -> usize {
+        self.room_beside(running, self.permits.map_or(0, |permits| permits.retiring))
     }
 
-    fn take_starts(&mut self, mut permitted: usize) -> Vec<(WaitingClaim, Vec<Claimed>)> {
-        let mut starts = Vec::new();
-        while let (Some(claim), Some(epoch)) = (self.claims.front(), self.outlook.epoch)
-            && let batch = self.stock.batch(last_serial(&starts).unwrap_or(0), claim.max.min(permitted), epoch)
-            && let Some(claim) = self.claims.pop_front_if(|_| !batch.is_empty())
+    /// How many more attempts may start. One that has a start time keeps its permit, or that time would go unused.
+    pub(super) fn may_start(&self, running: usize) -> usize {
+        if self.outlook.rate_limit.is_some() { self.room_beside(running, 0) } else { self.permitted(running) }
+    }
+
+    fn room_beside(&self, running: usize, retiring: usize) -> usize {
+        let by_permits = self.permits.map_or(usize::MAX, |permits| permits.held.saturating_sub(running.max(retiring)));
+        by_permits.min((MAX_CLAIMS / self.batch_size.unwrap_or(1)).saturating_sub(running))
+    }
+
+    /// A pod whose grants always come late allows more and more, or it would never start anything.
+    fn start_times(&self, now_ms: u64) -> RangeInclusive<u64> {
+        let latest = (LATEST_START + 4 * self.write_time()) * 2u32.pow(self.missed_starts.saturating_sub(1).min(4));
+        (now_ms * 1000).saturating_sub(latest.as_micros() as u64).max(self.last_start + 1)..=now_ms * 1000
+    }
+
+    fn take_starts(&mut self, mut attempts: usize, now_ms: u64) -> Vec<(WaitingClaim, Vec<Claimed>)> {
+        let (mut starts, is_batch, keeps_results) = (Vec::new(), self.batch_size.is_some(), self.keeps_results);
+        while let (Some(claim), Some(epoch), 1..) = (self.claims.front(), self.outlook.epoch, attempts)
+            && let terms = (Terms { epoch, start_times: self.start_times(now_ms), is_batch, keeps_results })
+            && let most = (if is_batch { claim.max } else { claim.max.min(attempts) })
+            && let items = self.stock.pick(last_serial(&starts).unwrap_or(0), most, &terms)
+            && let Some(claim) = self.claims.pop_front_if(|_| !items.is_empty())
         {
-            permitted -= batch.len();
-            starts.push((claim, batch));
+            attempts -= self.attempts_of(items.len());
+            if let Some(at) = items.last().and_then(|item| self.stock.start_time_of(item.serial)) {
+                (self.last_start, self.missed_starts) = (at, 0);
+            }
+            starts.push((claim, items));
         }
         starts
     }
 
+    /// All three count attempts.
     fn demand(&self, running: usize, started: usize, answered: usize) -> Demand {
-        let waiting = self.waiting();
+        let waiting = self.attempts_waiting();
         let usable = self.permits.map_or(MAX_CLAIMS, |permits| permits.held - permits.retiring);
         // A worker that has just answered is about to ask again.
         let workers = (running + (started + waiting).max(answered)).min(usable);
+        let free = waiting.min(self.permitted(running).saturating_sub(started));
+        // Start times in a row are of use only to a pod that could reach the rate alone.
+        let keeps_up = |limit: RateLimit| self.pace.keeps_up(workers, Duration::from_micros(limit.interval()));
+        let ahead = if self.outlook.rate_limit.is_none_or(keeps_up) { self.pace.ahead(workers) } else { 0 };
+        let (free, ahead) = match self.batch_size {
+            Some(size) => (self.claims.iter().take(free).map(|claim| claim.max).sum(), ahead * size as u32),
+            None => (free, ahead),
+        };
         Demand {
             waiting: waiting > 0,
-            free: waiting.min(self.permitted(running) - started) as u32,
-            ahead: self.pace.ahead(workers),
+            free: free as u32,
+            ahead: ahead.min(MAX_CLAIMS as u32),
             in_order: workers > 0 && self.permits.is_some_and(|permits| permits.is_sole),
         }
     }
@@ -177,7 +217,10 @@ impl Consumer {
             answer.caller.map(|caller| caller.send(true));
         }
         for (claim, items) in starts {
-            self.running.extend(items.iter().map(|item| (item.serial, Running { since: now, item: item.clone() })));
+            let first = self.batch_size.and(items.first()).map(|first| first.serial);
+            let running =
+                |item: &Claimed| Running { since: now, item: item.clone(), batch: first.unwrap_or(item.serial) };
+            self.running.extend(items.iter().map(|item| (item.serial, running(item))));
             if claim.caller.is_closed() || !hand_out(&items) {
                 self.release(&items);
                 self.claims.push_front(claim);

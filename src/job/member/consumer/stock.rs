@@ -1,6 +1,7 @@
 //! The items that a consumer was granted and has not started.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use tokio::time::Instant;
@@ -28,6 +29,31 @@ struct Granted {
     since: Instant,
     /// `None` until its chunk has been read.
     item: Option<Item>,
+}
+
+/// Which items may start now.
+pub struct Terms {
+    pub epoch: u32,
+    /// The start times that have come and are not missed or used.
+    pub start_times: RangeInclusive<u64>,
+    /// The items of one claim are one attempt.
+    pub is_batch: bool,
+    pub keeps_results: bool,
+}
+
+impl Terms {
+    /// Whether an item may follow `last` in a claim that has so many items and bytes with it.
+    fn admits(&self, last: (&Claim, &Item), (claim, item): (&Claim, &Item), count: usize, bytes: usize) -> bool {
+        if !self.is_batch {
+            return claim.start_at.is_none() || claim.start_at > last.0.start_at;
+        }
+        // A batch's output is one result. It must be in the order of the items, and fit one report with all of them.
+        let makes_one_result = item.id == last.1.id + 1 && bytes <= MAX_ITEM_BYTES;
+        claim.start_at == last.0.start_at
+            && item.batch_limit() == last.1.batch_limit()
+            && item.batch_limit().is_none_or(|limit| count <= limit as usize)
+            && (makes_one_result || !self.keeps_results)
+    }
 }
 
 impl Stock {
@@ -90,22 +116,37 @@ impl Stock {
     }
 
     /// Up to `most` items after the serial `after`, as one reply carries them. None while a read is about to add to a
-    /// small batch.
-    pub fn batch(&self, after: u64, most: usize, epoch: u32) -> Vec<Claimed> {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        for (&serial, granted) in self.items.range(after + 1..).take(most) {
-            match &granted.item {
-                _ if granted.claim.epoch != epoch || bytes >= MAX_REQUEST_BYTES => break,
-                None if bytes < MAX_ITEM_BYTES => return Vec::new(),
+    /// small reply, or to a batch.
+    pub fn pick(&self, after: u64, most: usize, terms: &Terms) -> Vec<Claimed> {
+        let (mut picked, mut bytes, mut last) = (Vec::new(), 0, None);
+        for (&serial, Granted { claim, item, .. }) in self.items.range(after + 1..).take(most) {
+            let is_time = claim.start_at.is_none_or(|at| terms.start_times.contains(&at));
+            let item = match item {
+                _ if claim.epoch != terms.epoch || !is_time || bytes >= MAX_REQUEST_BYTES => break,
+                None if bytes < MAX_ITEM_BYTES || terms.is_batch => return Vec::new(),
                 None => break,
-                Some(item) => {
-                    bytes += item.data.len();
-                    let (attempt, data) = (item.failures() + 1, item.data.clone());
-                    batch.push(Claimed { serial, id: item.id, attempt, data, is_line: item.is_line });
-                }
+                Some(item) => item,
+            };
+            bytes += item.data.len();
+            if last
+                .replace((claim, item))
+                .is_some_and(|last| !terms.admits(last, (claim, item), picked.len() + 1, bytes))
+            {
+                break;
             }
+            let (attempt, data) = (item.failures() + 1, item.data.clone());
+            picked.push(Claimed { serial, id: item.id, attempt, data, is_line: item.is_line });
         }
-        batch
+        picked
+    }
+
+    pub fn start_time_of(&self, serial: u64) -> Option<u64> {
+        self.items.get(&serial)?.claim.start_at
+    }
+
+    /// When the rate limit lets the item start that follows the first `skipped`.
+    pub fn start_time(&self, skipped: usize) -> Option<u64> {
+        self.items.values().nth(skipped)?.claim.start_at
     }
 
     /// When the item was granted that follows the first `skipped`.

@@ -1,9 +1,10 @@
+mod batches;
 mod model;
 
 use super::*;
-use crate::job::Role;
 use crate::job::ledger::tests::world::{self, World, put, settings};
 use crate::job::ledger::{Key, Node};
+use crate::job::{Role, Settings};
 
 /// One consumer whose every write lands at once.
 struct Rig {
@@ -16,8 +17,13 @@ struct Rig {
 
 impl Rig {
     fn with_items(count: usize) -> Self {
-        let (mut world, mut pod, now) = (World::new(settings()), world::pod(1, Role::Consumer, 0), Instant::now());
+        Self::new(settings(), count)
+    }
+
+    fn new(settings: Settings, count: usize) -> Self {
         let mut consumer = Consumer::new(0.0);
+        consumer.set_batch_size(settings.batch.map(|batch| batch.size as usize));
+        let (mut world, mut pod, now) = (World::new(settings), world::pod(1, Role::Consumer, 0), Instant::now());
         consumer.joined(world.commit(Some(&mut pod), &[put(vec!["x"; count])]).record.unwrap(), now);
         let mut rig = Self { world, pod, consumer, permits: None, now };
         rig.commit();
@@ -26,7 +32,7 @@ impl Rig {
 
     /// Says whether there was anything to write.
     fn report(&mut self) -> bool {
-        let next = self.consumer.next_report(self.permits, self.now);
+        let next = self.consumer.next_report(self.permits, self.now, self.world.now);
         let wrote = next.is_some_and(|next| self.world.write_report(self.pod.identity.id, &next.report, next.fence));
         self.consumer.report_landed(self.now, |_| true);
         self.consumer.update_need(self.now, 0);
@@ -35,8 +41,10 @@ impl Rig {
 
     fn commit(&mut self) {
         let plan = self.world.commit(Some(&mut self.pod), &[]);
-        let (epoch, available) = (Some(plan.ledger.epoch), plan.ledger.available(0) as usize);
-        self.consumer.take_outlook(Outlook { epoch, available, is_current: true, ..Outlook::default() }, self.now);
+        let (epoch, available) = (Some(plan.ledger.epoch), plan.ledger.available(self.world.now) as usize);
+        let Settings { rate_limit, exit_codes, .. } = plan.ledger.settings;
+        let outlook = Outlook { epoch, available, is_current: true, rate_limit, exit_codes, ..Outlook::default() };
+        self.consumer.take_outlook(outlook, self.now);
         self.consumer.take_record(plan.record.unwrap(), self.now);
         self.consumer.set_record_old(false);
         for id in self.consumer.unread_chunks() {

@@ -11,7 +11,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use super::*;
 use crate::job::ledger::tests::world::{self, World, put};
 use crate::job::ledger::*;
-use crate::job::{Outcome, Role, Settings};
+use crate::job::{Batch, Outcome, RateLimit, Role, Settings};
 
 const PODS: usize = 3;
 const READER: Reader = Reader::Command(1);
@@ -57,12 +57,17 @@ fn step() -> impl Strategy<Value = Step> {
         3 => Just(Verdict::Nack(Failure::new("no"))),
         1 => Just(Verdict::Reject(Failure::new("never"))),
         1 => Just(Verdict::Release),
+        1 => prop::option::of(0..900u64).prop_map(|ms| Verdict::Later { delay: ms.map(Duration::from_millis) }),
         1 => any::<bool>().prop_map(|alone| Verdict::Crash { alone, exit: None }),
     ];
-    let configure =
-        (10..60u64, prop::option::of(1..9u32), prop::bool::weighted(0.1)).prop_map(|(capacity, permits, suspended)| {
-            Request::Configure(Settings { capacity, permits, suspended, ..settings() })
-        });
+    let rate_limit = (20..200u32).prop_map(|items| RateLimit { items, per: Duration::from_secs(1) });
+    let batch = (2..6u32).prop_map(|size| Batch { size, wait: Duration::from_millis(100) });
+    let limits = (prop::option::of(1..9u32), prop::option::weighted(0.3, rate_limit), prop::option::of(batch));
+    let configure = (10..60u64, prop::bool::weighted(0.1), limits).prop_map(
+        |(capacity, suspended, (permits, rate_limit, batch))| {
+            Request::Configure(Settings { capacity, permits, suspended, rate_limit, batch, ..settings() })
+        },
+    );
     let request = prop_oneof![12 => Just(Request::Settle), 1 => configure];
     let bytes = prop_oneof![30 => 8..40usize, 4 => Just(5000), 1 => Just(200_000)];
     prop_oneof![
@@ -99,6 +104,7 @@ impl Pod {
         let (member, mut consumer) = (world::pod(id, Role::Consumer, index as u32), Consumer::new(0.5));
         // Half of the pods stock up from the start.
         (0..8 * (id % 2)).for_each(|_| consumer.pace.worked(Duration::from_millis(40)));
+        consumer.set_batch_size((index == 0).then_some(4));
         Self { member, consumer, wire: None, claims: Vec::new(), in_work: Vec::new(), answers: Vec::new() }
     }
 }
@@ -186,7 +192,7 @@ impl Run {
         let now = self.now();
         let Pod { member, consumer, wire, .. } = &mut self.pods[pod];
         match wire.take() {
-            None => *wire = consumer.next_report(None, now).map(|next| Wire::Sent(next.clone().into())),
+            None => *wire = consumer.next_report(None, now, self.world.now).map(|next| Wire::Sent(next.clone().into())),
             Some(Wire::Sent(outgoing)) => {
                 let Outgoing { report, part, fence } = *outgoing;
                 let landed = self.world.write_report(member.identity.id, &report, fence);
@@ -204,7 +210,10 @@ impl Run {
         let (now, world) = (self.now(), &self.world);
         let Pod { member, consumer, .. } = &mut self.pods[pod];
         let epoch = world.ledger.lets_items_start().then_some(world.ledger.epoch);
-        consumer.take_outlook(Outlook { epoch, is_current: true, ..Outlook::default() }, now);
+        consumer.take_outlook(
+            Outlook { epoch, is_current: true, rate_limit: world.ledger.settings.rate_limit, ..Outlook::default() },
+            now,
+        );
         world.record(member.identity.id).into_iter().for_each(|record| consumer.take_record(record, now));
         for id in consumer.unread_chunks() {
             let Some(Node::Chunk(chunk)) = world.node(&Key::Chunk(id)) else { panic!("{id:?} is granted and gone") };
@@ -232,7 +241,7 @@ impl Run {
         self.store();
         let first = self.accepted.len() as u64 + 1;
         let items: Vec<Bytes> = (first..).take(count).map(|id| id.to_be_bytes().repeat(bytes / 8).into()).collect();
-        if let Some(Reply::Stored(stored)) = self.world.manage(put(items.clone())) {
+        if let Some(Reply::Stored(Stored { count: stored, .. })) = self.world.manage(put(items.clone())) {
             self.accepted.extend((first..).zip(items).take(stored));
             assert!(self.world.ledger.counts.depth() <= self.world.ledger.settings.capacity);
         }

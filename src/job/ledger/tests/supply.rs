@@ -1,0 +1,87 @@
+//! What holds items back: the rate limit, batches that are not full, and delays.
+
+use super::*;
+use crate::job::{Batch, RateLimit};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn limited(items: u32, per: Duration) -> Settings {
+    Settings { rate_limit: Some(RateLimit { items, per }), ..settings() }
+}
+
+fn start_times(world: &World, pod: &Pod) -> Vec<u64> {
+    world.record(pod.identity.id).unwrap().claims.values().map(|claim| claim.start_at.unwrap() / 1000).collect()
+}
+
+#[test]
+fn start_times_are_evenly_spaced_over_all_pods_and_a_pause_earns_no_burst() {
+    let (mut world, mut first, mut second) = (with_items(limited(10, SECOND), 99), consumer(1), consumer(2));
+    world.claim(&mut first, 2);
+    world.claim(&mut second, 50);
+    assert_eq!([start_times(&world, &first), start_times(&world, &second)], [vec![0, 100], vec![200]]);
+    assert_eq!((world.ledger.available(0), world.ledger.next_due(0)), (0, Some(175)));
+    assert_eq!(world.ledger.available(175), 1);
+    world.now = 60_000;
+    world.claim(&mut second, 50);
+    assert_eq!(start_times(&world, &second)[1..], [60_000, 60_100, 60_200]);
+}
+
+#[test]
+fn a_new_rate_holds_at_once_and_a_wrong_clock_stops_nothing() {
+    let (mut world, mut pod) = (with_items(limited(1, 3600 * SECOND), 99), consumer(1));
+    assert_eq!(world.claim(&mut pod, 9).len(), 1);
+    world.now = 1_800_000;
+    assert_eq!(world.claim(&mut pod, 9), []);
+    world.manage(Request::Configure(limited(1, 60 * SECOND)));
+    assert_eq!(world.claim(&mut pod, 9).len(), 1);
+    world.now = 0;
+    assert_eq!(world.claim(&mut pod, 9).len(), 1);
+}
+
+#[test]
+fn items_go_out_in_whole_batches_until_the_wait_is_over_or_no_more_can_come() {
+    let batches = Settings { batch: Some(Batch { size: 10, wait: 2 * SECOND }), ..settings() };
+    let (mut world, mut first, mut second) = (with_items(batches, 13), consumer(1), consumer(2));
+    world.ask_for(&mut second, 10, 0);
+    assert_eq!((world.claim(&mut first, 10).len(), world.stock(&second).len()), (0, 10));
+    assert_eq!(world.ledger.next_due(0), Some(2000));
+    world.ask_for(&mut second, 0, 0);
+    world.now = 2000;
+    assert_eq!(ids(&world.claim(&mut first, 10)), [11, 12, 13]);
+    world.manage(put(["late"]));
+    assert_eq!(world.claim(&mut first, 10), []);
+    world.manage(Request::Close);
+    assert_eq!(ids(&world.claim(&mut first, 10)), [14]);
+}
+
+#[test]
+fn a_postponed_item_keeps_its_attempts_and_a_long_delay_holds_up_no_short_one() {
+    let (mut world, mut pod) = (with_items(settings(), 2), consumer(1));
+    let claims = world.claim(&mut pod, 2);
+    world.answer(&mut pod, &claims[0], Verdict::Later { delay: Some(Duration::MAX) });
+    let mut item = claims[1].clone();
+    for backoff in [1000, 2000, 4000, 8000, 16_000] {
+        world.answer(&mut pod, &item, Verdict::Later { delay: None });
+        let due = world.ledger.next_due(world.now).unwrap();
+        assert!((backoff..backoff * 3 / 2).contains(&(due - world.now)));
+        world.now = due;
+        item = world.claim(&mut pod, 2).remove(0);
+        assert_eq!((item.id, item.attempt), (2, 1));
+    }
+    assert_eq!(world.ledger.next_due(world.now), Some(300_000));
+}
+
+#[test]
+fn a_job_succeeds_with_the_dead_items_that_it_tolerates_and_goes_on_when_they_are_retried() {
+    let tolerating = |tolerate_dead| Settings { retry: Retry { tolerate_dead, ..settings().retry }, ..settings() };
+    let (mut world, mut pod) = (with_items(tolerating(1), 2), consumer(1));
+    world.manage(Request::Close);
+    for claim in world.claim(&mut pod, 2) {
+        world.answer(&mut pod, &claim, Verdict::Reject(Failure::new("bad")));
+    }
+    assert_eq!(failure_reason(&world), Some(FailureReason::DeadItems));
+    world.manage(Request::Configure(tolerating(2)));
+    assert_eq!((&world.ledger.outcome, world.ledger.counts.dead), (&Some(Outcome::Succeeded), 2));
+    world.manage(Request::Dead { action: DeadAction::Retry, id: 2 });
+    assert_eq!((&world.ledger.outcome.clone(), ids(&world.claim(&mut pod, 2))), (&None, vec![2]));
+}
