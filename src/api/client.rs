@@ -21,6 +21,7 @@ use tokio::net::TcpStream;
 
 use super::link::{self, Beat, Channel, Hello, Report};
 use super::{Answer, CommandFailure, DeadEntry, DeadSelection, Fault, Problem, RawBatch, Relay, Stored, Take};
+use crate::job::items::Listing;
 use crate::job::ledger::{Cursor, CursorAction, DeadAction, Failure};
 use crate::job::{Page, Snapshot};
 
@@ -202,8 +203,13 @@ impl Client {
         self.post(Request::post("/v1/faults"), &fault).await
     }
 
-    pub async fn snapshot(&self) -> Result<Snapshot, Error> {
-        self.call(Request::get("/v1/job"), Bytes::new()).await
+    pub async fn snapshot(&self, Listing { items, bytes_each }: Listing) -> Result<Snapshot, Error> {
+        self.call(Request::get(format!("/v1/job?items={items}&bytes_each={bytes_each}")), Bytes::new()).await
+    }
+
+    /// Ends when the attempt at this item has.
+    pub async fn stop_item(&self, id: u64) -> Result<(), Error> {
+        self.post(Request::post(format!("/v1/items/{id}/stop")), &()).await
     }
 
     pub async fn close(&self) -> Result<(), Error> {

@@ -42,6 +42,9 @@ pub struct Beat {
     pub safe_until: Stamp,
     /// A claim has run past the timeout.
     pub overdue: bool,
+    /// The id of an item whose attempt somebody wants stopped.
+    #[serde(default)]
+    pub stop: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use client::{Client, Error, Stream, Writer, insist};
 
+pub use crate::job::items::Payload;
 use crate::job::ledger::{Advance, Claimed, Failure, Verdict};
 
 /// Where the sidecar serves this API in a pod.
@@ -41,21 +42,6 @@ pub fn metrics_page(registry: &Registry) -> impl IntoResponse + use<> {
     // Writing to a string cannot fail.
     let _ = prometheus_client::encoding::text::encode(&mut page, registry);
     ([(hyper::header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page)
-}
-
-/// An item's bytes in JSON: as text if they are UTF-8, and otherwise in base 64.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Payload {
-    #[serde(rename = "item")]
-    Text(String),
-    #[serde(rename = "itemBase64")]
-    Base64(String),
-}
-
-impl From<&[u8]> for Payload {
-    fn from(data: &[u8]) -> Self {
-        str::from_utf8(data).map_or_else(|_| Self::Base64(BASE64_STANDARD.encode(data)), |text| Self::Text(text.into()))
-    }
 }
 
 #[derive(Debug, Serialize)]

@@ -8,6 +8,7 @@ use tokio::net::TcpListener;
 
 use super::{output, replica, site};
 use crate::dashboard;
+use crate::remote::Site;
 
 const USUAL_PORT: u16 = 7480;
 
@@ -16,13 +17,19 @@ pub struct Args {
     /// The port on 127.0.0.1 [default: 7480, or any if that is taken]
     #[arg(short, long)]
     port: Option<u16>,
+    /// Show the jobs of all namespaces
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
     #[command(flatten)]
     pub(super) site: site::Args,
 }
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let site = self.site.site().await?;
+        let site = match self.site.site().await? {
+            Site::Cluster(cluster) if self.all_namespaces => Site::Cluster(cluster.all_namespaces()),
+            site => site,
+        };
         site.list().await.context("cannot list the jobs")?;
         let listener = listen(self.port).await?;
         output::print(format_args!("the dashboard is at http://{}/", listener.local_addr()?))?;

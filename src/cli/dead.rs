@@ -15,8 +15,12 @@ pub struct Args {
     /// The job's name
     name: String,
     action: Action,
-    /// Only these items [default: all]
-    ids: Vec<u64>,
+    /// Only these items: their IDs, or their text if that is no number [default: all]
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    /// Only the items with this text
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    item: Vec<String>,
     /// With json, `list` prints an array that has each item whole
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
@@ -32,6 +36,21 @@ enum Action {
     Retry,
     /// Delete them for good
     Drop,
+}
+
+#[derive(Clone, Copy)]
+enum Wanted<'a> {
+    Id(u64),
+    Text(&'a str),
+}
+
+impl Wanted<'_> {
+    fn means(self, entry: &DeadEntry) -> bool {
+        match self {
+            Self::Id(id) => entry.id == id,
+            Self::Text(text) => matches!(&entry.payload, Payload::Text(item) if item == text),
+        }
+    }
 }
 
 impl Args {
@@ -53,6 +72,35 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
+    fn is_for_all(&self) -> bool {
+        self.wanted().next().is_none()
+    }
+
+    fn wanted(&self) -> impl Iterator<Item = Wanted<'_>> {
+        let given = self.ids.iter().map(|word| word.parse().map_or(Wanted::Text(word), Wanted::Id));
+        given.chain(self.item.iter().map(|text| Wanted::Text(text)))
+    }
+
+    async fn find_ids(&self, client: &Client) -> anyhow::Result<Vec<u64>> {
+        let mut ids: Vec<u64> = self.ids.iter().filter_map(|word| word.parse().ok()).collect();
+        let texts: Vec<Wanted> = self.wanted().filter(|wanted| matches!(wanted, Wanted::Text(_))).collect();
+        let (mut unmatched, mut after) = (texts.clone(), 0);
+        while !texts.is_empty()
+            && let page = site::insist(|| client.dead(after)).await?
+            && let Some(last) = page.last()
+        {
+            after = last.id;
+            for entry in page.iter().filter(|entry| texts.iter().any(|text| text.means(entry))) {
+                ids.push(entry.id);
+                unmatched.retain(|text| !text.means(entry));
+            }
+        }
+        match unmatched.first() {
+            Some(Wanted::Text(text)) => anyhow::bail!("no dead item has the text {text:?}"),
+            _ => Ok(ids),
+        }
+    }
+
     /// Prints page by page, so that memory does not grow with the dead items.
     async fn list(&self, client: &Client) -> anyhow::Result<()> {
         let (mut after, mut listed) = (0, 0);
@@ -60,7 +108,7 @@ impl Args {
             && let Some(last) = page.last()
         {
             after = last.id;
-            for entry in page.iter().filter(|entry| self.ids.is_empty() || self.ids.contains(&entry.id)) {
+            for entry in page.iter().filter(|entry| self.is_for_all() || self.wanted().any(|wanted| wanted.means(entry))) {
                 match self.output {
                     Format::Text => output::print(describe(entry))?,
                     Format::Json => output::print(format_args!(
@@ -82,7 +130,7 @@ impl Args {
     }
 
     async fn settle(&self, client: &Client, action: DeadAction, verb: &str) -> anyhow::Result<()> {
-        let selection = DeadSelection { ids: Some(self.ids.clone()).filter(|ids| !ids.is_empty()) };
+        let selection = DeadSelection { ids: if self.is_for_all() { None } else { Some(self.find_ids(client).await?) } };
         let count = site::insist(|| client.settle_dead(action, &selection)).await?;
         match self.output {
             Format::Text => Ok(output::print(format_args!("{count} dead items {verb}"))?),
@@ -92,10 +140,7 @@ impl Args {
 }
 
 fn describe(entry: &DeadEntry) -> String {
-    let item = match &entry.payload {
-        Payload::Text(text) => inert(text),
-        Payload::Base64(text) => format!("(base 64) {text}"),
-    };
+    let item = inert(&entry.payload.to_string());
     let cut = if item.chars().count() > ITEM_WIDTH { "... (-o json has it whole)" } else { "" };
     let reason = inert(&entry.failure.reason);
     let mut text =

@@ -7,6 +7,7 @@ mod crd;
 mod dashboard;
 mod dead;
 mod delete;
+mod items;
 mod logging;
 mod operator;
 mod output;
@@ -65,6 +66,8 @@ enum Command {
     Close(close::Args),
     /// Print a job's results, in the order of their items
     Results(results::Args),
+    /// List a job's items in work and in backoff, or stop one
+    Items(items::Args),
     /// List, retry or drop a job's dead items
     Dead(dead::Args),
     /// Scale, delete, crash and freeze a job's pods, and say whether the promises held
@@ -91,6 +94,7 @@ impl Command {
             | Self::Put(put::Args { site, .. })
             | Self::Close(close::Args { site, .. })
             | Self::Results(results::Args { site, .. })
+            | Self::Items(items::Args { site, .. })
             | Self::Dead(dead::Args { site, .. }) => Some(&mut site.kubernetes),
             Self::Wait(wait::Args { kubernetes, .. })
             | Self::Rerun(rerun::Args { kubernetes, .. })
@@ -109,6 +113,7 @@ impl Command {
             Self::Put(args) => args.run().await,
             Self::Close(args) => args.run().await,
             Self::Results(args) => args.run().await,
+            Self::Items(args) => args.run().await,
             Self::Dead(args) => args.run().await,
             Self::Chaos(args) => args.run().await,
             Self::Sidecar(args) => args.run().await,

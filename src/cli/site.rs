@@ -48,7 +48,8 @@ impl Kubernetes {
         config.connect_timeout = Some(Duration::from_secs(10));
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let unusable = |error| anyhow::anyhow!("cannot use the kubeconfig: {}", crate::kubernetes::describe(&error));
-        Ok(Cluster::new(kube::Client::try_from(config).map_err(unusable)?, &namespace))
+        let server = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
+        Ok(Cluster::new(kube::Client::try_from(config).map_err(unusable)?, &namespace, &server))
     }
 
     /// Takes in the options that stood before the subcommand.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::output::{self, Format};
 use super::site;
 use crate::crd::Phase;
+use crate::job::now_ms;
 use crate::remote::{self, Site, UNREPORTED};
 use crate::view::JobView;
 use crate::view::text::Report;
@@ -55,7 +56,8 @@ impl Args {
 
     async fn watch(&self, site: &Site) -> anyhow::Result<ExitCode> {
         let mut is_reported = self.catch_up(site).await?;
-        let (mut observer, terminal) = (site.follow(&self.name).await?, std::io::stdout().is_terminal());
+        let mut observer = site.follow(&self.name).await?;
+        let clear = if std::io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
         let mut view = observer.look().await?;
         // That end may have been undone.
         while view.phase == Phase::Failed && !is_reported {
@@ -63,24 +65,24 @@ impl Args {
             view = observer.look().await?;
         }
         loop {
-            self.show(&view, if terminal { CLEAR_SCREEN } else { "" })?;
+            self.show(&view, clear)?;
             if view.phase.is_finished() {
                 return Ok(if view.phase == Phase::Failed { ExitCode::FAILURE } else { ExitCode::SUCCESS });
             }
             if view.phase == Phase::Suspended && matches!(site, Site::Private(_)) {
                 anyhow::bail!("the run has stopped");
             }
-            let seen = Instant::now();
+            let (seen, seen_at) = (Instant::now(), now_ms());
             view = loop {
                 tokio::time::sleep(INTERVAL).await;
-                match observer.look().await {
+                match observer.look_briefly().await {
                     Ok(view) => break view,
                     Err(remote::Error::NotFound { .. } | remote::Error::Stopped(_)) => anyhow::bail!("the job is gone"),
                     // A server on this machine is not one of several, and is unlikely to come back by itself.
                     Err(error) if self.site.is_loopback_zookeeper() && Some(seen.elapsed()) > site::PATIENCE => {
                         return Err(anyhow::Error::from(error).context("the run seems to have been stopped"));
                     }
-                    Err(error) => eprintln!("cannot see the job, and will keep trying: {error}"),
+                    Err(error) => self.show(&view.clone().outdated(seen_at, error.to_string()), clear)?,
                 }
             };
         }
@@ -96,7 +98,7 @@ impl Args {
 
     fn show(&self, view: &JobView, before: &str) -> anyhow::Result<()> {
         match self.output {
-            Format::Text => Ok(output::print(format_args!("{before}{}", Report(view)))?),
+            Format::Text => Ok(output::print(format_args!("{before}{}", Report(view, now_ms())))?),
             Format::Json => output::print_json(view),
         }
     }

@@ -7,8 +7,9 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::job::items::DeadSample;
 use crate::job::ledger::FLUSH_ADVICE;
-use crate::job::{Counts, Outcome, ReplicaId, ResultsView, Role, Snapshot, UpstreamState, UpstreamView};
+use crate::job::{Counts, Notice, Outcome, ReplicaId, ResultsView, Role, Snapshot, UpstreamState, UpstreamView};
 
 /// How the job is doing. `produced = consumed + buffered + inFlight + dead + dropped`, always.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +47,12 @@ pub struct Status {
     /// How `prodcon put`, `close` and `dead` reach the job when none of its pods runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gateway: Option<Runtime>,
+    /// The job's latest notices, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<Notice>,
+    /// The first 12 dead items, once the job has ended or has no pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dead_items: Vec<DeadSample>,
     /// The number of the job's last notice that has become an Event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_notice: Option<u64>,
@@ -89,12 +96,16 @@ pub enum Phase {
 
 impl Phase {
     pub fn of(snapshot: &Snapshot) -> Self {
+        // A queue with no pods is open for puts, and its barrier waits for nobody.
+        let (settings, gang) = (&snapshot.settings, snapshot.settings.gang);
+        let is_shut =
+            !snapshot.barrier_open && (settings.producers.is_some() || settings.consumers + gang.consumers > 0);
         match snapshot.outcome {
             Some(Outcome::Succeeded) => Self::Succeeded,
             Some(Outcome::Failed { .. }) => Self::Failed,
             None if snapshot.settings.suspended => Self::Suspended,
-            None if !snapshot.barrier_open && snapshot.arrived.is_empty() => Self::Pending,
-            None if !snapshot.barrier_open => Self::WaitingAtBarrier,
+            None if is_shut && snapshot.arrived.is_empty() => Self::Pending,
+            None if is_shut => Self::WaitingAtBarrier,
             None if snapshot.closed => Self::Draining,
             None => Self::Running,
         }
@@ -119,6 +130,7 @@ impl Status {
     pub fn from_snapshot(snapshot: &Snapshot) -> Self {
         let results = snapshot.results.as_ref().map(|results| results.count);
         let mut status = Self { phase: Phase::of(snapshot), counts: snapshot.counts, results, ..Self::default() };
+        (status.timeline, status.dead_items) = (snapshot.notices.clone(), snapshot.dead_items.clone());
         let (reason, message) = match &snapshot.outcome {
             Some(Outcome::Failed { reason, message }) => (format!("{reason:?}"), message.clone()),
             _ => (status.phase.to_string(), describe(status.phase, snapshot)),
@@ -151,6 +163,11 @@ impl Status {
             condition("Complete", self.phase == Phase::Succeeded),
             condition("Failed", self.phase == Phase::Failed),
         ];
+    }
+
+    /// Whether it has succeeded, with no results to be taken and no dead items to be retried or dropped.
+    pub fn is_final(&self) -> bool {
+        self.phase == Phase::Succeeded && self.results.unwrap_or(0) + self.counts.dead == 0
     }
 
     /// The `Ready` condition, whose reason and message sum the job up in every phase.
@@ -241,9 +258,9 @@ fn describe_barrier(snapshot: &Snapshot) -> String {
     let arrived = |role| snapshot.arrived.iter().filter(|replica| replica.role == role).count();
     let mut message = format!(
         "{} of {} producers and {} of {} consumers are at the barrier",
-        arrived(Role::Producer),
+        arrived(Role::Producer).min(gang.producers as usize),
         gang.producers,
-        arrived(Role::Consumer),
+        arrived(Role::Consumer).min(gang.consumers as usize),
         gang.consumers
     );
     let missing: Vec<ReplicaId> =

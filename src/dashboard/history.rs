@@ -1,87 +1,63 @@
-//! What the dashboard remembers of a job while a page shows it.
+//! The counts that the dashboard has seen of a job, for its plot.
 
 use std::collections::VecDeque;
 
-use crate::job::{Counts, NoticeKind};
+use crate::job::Counts;
 use crate::view::JobView;
 
 /// Milliseconds that the plot shows.
 pub const SPAN: u64 = 120_000;
 const SAMPLE_SPACING: u64 = 900;
-/// Redeliveries this close together are one entry.
-const MERGE_WITHIN: u64 = 5000;
-const MAX_EVENTS: usize = 40;
+/// Nothing is drawn between two samples that are further apart.
+const LONGEST_GAP: u64 = 5000;
 
 #[derive(Default)]
 pub struct History {
-    pub samples: VecDeque<(u64, Counts)>,
-    /// Oldest first.
-    pub events: VecDeque<Event>,
-    last_notice: u64,
-}
-
-pub struct Event {
-    pub at: u64,
-    pub what: What,
-}
-
-pub enum What {
-    Notice { kind: NoticeKind, pod: String, message: String },
-    Redelivered(u64),
+    uid: String,
+    samples: VecDeque<(u64, Counts)>,
 }
 
 impl History {
     pub fn record(&mut self, view: &JobView, now: u64) {
-        let Some(job) = &view.live else { return };
-        // Counts only rise, so this is another job of the same name.
-        if self.samples.back().is_some_and(|(_, last)| job.counts.produced < last.produced) {
-            *self = Self::default();
+        if view.uid != self.uid {
+            *self = Self { uid: view.uid.clone(), samples: VecDeque::new() };
         }
-        let seen = self.last_notice;
-        for notice in job.notices.iter().filter(|notice| notice.number > seen) {
-            self.last_notice = notice.number;
-            let what = What::Notice { kind: notice.kind, pod: notice.pod.clone(), message: notice.message.clone() };
-            self.events.push_back(Event { at: notice.at, what });
-        }
+        let Some(job) = view.live.as_ref().filter(|_| view.stale.is_none()) else { return };
         if self.samples.back().is_none_or(|(at, _)| now >= at + SAMPLE_SPACING) {
-            let before = self.samples.back().map_or(job.counts, |(_, counts)| *counts);
-            self.note_redeliveries(job.counts.redelivered.saturating_sub(before.redelivered), now);
             self.samples.push_back((now, job.counts));
             self.samples.retain(|(at, _)| at + SPAN >= now);
         }
-        self.events.drain(..self.events.len().saturating_sub(MAX_EVENTS));
     }
 
-    fn note_redeliveries(&mut self, count: u64, now: u64) {
-        match self.events.back_mut() {
-            _ if count == 0 => {}
-            Some(Event { at, what: What::Redelivered(earlier) }) if now < *at + MERGE_WITHIN => *earlier += count,
-            _ => self.events.push_back(Event { at: now, what: What::Redelivered(count) }),
-        }
-    }
-
-    /// Items per second between each two samples, at the later one's time.
-    pub fn rates(&self, count: fn(&Counts) -> u64) -> Vec<(u64, f64)> {
-        let pairs = self.samples.iter().zip(self.samples.iter().skip(1));
-        pairs
-            .map(|((from, old), (to, new))| {
-                (*to, count(new).saturating_sub(count(old)) as f64 * 1000.0 / (to - from) as f64)
-            })
-            .collect()
+    /// For each stretch of time that was seen, the items per second between each two samples, at the later one's time.
+    pub fn rates(&self, count: fn(&Counts) -> u64) -> Vec<Vec<(u64, f64)>> {
+        let rate = |[(from, old), (to, new)]: &[(u64, Counts); 2]| {
+            (*to, count(new).saturating_sub(count(old)) as f64 * 1000.0 / (to - from) as f64)
+        };
+        let samples = Vec::from(self.samples.clone());
+        let stretches = samples.chunk_by(|(from, _), (to, _)| to - from <= LONGEST_GAP);
+        stretches.map(|stretch| stretch.array_windows().map(rate).collect()).collect()
     }
 }
 
-impl What {
-    /// The style sheet's class.
-    pub fn tone(&self) -> &'static str {
-        match self {
-            Self::Notice { kind, .. } if kind.is_good_news() => "good",
-            Self::Notice {
-                kind:
-                    NoticeKind::SessionLost | NoticeKind::WorkerCrashed | NoticeKind::ItemDead | NoticeKind::CommandFailed,
-                ..
-            } => "bad",
-            _ => "wait",
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::Snapshot;
+
+    #[test]
+    fn no_line_crosses_unseen_time_or_joins_two_jobs_of_one_name() {
+        let (spec, mut history) =
+            (serde_saphyr::from_str::<crate::crd::Spec>("{consumers: {demo: {}}}").unwrap(), History::default());
+        let mut see = |uid: &str, second: u64| {
+            let counts = Counts { consumed: 2 * second, ..Counts::default() };
+            let view =
+                JobView::new("job", None, None, Some(Snapshot { counts, ..Snapshot::running(spec.settings()) }), &[]);
+            history.record(&JobView { uid: uid.into(), ..view }, 1000 * second);
+            history.rates(|counts| counts.consumed)
+        };
+        let [.., rates] = [0, 1, 60, 61].map(|second| see("a", second));
+        assert_eq!(rates, [[(1000, 2.0)], [(61_000, 2.0)]]);
+        assert_eq!(see("b", 62), [[]]);
     }
 }

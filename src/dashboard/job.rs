@@ -1,13 +1,17 @@
 //! One job, drawn as producers, buffer and consumers, above what coordinates them.
 
+use std::collections::BTreeSet;
+
 use maud::{Markup, html};
 
-use super::history::{History, What};
-use super::{page, plot};
+use super::history::History;
+use super::page::short;
+use super::{items, page, plot};
 use crate::crd::Phase;
 use crate::job::{PermitsView, Role, Snapshot};
-use crate::view::text::{self, inert};
-use crate::view::{JobView, PodRow, PodState};
+use crate::view::text::{self, inert, inert_lines};
+use crate::view::words::size;
+use crate::view::{JobView, PodRow, PodState, gang_progress};
 
 /// With a larger capacity, each cell stands for several items.
 const MAX_CELLS: u64 = 100;
@@ -30,19 +34,22 @@ pub fn draw(view: &JobView, history: &History, now: u64, pipeline: Markup) -> Ma
     let figures = figures.into_iter().chain((counts.duplicates > 0).then_some(("duplicates", counts.duplicates)));
     html! {
         header {
-            h1 { (view.name) } (page::phase(view.phase))
+            h1 { (view.name) } (page::phase(view))
+            @if let Some(namespace) = &view.namespace { span.quiet { "in " (namespace) } }
             @if let Some(owner) = &view.owner { span #owner .quiet { (inert(owner)) } }
         }
-        p #message .message.bad[view.phase == Phase::Failed] { (inert(&view.message)) }
+        @if let Some(words) = text::staleness(view, now) { p #stale .card.stale { "This is " (words) "." } }
+        p #message .message.lines.bad[view.phase == Phase::Failed] { (inert_lines(&view.message, "")) }
         (pipeline)
         (page::progress(view))
         p.quiet { (text::progress_in_words(view)) }
         dl.figures {
             @for (name, count) in figures { .card { dt { (name) } dd.bad[name == "dead" && count > 0] { (count) } } }
         }
+        @if counts.dead > 0 { section.card #dead { h2 { "Dead items" } (items::dead(view)) } }
         .flow {
             (pods(view, Role::Producer, "Producers"))
-            section.card { h2 { "Buffer" } (view.live.as_ref().map_or_else(|| unknown(view), buffer)) }
+            section.card { h2 { "Buffer" } (view.live.as_ref().map_or_else(|| html! { p.quiet { "No pod can be asked." } }, buffer)) }
             (pods(view, Role::Consumer, "Consumers"))
         }
         @if let Some(words) = text::results_in_words(view) {
@@ -56,23 +63,17 @@ pub fn draw(view: &JobView, history: &History, now: u64, pipeline: Markup) -> Ma
             }
         }
         .halves {
-            section.card { h2 { "Throughput" } (plot::draw(history, now)) }
-            section.card #timeline { h2 { "Timeline" } (timeline(history, now)) }
+            section.card { h2 { "Throughput" } (plot::draw(history, &view.timeline, now)) }
+            section.card #timeline { h2 { "Timeline" } (items::timeline(view, now)) }
+        }
+        @if let Some(job) = view.live.as_ref().filter(|job| job.outcome.is_none() || !job.open_items.is_empty()) {
+            section.card #items { h2 { "Items in work" } (items::open(view, job)) }
         }
     }
 }
 
 pub fn results_bar(view: &JobView) -> Markup {
     html! { @if let Some(results) = view.live_results() { progress.stock value=(results.bytes) max=(results.max_bytes) {} } }
-}
-
-fn unknown(view: &JobView) -> Markup {
-    html! { p.quiet { "Not known: " (inert(view.live_error.as_deref().unwrap_or("no pod runs"))) "." } }
-}
-
-/// A pod's name without that of its job.
-fn short(view: &JobView, pod: &str) -> String {
-    inert(pod.strip_prefix(&view.name).and_then(|rest| rest.strip_prefix('-')).unwrap_or(pod))
 }
 
 fn pods(view: &JobView, role: Role, title: &str) -> Markup {
@@ -99,15 +100,11 @@ fn pods(view: &JobView, role: Role, title: &str) -> Markup {
 
 fn tone(state: PodState) -> &'static str {
     match state {
-        PodState::Working => "busy",
+        PodState::Working | PodState::BetweenItems => "busy",
         PodState::Finished => "good",
-        PodState::Lost | PodState::Slowed => "bad",
-        PodState::Missing | PodState::Up | PodState::Leaving => "absent",
-        PodState::AtBarrier
-        | PodState::WaitingForPermit
-        | PodState::WaitingForItems
-        | PodState::WaitingForRate
-        | PodState::WaitingForRoom => "wait",
+        PodState::Lost | PodState::Slowed | PodState::Failed => "bad",
+        PodState::Missing | PodState::Up | PodState::Leaving | PodState::Stopped | PodState::Suspended => "absent",
+        _ => "wait",
     }
 }
 
@@ -120,7 +117,7 @@ fn buffer(job: &Snapshot) -> Markup {
             @for cell in 0..cells { i.busy[cell < cells_for(job.counts.in_flight)].full[cell < cells_for(depth)] {} }
         }
         p { strong { (depth) } " of " (capacity) " slots" }
-        p.quiet { (job.bytes) " of " (job.settings.max_bytes) " bytes" }
+        p.quiet { (size(job.bytes)) " of " (size(job.settings.max_bytes)) }
         p.quiet { span.key.buffered { "buffered" } span.key.working { "in flight" } }
     }
 }
@@ -134,12 +131,12 @@ fn chips<'a>(view: &JobView, tone: &str, pods: impl IntoIterator<Item = &'a Stri
 }
 
 fn barrier(view: &JobView, job: &Snapshot) -> Markup {
-    let needed = job.settings.gang.producers + job.settings.gang.consumers;
+    let (arrived, needed) = gang_progress(job);
     html! {
         @if job.barrier_open {
             p { span.pill.good { "open" } " Later pods join at once." }
         } @else {
-            p { span.pill.wait { "shut" } " " (job.arrived.len()) " of " (needed) " have arrived." }
+            p { span.pill.wait { "shut" } " " (arrived) " of " (needed) " have arrived." }
             p { "Missing: " (chips(view, "absent", view.missing_at_barrier(job))) }
         }
     }
@@ -161,35 +158,11 @@ fn permits(view: &JobView, permits: Option<&PermitsView>) -> Markup {
     html! {
         .cells.few {
             @for slot in 0..(*limit as usize).max(holders.len()).min(MAX_SLOTS) {
-                i.busy[slot < holders.len()] title=[holders.get(slot).map(|pod| inert(pod))] {}
+                i.busy[slot < holders.len()] {}
             }
         }
         p { strong { (holders.len()) } " of " (limit) " held" }
+        @if !holders.is_empty() { p { "Held by " (chips(view, "busy", holders.iter().collect::<BTreeSet<_>>())) } }
         @if !waiters.is_empty() { p { "In line: " (chips(view, "wait", waiters)) } }
-    }
-}
-
-fn timeline(history: &History, now: u64) -> Markup {
-    html! {
-        @if history.events.is_empty() { p.quiet { "Session losses, failures and redeliveries appear here." } }
-        ol.events {
-            @for event in history.events.iter().rev() {
-                li.(event.what.tone()) {
-                    span.quiet { (ago(now.saturating_sub(event.at) / 1000)) }
-                    @match &event.what {
-                        What::Notice { pod, message, .. } => span { strong { (inert(pod)) } " " (inert(message)) },
-                        What::Redelivered(count) => span { "items redelivered: " (count) },
-                    }
-                }
-            }
-        }
-    }
-}
-
-fn ago(seconds: u64) -> String {
-    match seconds {
-        ..120 => format!("{seconds}s ago"),
-        120..7200 => format!("{}m ago", seconds / 60),
-        _ => format!("{}h ago", seconds / 3600),
     }
 }

@@ -3,10 +3,12 @@
 //! The server draws everything, with every value escaped. The page's one script only fetches the drawing again.
 
 mod history;
+mod items;
 mod job;
 mod page;
 mod pipeline;
 mod plot;
+mod watched;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,17 +17,17 @@ use axum::Router;
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
 use crate::job::now_ms;
-use crate::remote::{self, Observer, Site};
+use crate::remote::{self, Site};
 use crate::sidecar::peer::OwnerOnly;
 use crate::view::JobView;
-use history::History;
 use pipeline::Stage;
+use watched::Watched;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -36,22 +38,20 @@ const MAX_STAGES_EACH_WAY: usize = 8;
 
 struct Dashboard {
     site: Site,
-    watched: Mutex<HashMap<String, Watched>>,
-}
-
-#[derive(Clone)]
-struct Watched {
-    state: Arc<tokio::sync::Mutex<(Observer, History)>>,
-    asked_at: u64,
+    /// By address, each with the time when it was last asked for.
+    watched: Mutex<HashMap<String, (Arc<tokio::sync::Mutex<Watched>>, u64)>>,
 }
 
 pub async fn serve(listener: TcpListener, site: Site) -> std::io::Result<()> {
     let file = |kind, text: &'static str| get(([(header::CONTENT_TYPE, kind)], text));
     let routes = Router::new()
         .route("/", get(list))
-        .route("/jobs/{name}", get(one))
+        .route("/jobs", get(async || Redirect::temporary("/")))
+        .route("/jobs/", get(async || Redirect::temporary("/")))
+        .route("/jobs/{*address}", get(one))
         .route("/style.css", file("text/css", include_str!("style.css")))
         .route("/refresh.js", file("text/javascript", include_str!("refresh.js")))
+        .fallback(missing)
         .with_state(Arc::new(Dashboard { site, watched: Mutex::default() }))
         .layer(middleware::from_fn(guard));
     axum::serve(OwnerOnly::new(listener), routes).await
@@ -72,38 +72,35 @@ async fn guard(request: Request, next: Next) -> Response {
 }
 
 async fn list(State(dashboard): State<Arc<Dashboard>>) -> Response {
-    respond("Jobs", dashboard.site.list().await.map(|jobs| page::list(&jobs)))
+    let (site, jobs) = (&dashboard.site, remote::briefly(dashboard.site.list()).await);
+    dashboard.respond("Jobs", jobs.map(|jobs| page::list(&jobs, |job| site.address(job), now_ms())))
 }
 
-async fn one(State(dashboard): State<Arc<Dashboard>>, Path(name): Path<String>) -> Response {
-    let title = name.clone();
+async fn one(State(dashboard): State<Arc<Dashboard>>, Path(address): Path<String>) -> Response {
     // Spawned, so that a browser which hangs up cannot leave a look half done.
-    let drawing = tokio::spawn(async move { dashboard.draw(&name).await });
-    respond(&title, drawing.await.unwrap_or_else(|error| Err(std::io::Error::other(error).into())))
+    let drawing = tokio::spawn(async move { dashboard.respond(&address, dashboard.draw(&address).await) });
+    drawing.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }
 
-async fn look(state: &tokio::sync::Mutex<(Observer, History)>) -> remote::Result<JobView> {
-    let (observer, history) = &mut *state.lock().await;
-    let view = observer.look().await?;
-    history.record(&view, now_ms());
-    Ok(view)
-}
-
-fn respond(title: &str, content: remote::Result<maud::Markup>) -> Response {
-    let (status, content) = match content {
-        Ok(content) => (StatusCode::OK, content),
-        Err(error @ (remote::Error::NotFound { .. } | remote::Error::NotRunning { .. })) => {
-            (StatusCode::NOT_FOUND, page::problem(&error))
-        }
-        Err(error) => (StatusCode::BAD_GATEWAY, page::problem(&error)),
-    };
-    (status, Html(page::frame(title, content).into_string())).into_response()
+async fn missing(State(dashboard): State<Arc<Dashboard>>) -> Response {
+    let content = page::problem(&"There is no such page. The link above leads to the list of jobs.");
+    (StatusCode::NOT_FOUND, Html(page::frame("Not found", &dashboard.site.place(), content).into_string()))
+        .into_response()
 }
 
 impl Dashboard {
+    fn respond(&self, title: &str, content: remote::Result<maud::Markup>) -> Response {
+        let (status, content) = match content {
+            Ok(content) => (StatusCode::OK, content),
+            Err(error) if error.is_absence() => (StatusCode::NOT_FOUND, page::problem(&error)),
+            Err(error) => (StatusCode::BAD_GATEWAY, page::problem(&error)),
+        };
+        (status, Html(page::frame(title, &self.site.place(), content).into_string())).into_response()
+    }
+
     async fn draw(&self, name: &str) -> remote::Result<maud::Markup> {
         let state = self.watch(name);
-        let view = look(&state).await?;
+        let view = state.lock().await.look().await?;
         let mut stages = self.stages_from(name, &view, |stage| stage.from_job.as_ref()).await;
         stages.reverse();
         stages.push(Stage { address: name.into(), view: view.clone() });
@@ -113,7 +110,7 @@ impl Dashboard {
                 stages.push(stage);
             }
         }
-        let (_, history) = &*state.lock().await;
+        let history = &state.lock().await.history;
         Ok(job::draw(&view, history, now_ms(), pipeline::draw(&stages, &view)))
     }
 
@@ -124,23 +121,23 @@ impl Dashboard {
             && let Some(other) = next(stages.last().map_or(start, |stage| &stage.view))
             && *other != start.name
             && stages.iter().all(|stage| stage.view.name != *other)
-            && let Ok(address) = self.site.beside(name, other).await
-            && let Ok(view) = look(&self.watch(&address)).await
+            && let Ok(address) = remote::briefly(self.site.beside(name, other)).await
+            && let Ok(view) = self.watch(&address).lock().await.look().await
         {
             stages.push(Stage { address, view });
         }
         stages
     }
 
-    fn watch(&self, name: &str) -> Arc<tokio::sync::Mutex<(Observer, History)>> {
+    fn watch(&self, address: &str) -> Arc<tokio::sync::Mutex<Watched>> {
         let mut watched = self.watched.lock();
-        if watched.len() >= MAX_WATCHED && !watched.contains_key(name) {
-            let oldest = watched.iter().min_by_key(|(_, job)| job.asked_at).map(|(name, _)| name.clone());
-            oldest.map(|name| watched.remove(&name));
+        if watched.len() >= MAX_WATCHED && !watched.contains_key(address) {
+            let oldest = watched.iter().min_by_key(|(_, (_, asked_at))| *asked_at).map(|(address, _)| address.clone());
+            oldest.map(|address| watched.remove(&address));
         }
-        let new = || Watched { state: Arc::new((self.site.observe(name), History::default()).into()), asked_at: 0 };
-        let job = watched.entry(name.to_owned()).or_insert_with(new);
-        job.asked_at = now_ms();
-        Arc::clone(&job.state)
+        let new = || (Arc::new(Watched::new(&self.site, address).into()), 0);
+        let (job, asked_at) = watched.entry(address.to_owned()).or_insert_with(new);
+        *asked_at = now_ms();
+        Arc::clone(job)
     }
 }

@@ -5,8 +5,10 @@ use maud::{DOCTYPE, Markup, html};
 use crate::crd::Phase;
 use crate::view::JobView;
 use crate::view::text::inert;
+use crate::view::words::span;
 
-pub fn frame(title: &str, content: Markup) -> Markup {
+/// `place` says whose jobs these are.
+pub fn frame(title: &str, place: &str, content: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -19,7 +21,7 @@ pub fn frame(title: &str, content: Markup) -> Markup {
                 script src="/refresh.js" type="module" {}
             }
             body {
-                nav { a href="/" { "prodcon" } span #offline hidden { "The dashboard's server has stopped. This is the last that it showed." } }
+                nav { a href="/" { "prodcon" } span #place .quiet { (inert(place)) } span #offline hidden {} }
                 main { (content) }
             }
         }
@@ -30,33 +32,54 @@ pub fn problem(error: &impl ToString) -> Markup {
     html! { p.message.bad { (inert(&error.to_string())) } }
 }
 
-pub fn phase(phase: Phase) -> Markup {
-    let tone = match phase {
+/// A pod's name without that of its job.
+pub fn short(view: &JobView, pod: &str) -> String {
+    inert(pod.strip_prefix(&view.name).and_then(|rest| rest.strip_prefix('-')).unwrap_or(pod))
+}
+
+pub fn phase(view: &JobView) -> Markup {
+    let tone = match view.phase {
+        Phase::Running | Phase::Draining if view.reason.is_some() => "bad",
         Phase::Running | Phase::Draining => "busy",
         Phase::Succeeded => "good",
         Phase::Failed => "bad",
         Phase::Pending | Phase::WaitingAtBarrier | Phase::Suspended => "wait",
     };
-    html! { span.pill.(tone) { (phase) } }
+    html! { span.pill.(tone) { (view.phase) @if let Some(reason) = &view.reason { ": " (inert(reason)) } } }
 }
 
+/// The consumed items, and after them those that were given up.
 pub fn progress(view: &JobView) -> Markup {
-    html! { progress value=(view.done()) max=(view.counts.produced.max(1)) {} }
+    let (consumed, done) = (view.counts.consumed, view.done());
+    html! {
+        svg.bar viewBox={ "0 0 " (view.counts.produced.max(1)) " 1" } preserveAspectRatio="none" role="img"
+            aria-label={ (consumed) " consumed and " (done - consumed) " dead or dropped, of " (view.counts.produced) } {
+            rect.busy width=(consumed) height="1" {}
+            rect.bad x=(consumed) width=(done - consumed) height="1" {}
+        }
+    }
 }
 
-pub fn list(jobs: &[JobView]) -> Markup {
+/// `address` gives the name that leads to a job's page.
+pub fn list(jobs: &[JobView], address: impl Fn(&JobView) -> String, now: u64) -> Markup {
     html! {
         h1 { "Jobs" }
         @if jobs.is_empty() { p.message { "There are none here. Apply a ProducerConsumer, and it will appear." } }
         @for job in jobs {
-            a.card.listed href={ "/jobs/" (job.name) } {
-                span { strong { (job.name) } @if let Some(owner) = &job.owner { span.quiet { " " (inert(owner)) } } }
-                span { (phase(job.phase)) }
+            a.card.listed href={ "/jobs/" (address(job)) } {
+                span {
+                    @if let Some(namespace) = &job.namespace { span.quiet { (namespace) " / " } }
+                    strong { (job.name) }
+                    @if let Some(owner) = &job.owner { span.quiet { " " (inert(owner)) } }
+                }
+                span { (phase(job)) }
                 (progress(job))
                 span.quiet {
                     (job.done()) " of " (job.counts.produced) @if job.counts.dead > 0 { ", " (job.counts.dead) " dead" }
                     @if let Some(count @ 1..) = job.results { "; results stored: " (count) }
                 }
+                span.quiet { @if let Some(at) = job.created_at { (span(now.saturating_sub(at) / 1000)) " old" } }
+                @if job.reason.is_some() { span.why.quiet { (inert(job.message.lines().next().unwrap_or_default())) } }
             }
         }
     }

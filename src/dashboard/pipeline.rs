@@ -25,7 +25,7 @@ pub fn draw(stages: &[Stage], shown: &JobView) -> Markup {
                         @let cause = bottleneck.filter(|(at, _)| *at == index);
                         a.card.stage.bottleneck[cause.is_some()] href={ "/jobs/" (address) }
                             aria-current=[(view.name == shown.name).then_some("page")] {
-                            p { strong { (view.name) } " " (page::phase(view.phase)) }
+                            p { strong { (view.name) } " " (page::phase(view)) }
                             p.quiet { (text::progress_in_words(view)) }
                             @if let Some(job) = &view.live {
                                 p { "Buffer: " (job.counts.depth()) " of " (job.settings.capacity) " slots" }

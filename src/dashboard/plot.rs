@@ -3,14 +3,15 @@
 use maud::{Markup, html};
 
 use super::history::{History, SPAN};
+use crate::job::Notice;
 
 const WIDTH: f64 = 600.0;
 const HEIGHT: f64 = 140.0;
 
-pub fn draw(history: &History, now: u64) -> Markup {
+pub fn draw(history: &History, timeline: &[Notice], now: u64) -> Markup {
     let lines =
         [("produced", history.rates(|counts| counts.produced)), ("consumed", history.rates(|counts| counts.consumed))];
-    let top = round_up(lines.iter().flat_map(|(_, rates)| rates).map(|(_, rate)| *rate).fold(0.0, f64::max));
+    let top = round_up(lines.iter().flat_map(|(_, rates)| rates).flatten().map(|(_, rate)| *rate).fold(0.0, f64::max));
     let x = |at: u64| WIDTH * (1.0 - now.saturating_sub(at) as f64 / SPAN as f64);
     let points = |rates: &[(u64, f64)]| {
         rates.iter().map(|(at, rate)| format!("{:.1},{:.1} ", x(*at), HEIGHT * (1.0 - rate / top))).collect::<String>()
@@ -19,10 +20,10 @@ pub fn draw(history: &History, now: u64) -> Markup {
         .axis { span { (top) " items/s" } span { span.key.produced { "produced" } span.key.consumed { "consumed" } } }
         svg.plot viewBox={ "0 -2 " (WIDTH) " " (HEIGHT + 4.0) } preserveAspectRatio="none" role="img" aria-label="Items per second" {
             @for y in [0.0, HEIGHT / 2.0, HEIGHT] { line.grid x1="0" x2=(WIDTH) y1=(y) y2=(y) {} }
-            @for event in history.events.iter().filter(|event| event.at + SPAN >= now) {
-                line.mark.(event.what.tone()) x1=(x(event.at)) x2=(x(event.at)) y1="0" y2=(HEIGHT) {}
+            @for event in timeline.iter().filter(|event| event.at + SPAN >= now) {
+                line.mark.(super::items::tone(event.kind)) x1=(x(event.at)) x2=(x(event.at)) y1="0" y2=(HEIGHT) {}
             }
-            @for (name, rates) in &lines { polyline.(name) points=(points(rates)) {} }
+            @for (name, stretches) in &lines { @for rates in stretches { polyline.(name) points=(points(rates)) {} } }
         }
         .axis { span { "2 minutes ago" } span { "now" } }
     }

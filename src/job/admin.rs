@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use futures::future::try_join_all;
+use futures::future::{OptionFuture, try_join_all};
 use futures::{StreamExt, TryStreamExt, stream};
 use zookeeper_client::{self as zk, CreateMode, MultiWriteError};
 
+use super::items::Listing;
 use super::layout::{self, Layout};
 use super::ledger::{self, ChunkId, Context, Failure, Key, Ledger, MemberId, Node, Reply, Request, RequestId, View};
 use super::lock::{Commit, CommitLock};
@@ -167,6 +168,11 @@ impl Job {
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot> {
+        self.snapshot_with(None).await
+    }
+
+    /// Also reads the items that `listing` asks for.
+    pub async fn snapshot_with(&self, listing: Option<Listing>) -> Result<Snapshot> {
         let store = &self.store;
         let (mut view, ids, revision) = self.read_members().await?;
         let notices = match view.nodes.remove(&Key::Journal) {
@@ -176,8 +182,17 @@ impl Job {
         let (mutex, alive, permits) =
             tokio::try_join!(self.mutex_owners(), store.list(layout::ALIVE), self.permits(&view.ledger.settings))?;
         let (counts, members) = members(&view, &ids, &alive);
-        let ledger = view.ledger;
+        let open_items =
+            OptionFuture::from(listing.map(|listing| self.open_items(&view, listing))).await.transpose()?;
+        let (ledger, now) = (view.ledger, now_ms());
+        let shows_dead = counts.dead > 0 && (listing.is_some() || ledger.outcome.is_some() || members.is_empty());
         Ok(Snapshot {
+            open_items: open_items.unwrap_or_default(),
+            dead_items: if shows_dead { self.dead_sample().await? } else { Vec::new() },
+            ready: ledger.ready(now),
+            gathering: ledger.gathering(now),
+            in_backoff: ledger.in_backoff(),
+            failed_replica: ledger.failed_replica,
             results: pipeline::results_view(&ledger),
             upstream: self.upstream_view(&ledger.settings).await?,
             counts,
@@ -198,9 +213,10 @@ impl Job {
     }
 
     /// The ledger, the journal, and the records of these members, as of one instant, and the ledger's version.
-    async fn read_members(&self) -> Result<(View, Vec<MemberId>, i32)> {
+    pub(super) async fn read_members(&self) -> Result<(View, Vec<MemberId>, i32)> {
         loop {
-            let ids = self.store.list(layout::MEMBERS).await?;
+            let mut ids: Vec<MemberId> = self.store.list(layout::MEMBERS).await?;
+            ids.sort_unstable();
             let (view, version) = self.store.read(&self.store.query_all(&ids, [Key::Journal])).await?;
             // One that has joined since the listing matters only if it has items.
             if view.ledger.gate.is_some() || view.consumers.iter().all(|id| ids.contains(id)) {
@@ -275,13 +291,28 @@ fn members(view: &View, ids: &[MemberId], alive: &[MemberId]) -> (Counts, Vec<Me
     let (mut counts, mut members, no_report) = (view.ledger.counts, Vec::new(), ledger::Report::default());
     for member in ids.iter().filter_map(|id| view.member(*id)) {
         let ledger::Identity { id, pod, replica: Some(replica) } = member.identity.clone() else { continue };
-        let (in_flight, consumed) = ledger::count_unsettled(&mut counts, member, view.report(id).unwrap_or(&no_report));
+        let report = view.report(id).unwrap_or(&no_report);
+        let (in_flight, consumed) = ledger::count_unsettled(&mut counts, member, report);
+        let granted = member.unstarted().filter(|(serial, _)| **serial > report.started).count() as u64;
+        // A worker that has just answered is about to ask again.
+        let is_asking = report.demand != ledger::Demand::default() || !report.acked.is_empty();
         let slowed = member.streak.is_some_and(|streak| streak.slowed_until.is_some());
         let (alive, produced) = (alive.contains(&id), member.produced);
         let unanswered = member.unanswered && consumed == member.consumed;
-        members.push(MemberView { pod, replica, alive, in_flight, produced, consumed, slowed, unanswered });
+        members.push(MemberView {
+            pod,
+            replica,
+            alive,
+            in_flight,
+            produced,
+            consumed,
+            slowed,
+            unanswered,
+            is_asking,
+            granted,
+        });
     }
-    members.sort_by_key(|member| (member.replica, member.alive));
+    members.sort_by_key(|member| member.replica);
     (counts, members)
 }
 

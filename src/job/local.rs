@@ -34,6 +34,11 @@ pub fn name_of(uid: &str) -> &str {
     uid.split_once('@').map_or(uid, |(name, _)| name)
 }
 
+/// When the run first started, in milliseconds since the Unix epoch.
+pub fn started_at(uid: &str) -> Option<u64> {
+    u64::from_str_radix(id_of(uid).get(..11)?, 16).ok()
+}
+
 /// What the UIDs of one run's jobs have in common.
 pub fn id_of(uid: &str) -> &str {
     uid.split_once('@').map_or(uid, |(_, id)| id)

@@ -6,6 +6,7 @@
 
 mod admin;
 mod error;
+pub mod items;
 mod layout;
 pub mod ledger;
 pub mod limit;

@@ -108,7 +108,7 @@ pub struct ExitCodes {
 }
 
 /// Which items a put skips.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Encode, Decode)]
 #[serde(rename_all_fields = "camelCase")]
 pub enum Deduplicate {
     /// Those that are waiting for their first attempt.

@@ -6,6 +6,7 @@ use minicbor::{Decode, Encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::items::{DeadSample, OpenItem};
 use super::{ReplicaId, Role, Settings};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,7 @@ pub struct Snapshot {
     /// No more items will come: every producer has finished, or the standing queue was closed.
     pub closed: bool,
     pub outcome: Option<Outcome>,
+    /// By replica, and then oldest first.
     pub members: Vec<MemberView>,
     /// The pods in line for the job's mutex. The first holds it.
     pub mutex: Vec<String>,
@@ -41,6 +43,23 @@ pub struct Snapshot {
     /// Rises by one with each commit, and wraps around.
     #[serde(default)]
     pub revision: i32,
+    /// Of the buffered items that no pod has been granted: those that could start but for the permits and the rate
+    /// limit, those that wait for a batch to fill, and those that wait for another attempt.
+    #[serde(default)]
+    pub ready: u64,
+    #[serde(default)]
+    pub gathering: u64,
+    #[serde(default)]
+    pub in_backoff: u64,
+    /// The replica whose command has failed the job.
+    #[serde(default)]
+    pub failed_replica: Option<ReplicaId>,
+    /// As many as were asked for.
+    #[serde(default)]
+    pub open_items: Vec<OpenItem>,
+    /// The first few, if items were asked for or if no pod may be there to ask later.
+    #[serde(default)]
+    pub dead_items: Vec<DeadSample>,
 }
 
 /// The results that are stored and not yet freed.
@@ -110,6 +129,12 @@ impl Snapshot {
             results: None,
             upstream: None,
             revision: 0,
+            ready: 0,
+            gathering: 0,
+            in_backoff: 0,
+            failed_replica: None,
+            open_items: Vec::new(),
+            dead_items: Vec::new(),
         }
     }
 }
@@ -198,6 +223,12 @@ pub struct MemberView {
     /// Its `Lines` command has read an item, and has long printed nothing.
     #[serde(default)]
     pub unanswered: bool,
+    /// A worker of its waits for an item.
+    #[serde(default)]
+    pub is_asking: bool,
+    /// Items that it was granted and has not started.
+    #[serde(default)]
+    pub granted: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -212,7 +243,7 @@ pub struct PermitsView {
 }
 
 /// Something that happened to the job and that its owner would want to know.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Encode, Decode)]
 #[serde(rename_all = "camelCase")]
 pub struct Notice {
     /// Rises by one with each of the job's notices, from 1.
@@ -221,8 +252,11 @@ pub struct Notice {
     /// Milliseconds since the Unix epoch.
     #[n(1)]
     pub at: u64,
+    /// The reason of its Event.
     #[n(2)]
+    #[schemars(with = "String")]
     pub kind: NoticeKind,
+    /// The pod that it concerns.
     #[n(3)]
     pub pod: String,
     /// May quote a command's output, so it can hold any character.
@@ -260,6 +294,8 @@ pub enum NoticeKind {
     ItemPostponed,
     #[n(12)]
     NoAnswer,
+    #[n(13)]
+    ItemReturned,
 }
 
 impl NoticeKind {

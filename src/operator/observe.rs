@@ -36,7 +36,7 @@ pub async fn ledger(pass: Pass<'_>, memory: &Memory, pods: &[PodSummary]) -> Opt
     let status = &memory.status;
     match status.phase {
         _ if status.has_reason(Reason::StoreWiped) => Some(LedgerState::Wiped),
-        Phase::Succeeded if status.results.unwrap_or(0) == 0 => Some(LedgerState::Succeeded),
+        _ if status.is_final() => Some(LedgerState::Succeeded),
         _ if memory.started || !pods.is_empty() => Some(read_ledger(pass).await),
         _ => None,
     }

@@ -9,13 +9,21 @@ use parking_lot::Mutex;
 
 use super::error::Trouble;
 use crate::crd::{Bytes, Reason};
-use crate::job::{Outcome, Settings, Snapshot};
+use crate::job::ledger::BYTES_PER_KEY;
+use crate::job::{Deduplicate, Settings, Snapshot};
 
 /// An allowance for what a node costs a server beyond its data: path, metadata and index entries.
 const BYTES_PER_ITEM: u64 = 400;
 
 pub fn needed(settings: &Settings) -> u64 {
-    settings.max_bytes.saturating_add(settings.capacity * BYTES_PER_ITEM).saturating_add(settings.results.unwrap_or(0))
+    let keys = match settings.deduplicate {
+        None => 0,
+        // These keys also name their items' places.
+        Some(Deduplicate::WhilePending) => 2 * settings.capacity,
+        Some(Deduplicate::Always { max_keys }) => max_keys,
+    };
+    let entries = settings.capacity * BYTES_PER_ITEM + keys * BYTES_PER_KEY;
+    settings.max_bytes.saturating_add(entries).saturating_add(settings.results.unwrap_or(0))
 }
 
 /// `wanted`, with no more room of any kind than `limit` has.
@@ -24,6 +32,7 @@ pub fn no_larger_than(wanted: Settings, limit: &Settings) -> Settings {
         capacity: wanted.capacity.min(limit.capacity),
         max_bytes: wanted.max_bytes.min(limit.max_bytes),
         results: wanted.results.min(limit.results),
+        deduplicate: wanted.deduplicate.min(limit.deduplicate),
         ..wanted
     }
 }
@@ -31,10 +40,8 @@ pub fn no_larger_than(wanted: Settings, limit: &Settings) -> Settings {
 /// What a job that has ended still holds. `None` while it has not.
 pub fn left_behind(snapshot: &Snapshot) -> Option<u64> {
     let (counts, results) = (snapshot.counts, snapshot.results.as_ref().map_or(0, |results| results.bytes));
-    match snapshot.outcome.as_ref()? {
-        Outcome::Succeeded => Some(results),
-        Outcome::Failed { .. } => Some(results + snapshot.bytes + (counts.depth() + counts.dead) * BYTES_PER_ITEM),
-    }
+    let entries = (counts.depth() + counts.dead) * BYTES_PER_ITEM + snapshot.keys * BYTES_PER_KEY;
+    snapshot.outcome.as_ref().map(|_| results + snapshot.bytes + entries)
 }
 
 /// A job of the namespace: its UID, and the reservation that its stored status shows.
@@ -84,7 +91,7 @@ impl Quota {
             if bytes > self.limit { "it can never fit" } else { "it waits for other jobs to end or be deleted" };
         let message = format!(
             "the job needs {} of the namespace's quota of {} (buffer.maxBytes, results.maxBytes, and {BYTES_PER_ITEM} \
-             bytes for each of buffer.capacity), so {advice}; lower those, or have the chart's namespaceQuota raised",
+             bytes for each of buffer.capacity, and any buffer.maxKeys), so {advice}; lower those, or have the chart's namespaceQuota raised",
             Bytes(bytes.div_ceil(1024).saturating_mul(1024)),
             Bytes(self.limit),
         );
@@ -95,7 +102,7 @@ impl Quota {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::{FailureReason, ResultsView};
+    use crate::job::{FailureReason, Outcome, ResultsView};
     use crate::operator::fixtures::{job, snapshot};
 
     #[test]
@@ -111,6 +118,13 @@ mod tests {
             left(Some(Outcome::Failed { reason: FailureReason::DeadItems, message: String::new() }), 5),
             Some(75)
         );
+    }
+
+    #[test]
+    fn keys_are_reserved_in_full_and_kept_by_their_use() {
+        let job = job("{consumers: {demo: {}}, buffer: {deduplicate: Always}}");
+        assert_eq!(needed(&job.spec.settings()), (16 << 20) + 400_000 + 80_000_000);
+        assert_eq!(left_behind(&Snapshot { outcome: Some(Outcome::Succeeded), keys: 3, ..snapshot(&job) }), Some(120));
     }
 
     #[test]

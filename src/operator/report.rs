@@ -8,7 +8,7 @@ use super::pipeline;
 use super::pod_summary::{PodPhase, PodSummary};
 use crate::crd::{Phase, ProducerConsumer, ROLE_LABEL, Reason, Runtime, Status, now};
 use crate::job::{NoticeKind, Role, Snapshot};
-use crate::view::text::steers_terminal;
+use crate::view::text::{inert_lines, steers_terminal};
 
 const MAX_MESSAGE_BYTES: usize = 4096;
 /// A pod of this age that runs should have joined its job.
@@ -107,6 +107,9 @@ fn from_ledger(facts: &Facts, snapshot: &Snapshot) -> Status {
         revision: Some(snapshot.revision),
         ..Status::from_snapshot(snapshot)
     };
+    let notices = status.timeline.iter_mut().map(|notice| &mut notice.message);
+    let dead = status.dead_items.iter_mut().flat_map(|dead| [&mut dead.item, &mut dead.reason, &mut dead.output]);
+    notices.chain(dead).for_each(|text| *text = inert_lines(text, ""));
     let replaced = pipeline::replaced_upstream(snapshot, facts.neighbours);
     if status.phase.is_finished() || status.phase == Phase::Suspended {
         if let (Some(summary), Some(replaced)) = (status.summary().cloned(), replaced) {

@@ -12,9 +12,11 @@ use super::route::{SNAPSHOT_LIMIT, containers, is_serving};
 use super::{Error, Result};
 use crate::api::{self, Client};
 use crate::crd::{self, Phase, ProducerConsumer, Reason, Status};
+use crate::job::Snapshot;
+use crate::job::items::SAMPLE;
 use crate::kubernetes::{describe, is_denial};
 use crate::view::text::inert;
-use crate::view::{JobView, KnownPod};
+use crate::view::{JobView, KnownPod, Stale};
 
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -23,12 +25,31 @@ pub struct Cluster {
     pub jobs: Api<ProducerConsumer>,
     pub pods: Api<Pod>,
     pub(super) namespace: String,
+    /// The API server's host and port.
+    server: String,
+    /// Its list has the jobs of every namespace.
+    pub(super) lists_all: bool,
 }
 
 impl Cluster {
-    pub fn new(client: kube::Client, namespace: &str) -> Self {
+    pub fn new(client: kube::Client, namespace: &str, server: &str) -> Self {
         let jobs = Api::namespaced(client.clone(), namespace);
-        Self { jobs, pods: Api::namespaced(client, namespace), namespace: namespace.into() }
+        Self { jobs, pods: Api::namespaced(client, namespace), namespace: namespace.into(), server: server.into(), lists_all: false }
+    }
+
+    pub fn all_namespaces(self) -> Self {
+        Self { lists_all: true, ..self }
+    }
+
+    pub(super) fn in_namespace(&self, namespace: &str) -> Self {
+        // Only such a name is safe in a request's path.
+        let namespace = namespace.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "-");
+        Self::new(self.jobs.clone().into_client(), &namespace, &self.server)
+    }
+
+    pub(super) fn place(&self) -> String {
+        let namespace = if self.lists_all { "all namespaces".into() } else { format!("namespace {}", self.namespace) };
+        format!("{namespace} of the cluster at {}", self.server)
     }
 
     pub async fn job(&self, name: &str) -> Result<ProducerConsumer> {
@@ -53,8 +74,8 @@ impl Cluster {
         let (mut job, mut told) = (self.job(name).await?, String::new());
         loop {
             let status = job.status.clone().unwrap_or_default();
-            // A success is final, whatever has changed since.
-            let holds = status.phase == Phase::Succeeded || is_reported(&job);
+            // A success with no dead item is final, whatever has changed since.
+            let holds = status.phase == Phase::Succeeded && status.counts.dead == 0 || is_reported(&job);
             let news = match status.summary() {
                 None => "Pending: the operator has not seen the job yet".into(),
                 Some(summary) if holds => inert(&format!("{}: {}", status.phase, summary.message)),
@@ -86,8 +107,9 @@ impl Cluster {
     }
 
     pub(super) async fn list(&self) -> Result<Vec<JobView>> {
-        let view = |job: ProducerConsumer| JobView::new(&job.name_any(), job.spec.owner(), job.status, None, &[]);
-        match self.jobs.list(&ListParams::default()).await {
+        let view = |job: ProducerConsumer| view_of(&job, None, &[]);
+        let jobs = if self.lists_all { Api::all(self.jobs.clone().into_client()) } else { self.jobs.clone() };
+        match jobs.list(&ListParams::default()).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Err(Error::NotInstalled),
             jobs => Ok(jobs?.into_iter().map(view).collect()),
         }
@@ -102,7 +124,7 @@ impl Cluster {
             let (_, client) = kept.get_or_insert_with(|| (uid, self.client(&job, None)));
             // The kept connection may lead to a pod that has just gone.
             let snapshot =
-                timeout(SNAPSHOT_LIMIT, api::insist(Some(Duration::from_millis(1)), || client.snapshot())).await;
+                timeout(SNAPSHOT_LIMIT, api::insist(Some(Duration::from_millis(1)), || client.snapshot(SAMPLE))).await;
             match snapshot {
                 Ok(Ok(snapshot)) => live = Some(snapshot),
                 Ok(Err(error)) => live_error = Some(error.to_string()),
@@ -110,13 +132,15 @@ impl Cluster {
             }
         }
         let known: Vec<KnownPod> = pods.iter().filter_map(known).collect();
-        let mut view = JobView::new(name, job.spec.owner(), job.status, live, &known);
+        let mut view = view_of(&job, live, &known);
         view.from_job = job.spec.upstream().map(Into::into);
         if job.spec.results.is_some() && view.reader.is_none() {
             view.reader = self.reader_of(name).await;
         }
         // The sidecars of a job that has ended are gone before Kubernetes says so.
-        Ok(JobView { live_error: live_error.filter(|_| !view.phase.is_finished()), ..view })
+        let cause = live_error.filter(|_| !view.phase.is_finished());
+        let stale = cause.map(|cause| Stale { since: reported_at(&job), cause: format!("no pod can be asked, since {cause}") });
+        Ok(JobView { stale: stale.or_else(|| unreported(&job).filter(|_| view.live.is_none())), ..view })
     }
 
     /// Of several jobs that ask to read its results, the one that has started.
@@ -125,6 +149,25 @@ impl Cluster {
         let readers = self.jobs.list(&ListParams::default()).await.ok()?.into_iter().filter(reads);
         readers.min_by_key(|job| job.status.as_ref().is_none_or(|status| status.start_time.is_none()))?.metadata.name
     }
+}
+
+fn view_of(job: &ProducerConsumer, live: Option<Snapshot>, pods: &[KnownPod]) -> JobView {
+    JobView {
+        uid: job.uid().unwrap_or_default(),
+        namespace: job.namespace(),
+        created_at: job.creation_timestamp().map(|time| time.0.as_millisecond() as u64),
+        ..JobView::new(&job.name_any(), job.spec.owner(), job.status.clone(), live, pods)
+    }
+}
+
+/// When the operator last changed the status.
+fn reported_at(job: &ProducerConsumer) -> Option<u64> {
+    let of_status = job.managed_fields().iter().filter(|entry| entry.subresource.as_deref() == Some("status"));
+    of_status.filter_map(|entry| Some(entry.time.as_ref()?.0.as_millisecond() as u64)).max()
+}
+
+fn unreported(job: &ProducerConsumer) -> Option<Stale> {
+    (!is_reported(job)).then(|| Stale { since: reported_at(job), cause: UNREPORTED.into() })
 }
 
 fn trouble(pod: &Pod) -> Option<String> {

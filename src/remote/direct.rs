@@ -89,7 +89,7 @@ impl Direct {
 
     pub(super) async fn look_at(&self, uid: &str, is_running: bool) -> Result<JobView> {
         let job = self.job(uid).await?;
-        let (owner, snapshot) = match tokio::try_join!(job.owner(), job.snapshot()) {
+        let (owner, snapshot) = match tokio::try_join!(job.owner(), job.snapshot_with(Some(job::items::SAMPLE))) {
             Err(job::Error::Missing) => return Err(Error::NotFound { name: uid.into(), place: PLACE.into() }),
             seen => seen?,
         };
@@ -106,7 +106,8 @@ impl Direct {
     pub fn view(uid: &str, owner: Option<String>, snapshot: Snapshot, waits_for: &[String]) -> JobView {
         let status = crate::local::status(&snapshot, waits_for);
         let message = status.summary().map(|summary| summary.message.clone()).unwrap_or_default();
-        JobView { phase: status.phase, message, ..JobView::new(local::name_of(uid), owner, None, Some(snapshot), &[]) }
+        let (uid, created_at) = (uid.to_owned(), local::started_at(uid));
+        JobView { phase: status.phase, message, uid: uid.clone(), created_at, ..JobView::new(local::name_of(&uid), owner, None, Some(snapshot), &[]) }
     }
 
     pub async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {

@@ -14,7 +14,8 @@ use tracing::warn;
 
 use super::{Cluster, Result};
 use crate::api::{self, Client};
-use crate::crd::{Phase, ProducerConsumer, Reason, Status};
+use crate::crd::{ProducerConsumer, Reason, Status};
+use crate::job::items::NONE;
 
 pub const UNREPORTED: &str =
     "the operator has not reported the job's latest change yet; if this lasts, check that it runs";
@@ -39,7 +40,7 @@ fn awaited(job: &ProducerConsumer) -> Option<i32> {
 fn shows(status: &Status, revision: i32) -> bool {
     // The operator no longer reads the ledger of such a job.
     let is_final =
-        status.has_reason(Reason::StoreWiped) || (status.phase == Phase::Succeeded && status.results.unwrap_or(0) == 0);
+        status.has_reason(Reason::StoreWiped) || status.is_final();
     is_final || status.revision.is_none_or(|shown| shown.wrapping_sub(revision) >= 0)
 }
 
@@ -50,7 +51,7 @@ impl Cluster {
 
     /// The change itself has been made, so nothing here fails the command.
     pub(super) async fn report_change(&self, name: &str, client: &Client) {
-        let snapshot = timeout(REPORT_LIMIT, api::insist(None, || client.snapshot())).await;
+        let snapshot = timeout(REPORT_LIMIT, api::insist(None, || client.snapshot(NONE))).await;
         let Ok(Ok(snapshot)) = snapshot else { return };
         let is_known = |job: &ProducerConsumer| {
             awaited(job) == Some(snapshot.revision)
@@ -87,6 +88,7 @@ impl Cluster {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::crd::Phase;
 
     #[test]
     fn a_status_is_old_until_it_has_the_generation_and_the_awaited_revision_of_this_very_job() {

@@ -22,6 +22,8 @@ pub use route::is_serving;
 pub use runs::ListedRun;
 use runs::START_PATIENCE;
 
+const LOOK_LIMIT: std::time::Duration = std::time::Duration::from_secs(6);
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("there is no job {name:?} {place}")]
@@ -38,6 +40,8 @@ pub enum Error {
     Wiped(String),
     #[error("none of the job's pods is running")]
     NoPod,
+    #[error("the API server or ZooKeeper does not answer")]
+    NoAnswer,
     #[error("none of the job's pods answers, and a gateway pod cannot be started in their place: {0}")]
     Gateway(String),
     #[error("{reader} reads the results of {upstream}, which have only one reader; name both to run them again")]
@@ -62,6 +66,18 @@ impl From<kube::Error> for Error {
     }
 }
 
+impl Error {
+    /// Whether the job is known not to be there.
+    pub fn is_absence(&self) -> bool {
+        matches!(self, Self::NotFound { .. } | Self::NotRunning { .. } | Self::Stopped(_))
+    }
+}
+
+/// For those who show a job, and had better show it as old than wait.
+pub async fn briefly<T>(look: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(LOOK_LIMIT, look).await.unwrap_or(Err(Error::NoAnswer))
+}
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Where jobs are: a namespace of a cluster, a ZooKeeper that local runs use, or the user's state folder.
@@ -84,6 +100,23 @@ impl Site {
         Ok(runs.into_iter().map(|listed| JobView { name: listed.run, ..listed.view }).collect())
     }
 
+    /// Whose jobs these are, in words.
+    pub fn place(&self) -> String {
+        match self {
+            Self::Cluster(cluster) => cluster.place(),
+            Self::Direct(_) => "the runs in one ZooKeeper".into(),
+            Self::Private(_) => "your runs on this machine".into(),
+        }
+    }
+
+    /// The name by which [`Self::observe`] finds a job of the list.
+    pub fn address(&self, job: &JobView) -> String {
+        match (self, &job.namespace) {
+            (Self::Cluster(cluster), Some(namespace)) if cluster.lists_all => format!("{namespace}/{}", job.name),
+            _ => job.name.clone(),
+        }
+    }
+
     /// Gives `calls` a client of one of the job's sidecars, and starts a gateway for it if none runs.
     pub async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {
         match self {
@@ -94,7 +127,11 @@ impl Site {
     }
 
     pub fn observe(&self, name: &str) -> Observer {
-        Observer { site: self.clone(), name: name.to_owned(), sidecar: None, meter: Meter::default() }
+        let (site, name) = match (self, name.split_once('/')) {
+            (Self::Cluster(cluster), Some((namespace, name))) if cluster.lists_all => (Self::Cluster(cluster.in_namespace(namespace)), name),
+            _ => (self.clone(), name),
+        };
+        Observer { site, name: name.to_owned(), sidecar: None, meter: Meter::default() }
     }
 
     /// A name that will go on to mean the job that `name` means now.
@@ -108,6 +145,9 @@ impl Site {
 
     /// The name that means the job `other` of the same namespace or run as the job `name`.
     pub async fn beside(&self, name: &str, other: &str) -> Result<String> {
+        if let Some((namespace, _)) = name.split_once('/') {
+            return Ok(format!("{namespace}/{other}"));
+        }
         let uid = if name.contains('@') { name.to_owned() } else { self.identify(name).await? };
         Ok(uid.split_once('@').map_or(other.to_owned(), |(_, run)| format!("{other}@{run}")))
     }
@@ -166,6 +206,10 @@ pub struct Observer {
 }
 
 impl Observer {
+    pub async fn look_briefly(&mut self) -> Result<JobView> {
+        briefly(self.look()).await
+    }
+
     pub async fn look(&mut self) -> Result<JobView> {
         let mut view = match &self.site {
             Site::Cluster(cluster) => cluster.look(&self.name, &mut self.sidecar).await?,

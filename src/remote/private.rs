@@ -68,6 +68,7 @@ impl Private {
         let list = |folder: RunFolder| {
             let (Summary { owner, origin, status }, running) = (folder.summary(), folder.is_running());
             let mut view = JobView::new(local::name_of(&folder.uid), owner, Some(status), None, &[]);
+            (view.uid, view.created_at) = (folder.uid.clone(), local::started_at(&folder.uid));
             if !running {
                 runs::show_stopped(&mut view, &folder.uid);
             }

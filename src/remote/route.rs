@@ -115,7 +115,7 @@ impl Cluster {
     }
 
     async fn answers(&self, pod: String) -> bool {
-        matches!(timeout(SNAPSHOT_LIMIT, self.client_of(pod).snapshot()).await, Ok(Ok(_)))
+        matches!(timeout(SNAPSHOT_LIMIT, self.client_of(pod).snapshot(crate::job::items::NONE)).await, Ok(Ok(_)))
     }
 
     async fn forward(&self, pod: &str) -> Result<impl api::Stream + use<>> {

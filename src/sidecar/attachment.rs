@@ -150,6 +150,7 @@ impl Sidecar {
                 over: now.over,
                 safe_until: if closing { Stamp::PAST } else { Stamp::of(self.member.safe_until()) },
                 overdue: attachment.limit().is_some_and(|limit| self.member.is_overdue(limit)),
+                stop: self.member.item_to_stop(),
             });
             let interval = self.member.beat_interval();
             let next_beat = Instant::now() + interval;

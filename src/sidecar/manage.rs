@@ -1,4 +1,4 @@
-//! The calls behind `prodcon status`, `close`, `dead` and `chaos`.
+//! The calls behind `prodcon status`, `items`, `close`, `dead` and `chaos`.
 
 use std::time::Duration;
 
@@ -10,16 +10,40 @@ use serde::Deserialize;
 use super::extract::{Json, Query};
 use super::{Problem, State};
 use crate::api::{DeadEntry, DeadSelection, Fault};
+use crate::job::items::Listing;
 use crate::job::ledger::DeadAction;
 use crate::job::{MAX_REQUEST_BYTES, Snapshot};
 
 /// Dead items read at once. At the largest size, they make one request's worth.
 const DEAD_AT_ONCE: usize = 16;
 const DEAD_PER_PAGE: usize = 1024;
+const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const REPLY_LEAVES_WITHIN: Duration = Duration::from_millis(20);
 
-pub async fn snapshot(sidecar: State) -> Result<axum::Json<Snapshot>, Problem> {
-    Ok(axum::Json(sidecar.member.job().await?.snapshot().await?))
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SnapshotQuery {
+    items: Option<usize>,
+    bytes_each: Option<usize>,
+}
+
+pub async fn snapshot(sidecar: State, Query(query): Query<SnapshotQuery>) -> Result<axum::Json<Snapshot>, Problem> {
+    let listing = query.items.filter(|items| *items > 0).map(|items| Listing { items, bytes_each: query.bytes_each.unwrap_or(usize::MAX) });
+    Ok(axum::Json(sidecar.member.job().await?.snapshot_with(listing).await?))
+}
+
+/// Replies once the attempt has ended.
+pub async fn stop_item(sidecar: State, Path(id): Path<u64>) -> Result<StatusCode, Problem> {
+    let job = sidecar.member.job().await?;
+    let attempt = job.attempt_at(id).await?;
+    let (member, serial) =
+        attempt.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, format!("item {id} is not in work")))?;
+    while job.attempt_at(id).await? == attempt {
+        // Again each time, since a member has room for one such request.
+        sidecar.member.stop_attempt(member, serial).await;
+        tokio::time::sleep(STOP_CHECK_INTERVAL).await;
+    }
+    Ok(StatusCode::NO_CONTENT)
 }
 
 pub async fn close(sidecar: State) -> Result<StatusCode, Problem> {

@@ -125,6 +125,7 @@ pub async fn run(
 fn routes(sidecar: &Arc<Sidecar>, recipes: Router) -> Router {
     Router::new()
         .route("/v1/items", post(items::put))
+        .route("/v1/items/{id}/stop", post(manage::stop_item))
         .route("/v1/cursor", get(items::next_number).post(items::move_cursor))
         .route("/v1/claims", post(claims::claim))
         .route("/v1/claims/{claim}/{answer}", post(claims::answer))

@@ -1,21 +1,34 @@
 //! One job, ready to be drawn. The terminal, `--output json` and the dashboard all show a [`JobView`].
 
+pub mod items;
 pub mod pipeline;
+mod pods;
 mod rate;
 pub mod text;
+pub mod words;
 
 use serde::Serialize;
 
 use crate::crd::{Phase, Status};
-use crate::job::{Counts, ReplicaId, ResultsView, Role, Snapshot};
+use crate::job::items::DeadSample;
+use crate::job::{Counts, Notice, ResultsView, Role, Snapshot};
+pub use pods::{KnownPod, PodRow, PodState};
 pub use rate::Meter;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct JobView {
     pub name: String,
+    /// Tells it from an earlier job of the same name.
+    pub uid: String,
+    /// `None` for a local run.
+    pub namespace: Option<String>,
+    /// In milliseconds since the Unix epoch, if that is known.
+    pub created_at: Option<u64>,
     pub owner: Option<String>,
     pub phase: Phase,
+    /// What is wrong with a job that is not ready, in one word, unless its phase says all.
+    pub reason: Option<String>,
     /// What the job waits for, or why it failed.
     pub message: String,
     #[serde(flatten)]
@@ -31,61 +44,23 @@ pub struct JobView {
     /// For the items produced so far.
     pub seconds_left: Option<u64>,
     pub pods: Vec<PodRow>,
+    /// Oldest first.
+    pub timeline: Vec<Notice>,
+    /// The first few.
+    pub dead_items: Vec<DeadSample>,
     /// `None` when no pod can tell: none runs, or ZooKeeper is away.
     pub live: Option<Snapshot>,
-    /// Why the pods that run have not told.
+    /// Set if the job may have changed since what this shows.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub live_error: Option<String>,
+    pub stale: Option<Stale>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct PodRow {
-    pub name: String,
-    #[serde(rename = "seat")]
-    pub replica: ReplicaId,
-    pub state: PodState,
-    /// Kubernetes' reason why it is not running.
-    pub reason: Option<String>,
-    pub permits: usize,
-    pub in_flight: u64,
-    /// Items that its present sidecar has produced or consumed. `None` if it has no sidecar that could tell.
-    pub items: Option<u64>,
-}
-
-/// In JSON it is the words that the terminal shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PodState {
-    Missing,
-    /// It runs, and nothing more can be learned of it just now.
-    Up,
-    AtBarrier,
-    Working,
-    /// It keeps failing where other pods succeed, and gets few items.
-    Slowed,
-    WaitingForPermit,
-    WaitingForItems,
-    WaitingForRate,
-    WaitingForRoom,
-    Leaving,
-    Lost,
-    Finished,
-}
-
-impl Serialize for PodState {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-/// What Kubernetes knows of a pod.
-#[derive(Clone, Debug)]
-pub struct KnownPod {
-    pub name: String,
-    pub replica: ReplicaId,
-    pub terminating: bool,
-    pub completed: bool,
-    pub reason: Option<String>,
+#[derive(Clone, Debug, Serialize)]
+pub struct Stale {
+    /// When this was last known to be so, in milliseconds since the Unix epoch.
+    pub since: Option<u64>,
+    /// Why nothing newer is known.
+    pub cause: String,
 }
 
 impl JobView {
@@ -100,23 +75,36 @@ impl JobView {
         let fresh = live.as_ref().map(Status::from_snapshot);
         // In the same phase the resource says more, since the operator also sees the pods.
         let told = status.as_ref().filter(|status| fresh.as_ref().is_none_or(|fresh| fresh.phase == status.phase));
-        let message = told.or(fresh.as_ref()).and_then(Status::summary).map(|summary| summary.message.clone());
-        let Status { phase, counts, results, .. } = fresh.or(status).unwrap_or_default();
+        let summary = told.or(fresh.as_ref()).and_then(Status::summary).cloned().unwrap_or_default();
+        let status = fresh.or(status).unwrap_or_default();
+        let is_trouble = summary.status == "False" && summary.reason != status.phase.to_string();
         Self {
             name: name.to_owned(),
+            uid: String::new(),
+            namespace: None,
+            created_at: None,
             owner,
-            phase,
-            message: message.unwrap_or_default(),
-            counts,
-            results,
+            phase: status.phase,
+            reason: is_trouble.then_some(summary.reason),
+            message: summary.message,
+            counts: status.counts,
+            results: status.results,
             from_job: live.as_ref().and_then(|job| Some(job.upstream.as_ref()?.name.clone())),
             reader: live.as_ref().and_then(|job| job.results.as_ref()?.reader.clone()),
             rate: None,
             seconds_left: None,
-            pods: pod_rows(live.as_ref(), pods),
+            pods: pods::rows(&status, live.as_ref(), pods),
+            timeline: status.timeline,
+            dead_items: status.dead_items,
             live,
-            live_error: None,
+            stale: None,
         }
+    }
+
+    /// This view, last seen `at`, as it is shown when no newer one can be had.
+    pub fn outdated(self, at: u64, cause: String) -> Self {
+        let since = self.stale.as_ref().map_or(Some(at), |stale| stale.since);
+        Self { rate: None, seconds_left: None, stale: Some(Stale { since, cause }), ..self }
     }
 
     pub fn missing_at_barrier(&self, job: &Snapshot) -> impl Iterator<Item = &String> {
@@ -133,104 +121,51 @@ impl JobView {
     }
 }
 
-/// A row for each member, each pod that is no member, and each replica that has neither.
-fn pod_rows(live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<PodRow> {
-    let row = |name: &str, replica, state| PodRow {
-        name: name.to_owned(),
-        replica,
-        state,
-        reason: None,
-        permits: 0,
-        in_flight: 0,
-        items: None,
-    };
-    let is_done = |replica| live.is_some_and(|job| job.is_done(replica));
-    let mut rows: Vec<PodRow> = Vec::new();
-    for (job, member) in live.into_iter().flat_map(|job| job.members.iter().map(move |member| (job, member))) {
-        let count = |names: &[String]| names.iter().filter(|name| **name == member.pod).count();
-        let (held, awaited) =
-            job.permits.as_ref().map_or((0, 0), |permits| (count(&permits.holders), count(&permits.waiters)));
-        let state = match member.replica.role {
-            _ if !member.alive => PodState::Lost,
-            _ if pods.iter().any(|pod| pod.name == member.pod && pod.terminating) => PodState::Leaving,
-            _ if is_done(member.replica) => PodState::Finished,
-            _ if !job.barrier_open && job.arrived.contains(&member.replica) => PodState::AtBarrier,
-            _ if !job.barrier_open => PodState::Missing,
-            Role::Producer if job.is_full() => PodState::WaitingForRoom,
-            Role::Consumer if member.slowed => PodState::Slowed,
-            Role::Consumer if member.in_flight == 0 && job.results.as_ref().is_some_and(|results| results.full) => {
-                PodState::WaitingForRoom
-            }
-            Role::Consumer if member.in_flight == 0 && awaited > 0 => PodState::WaitingForPermit,
-            Role::Consumer if member.in_flight == 0 && job.settings.rate_limit.is_some() && job.counts.buffered > 0 => {
-                PodState::WaitingForRate
-            }
-            Role::Consumer if member.in_flight == 0 => PodState::WaitingForItems,
-            _ => PodState::Working,
-        };
-        let items = Some(if member.replica.role == Role::Producer { member.produced } else { member.consumed });
-        rows.push(PodRow {
-            permits: held,
-            in_flight: member.in_flight,
-            items,
-            ..row(&member.pod, member.replica, state)
-        });
-    }
-    for pod in pods {
-        if !rows.iter().any(|row| row.name == pod.name) {
-            let state = match pod {
-                KnownPod { terminating: true, .. } => PodState::Leaving,
-                KnownPod { completed: true, .. } => PodState::Finished,
-                KnownPod { reason: None, .. } if live.is_none() => PodState::Up,
-                _ => PodState::Missing,
-            };
-            rows.push(row(&pod.name, pod.replica, state));
-        }
-        rows.iter_mut().filter(|row| row.name == pod.name).for_each(|row| row.reason.clone_from(&pod.reason));
-    }
-    for replica in live.into_iter().flat_map(|job| job.settings.replica_ids()) {
-        if !rows.iter().any(|row| row.replica == replica) {
-            rows.push(row(
-                &replica.to_string(),
-                replica,
-                if is_done(replica) { PodState::Finished } else { PodState::Missing },
-            ));
-        }
-    }
-    rows.sort_by_key(|row| row.replica);
-    rows
+/// How many of the pods that the barrier waits for are there, and how many those are.
+pub fn gang_progress(job: &Snapshot) -> (u32, u32) {
+    let gang = job.settings.gang;
+    let arrived =
+        |role, needed: u32| needed.min(job.arrived.iter().filter(|replica| replica.role == role).count() as u32);
+    (arrived(Role::Producer, gang.producers) + arrived(Role::Consumer, gang.consumers), gang.producers + gang.consumers)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::MemberView;
+    use crate::job::ReplicaId;
+
+    fn job(spec: &str) -> Snapshot {
+        Snapshot::running(serde_saphyr::from_str::<crate::crd::Spec>(spec).unwrap().settings())
+    }
 
     #[test]
-    fn a_report_shows_the_results_their_room_and_what_each_consumer_waits_for() {
-        let spec: crate::crd::Spec = serde_saphyr::from_str("{consumers: {demo: {}, replicas: 2}}").unwrap();
-        let member = |index, slowed| {
-            let (pod, replica) = (format!("pod-{index}"), ReplicaId { role: Role::Consumer, index });
-            MemberView { pod, replica, alive: true, in_flight: 0, produced: 0, consumed: 0, slowed, unanswered: false }
-        };
-        let job = Snapshot {
-            members: vec![member(0, true), member(1, false)],
-            results: Some(ResultsView {
-                count: 7,
-                bytes: 90,
-                max_bytes: 80,
-                full: true,
-                reader: Some("next".into()),
-                awaited: None,
-            }),
-            ..Snapshot::running(spec.settings())
-        };
+    fn a_report_shows_the_results_and_their_room() {
+        let results =
+            ResultsView { count: 7, bytes: 90, max_bytes: 80, full: true, reader: Some("next".into()), awaited: None };
+        let job = Snapshot { results: Some(results), ..job("{consumers: {demo: {}}}") };
         let without_pods = JobView::new("job", None, Some(Status::from_snapshot(&job)), None, &[]);
-        assert!(text::Report(&without_pods).to_string().contains("Results   7 stored\n"));
+        assert!(text::Report(&without_pods, 0).to_string().contains("Results   7 stored\n"));
+        let report = text::Report(&JobView::new("job", None, None, Some(job), &[]), 0).to_string();
+        assert!(report.contains("#] 7 stored, 90 bytes of 80 bytes, full; next reads them\n"), "{report}");
+    }
 
-        let view = JobView::new("job", None, None, Some(job), &[]);
-        assert_eq!([view.pods[0].state, view.pods[1].state], [PodState::Slowed, PodState::WaitingForRoom]);
-        let report = text::Report(&view).to_string();
-        assert!(report.contains("#] 7 stored, 90 of 80 bytes, full; next reads them\n"), "{report}");
+    #[test]
+    fn an_old_view_says_how_old_and_has_no_rate() {
+        let view =
+            JobView { rate: Some(2.5), ..JobView::new("job", None, None, Some(job("{consumers: {demo: {}}}")), &[]) };
+        let old = view.outdated(1000, "no answer".into()).outdated(50_000, "still none".into());
+        let report = text::Report(&old, 101_000).to_string();
+        assert!(report.contains("as it was 1m 40s ago: still none") && !report.contains("/s"), "{report}");
+    }
+
+    #[test]
+    fn pods_beyond_the_gang_do_not_count_and_a_queue_that_waits_for_nobody_is_not_pending() {
+        let arrived = (0..3).map(|index| ReplicaId { role: Role::Consumer, index }).collect();
+        let spec = "{producers: {demo: {}}, consumers: {demo: {}, replicas: 3}, barrier: {consumers: 1}}";
+        assert_eq!(gang_progress(&Snapshot { arrived, ..job(spec) }), (1, 2));
+        assert_eq!(
+            Phase::of(&Snapshot { barrier_open: false, ..job("{consumers: {demo: {}, replicas: 0}}") }),
+            Phase::Running
+        );
     }
 }

@@ -41,8 +41,10 @@ impl Meter {
             if view.counts.in_flight == 0 && self.samples.iter().any(unchanged) {
                 return Some(0.0);
             }
-            // One item, or none, between two close looks tells nothing.
-            (consumed - before > 1 || now - since >= WINDOW)
+            // Items in work may end together, so two close looks tell nothing unless many more lie between them.
+            (consumed - before > 2 * ENOUGH_ITEMS * view.counts.in_flight.max(1)
+                || before == 0 && consumed > 1
+                || now - since >= WINDOW)
                 .then(|| (consumed - before) as f64 * 1000.0 / (now - since) as f64)
         });
         let left = view.counts.depth() as f64;
@@ -81,7 +83,9 @@ mod tests {
 
     #[test]
     fn two_close_looks_give_a_rate_only_if_they_can() {
-        for (consumed, in_flight, rate) in [(500, 1, None), (501, 1, None), (504, 1, Some(4.0)), (500, 0, Some(0.0))] {
+        for (consumed, in_flight, rate) in
+            [(500, 1, None), (501, 1, None), (504, 2, None), (540, 2, Some(40.0)), (500, 0, Some(0.0))]
+        {
             let meter = &mut Meter::default();
             look(meter, 1000, 500, 1);
             assert_eq!(look(meter, 1001, consumed, in_flight).0, rate);

@@ -3,13 +3,15 @@
 use std::fmt::{self, Write};
 use std::time::Duration;
 
-use super::{JobView, PodState};
+use super::JobView;
+use super::words::{count, size, span};
 use crate::job::{Notice, NoticeKind, Snapshot};
 
 const BAR_WIDTH: u64 = 24;
 const NAMES_SHOWN: usize = 8;
 const NOTICES_SHOWN: usize = 6;
-const NOTICE_WIDTH: usize = 200;
+/// Stands before each later line of a text that has several.
+const MARGIN: &str = "          | ";
 
 pub fn steers_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -27,6 +29,18 @@ pub fn inert(text: &str) -> String {
     })
 }
 
+/// The same for a command's output, whose lines stay lines. A `margin` keeps them from passing for ours.
+pub fn inert_lines(text: &str, margin: &str) -> String {
+    text.lines().map(|line| inert(&line.replace('\t', "    "))).collect::<Vec<_>>().join(&format!("\n{margin}"))
+}
+
+/// `None` unless the view is old.
+pub fn staleness(view: &JobView, now: u64) -> Option<String> {
+    let stale = view.stale.as_ref()?;
+    let when = stale.since.map_or("last reported".into(), |at| format!("{} ago", span(now.saturating_sub(at) / 1000)));
+    Some(format!("the job as it was {when}: {}", inert(&stale.cause)))
+}
+
 fn bar(part: u64, whole: u64) -> String {
     let filled = (u128::from(part.min(whole)) * u128::from(BAR_WIDTH)).checked_div(whole.into()).unwrap_or(0) as usize;
     format!("[{}{}]", "#".repeat(filled), "-".repeat(BAR_WIDTH as usize - filled))
@@ -40,6 +54,9 @@ pub fn progress(view: &JobView) -> String {
 pub fn progress_in_words(view: &JobView) -> String {
     let more_to_come = !view.phase.is_finished() && !view.live.as_ref().is_some_and(|job| job.closed);
     let mut line = format!("{} of {}{}", view.done(), view.counts.produced, if more_to_come { " so far" } else { "" });
+    if view.counts.dead > 0 {
+        let _ = write!(line, ", {} dead", view.counts.dead);
+    }
     if let Some(rate) = view.rate {
         let _ = write!(line, ", {rate:.*}/s", usize::from(rate < 100.0));
     }
@@ -54,13 +71,8 @@ pub fn progress_in_words(view: &JobView) -> String {
 pub fn results_in_words(view: &JobView) -> Option<String> {
     let mut line = format!("{} stored", view.results?);
     if let Some(results) = view.live_results() {
-        let _ = write!(
-            line,
-            ", {} of {} bytes{}",
-            results.bytes,
-            results.max_bytes,
-            if results.full { ", full" } else { "" }
-        );
+        let full = if results.full { ", full" } else { "" };
+        let _ = write!(line, ", {} of {}{full}", size(results.bytes), size(results.max_bytes));
     }
     if let Some(reader) = &view.reader {
         let _ = write!(line, "; {} reads them", inert(reader));
@@ -68,7 +80,8 @@ pub fn results_in_words(view: &JobView) -> Option<String> {
     Some(line)
 }
 
-pub struct Report<'a>(pub &'a JobView);
+/// A job, and the present time.
+pub struct Report<'a>(pub &'a JobView, pub u64);
 
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -77,7 +90,10 @@ impl fmt::Display for Report<'_> {
         if let Some(owner) = &view.owner {
             writeln!(f, "Owner     {}", inert(owner))?;
         }
-        writeln!(f, "Phase     {}: {}", view.phase, inert(&view.message))?;
+        if let Some(words) = staleness(view, self.1) {
+            writeln!(f, "Old view  {words}")?;
+        }
+        writeln!(f, "Phase     {}: {}", view.phase, inert_lines(&view.message, MARGIN))?;
         if let Some(upstream) = &view.from_job {
             writeln!(f, "Input     the results of {}", inert(upstream))?;
         }
@@ -94,7 +110,7 @@ impl fmt::Display for Report<'_> {
             counts.redelivered
         )?;
         if counts.duplicates > 0 {
-            writeln!(f, "Skipped   {} duplicates", counts.duplicates)?;
+            writeln!(f, "Skipped   {}", count(counts.duplicates, "duplicate"))?;
         }
         if let Some(words) = results_in_words(view) {
             let room = view.live_results().map(|results| bar(results.bytes, results.max_bytes) + " ");
@@ -103,11 +119,8 @@ impl fmt::Display for Report<'_> {
         if let Some(job) = &view.live {
             coordination(f, view, job)?;
         }
-        if let Some(error) = &view.live_error {
-            writeln!(f, "Buffer    not known: {}", inert(error))?;
-        }
         pods(f, view)?;
-        view.live.as_ref().map_or(Ok(()), |job| troubles(f, &job.notices))
+        troubles(f, &view.timeline)
     }
 }
 
@@ -115,10 +128,10 @@ fn coordination(f: &mut fmt::Formatter<'_>, view: &JobView, job: &Snapshot) -> f
     let (depth, capacity) = (job.counts.depth(), job.settings.capacity);
     writeln!(
         f,
-        "Buffer    {} {depth} of {capacity} items, {} of {} bytes",
+        "Buffer    {} {depth} of {capacity} items, {} of {}",
         bar(depth, capacity),
-        job.bytes,
-        job.settings.max_bytes
+        size(job.bytes),
+        size(job.settings.max_bytes)
     )?;
     if job.barrier_open {
         writeln!(f, "Barrier   open")?;
@@ -175,28 +188,9 @@ fn troubles(f: &mut fmt::Formatter<'_>, notices: &[Notice]) -> fmt::Result {
     }
     for notice in &troubles[troubles.len().saturating_sub(NOTICES_SHOWN)..] {
         let at = humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + Duration::from_millis(notice.at));
-        writeln!(f, "{at}  {}  {:.NOTICE_WIDTH$}", inert(&notice.pod), inert(&notice.message))?;
+        writeln!(f, "{at}  {}  {}", inert(&notice.pod), inert_lines(&notice.message, MARGIN))?;
     }
     Ok(())
-}
-
-impl fmt::Display for PodState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Missing => "not up",
-            Self::Up => "up",
-            Self::AtBarrier => "at the barrier",
-            Self::Working => "working",
-            Self::Slowed => "slowed",
-            Self::WaitingForPermit => "waits for a permit",
-            Self::WaitingForItems => "waits for items",
-            Self::WaitingForRate => "waits for the rate limit",
-            Self::WaitingForRoom => "waits for room",
-            Self::Leaving => "leaving",
-            Self::Lost => "session lost",
-            Self::Finished => "finished",
-        })
-    }
 }
 
 #[cfg(test)]

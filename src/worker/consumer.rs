@@ -12,7 +12,7 @@ use super::link::Link;
 use super::output::{self, Sink, Stalls, Tag};
 use super::process::{self, Blame, Launch, StartError, Stdin, Unsuccessful};
 use super::{Io, Options, Worker, demo};
-use crate::api::link::Hello;
+use crate::api::link::{Beat, Hello};
 use crate::api::{self, CommandFailure};
 use crate::job::ledger::Failure;
 use crate::supervisor::GRACE;
@@ -32,6 +32,8 @@ enum AttachmentEnd {
 enum Interruption {
     #[error("an item has run past consumers.timeout")]
     Overdue,
+    #[error("somebody has stopped an item")]
+    Stopped,
     #[error(transparent)]
     Api(#[from] api::Error),
 }
@@ -99,9 +101,15 @@ impl Worker {
             };
             self.stop_work(link, reason.into(), grace).await
         };
+        let follow = |beat: Beat| {
+            self.supervisors.set_deadline(beat.safe_until.instant());
+            if beat.stop.is_some() {
+                self.item_to_stop.send_replace(beat.stop);
+            }
+        };
         let end = tokio::select! {
             biased;
-            reason = link.unsafe_to_work(|deadline| self.supervisors.set_deadline(deadline)) => {
+            reason = link.unsafe_to_work(follow) => {
                 tokio::spawn(output::warn(format!("stopping any work in hand: {reason}")));
                 AttachmentEnd::Stopped
             }
@@ -124,7 +132,7 @@ impl Worker {
         match options.io {
             _ if options.command.is_empty() => {
                 let log = RefCell::default();
-                dispatch(options, async |_, items| demo::work_on(options, &items, &log).await).await?;
+                dispatch(options, async |_, items| demo::work_on(self, &items, &log).await).await?;
             }
             Io::Stdio => dispatch(options, async |slot, items| self.run_command_on(slot, items).await).await?,
             Io::Lines => {
@@ -158,6 +166,7 @@ impl Worker {
                 Unsuccessful::CutOff => AttachmentEnd::Stopped,
             }),
             () = overdue(link, stalls, self.options.timeout.unwrap_or_default()) => Err(Interruption::Overdue),
+            Some(_) = link.hear(|beat| beat.stop.is_some()) => Err(Interruption::Stopped),
         }
     }
 }

@@ -7,8 +7,9 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use tokio::time::sleep;
 
-use super::Options;
+use super::Worker;
 use super::dispatch::{Outcome, Setback};
+use super::output::Stalls;
 use crate::job::ledger::{Claimed, Cursor, Failure};
 use crate::job::{MAX_ITEM_BYTES, Throttle};
 
@@ -42,14 +43,13 @@ impl ProducerDemo {
 }
 
 /// One attempt, which takes the same time for a batch as for one item.
-pub async fn work_on(options: &Options, items: &[Claimed], log: &RefCell<Throttle>) -> Vec<Outcome> {
-    let (ConsumerDemo { duration, fail_every }, limit) =
-        (options.consumer_demo, options.timeout.unwrap_or(Duration::MAX));
-    pause(duration.min(limit)).await;
+pub(super) async fn work_on(worker: &Worker, items: &[Claimed], log: &RefCell<Throttle>) -> Vec<Outcome> {
+    let (options, ConsumerDemo { duration, fail_every }) = (&worker.options, worker.options.consumer_demo);
     let fails = |item: &Claimed| item.attempt == 1 && item.id.checked_rem(fail_every) == Some(0);
-    let failure = match () {
-        _ if duration > limit => Some(Failure::timed_out(limit)),
-        _ => items.iter().any(fails).then(|| Failure::new("failed on purpose (consumers.demo.failEvery)")),
+    let failure = tokio::select! {
+        biased;
+        () = pause(duration) => items.iter().any(fails).then(|| Failure::new("failed on purpose (consumers.demo.failEvery)")),
+        failure = async { worker.cut_short(items, options.timeout, &Stalls::default()).await } => Some(failure),
     };
     let outcome = |item: &Claimed| {
         failure.clone().map_or(Ok(()), |failure| Err(Setback::Failed(failure)))?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, MissedTickBehavior, sleep, sleep_until, timeout};
+use tokio::time::{MissedTickBehavior, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::Client;
@@ -48,15 +48,15 @@ impl Link {
         self.beats.clone().wait_for(condition).await.ok().map(|beat| *beat)
     }
 
-    /// Resolves, with the reason, when work on items must stop at once. Until then `set_deadline` hears when that is.
-    pub async fn unsafe_to_work(&self, set_deadline: impl Fn(Instant)) -> &'static str {
+    /// Resolves, with the reason, when work on items must stop at once. Until then `follow` hears each beat.
+    pub async fn unsafe_to_work(&self, follow: impl Fn(Beat)) -> &'static str {
         let mut beats = self.beats.clone();
         loop {
-            let deadline = beats.borrow_and_update().safe_until.instant();
-            set_deadline(deadline);
+            let beat = *beats.borrow_and_update();
+            follow(beat);
             tokio::select! {
                 biased;
-                () = sleep_until(deadline) => return "the sidecar can no longer vouch for its ZooKeeper session",
+                () = sleep_until(beat.safe_until.instant()) => return "the sidecar can no longer vouch for its ZooKeeper session",
                 changed = beats.changed() => if changed.is_err() {
                     return "the sidecar has gone";
                 },

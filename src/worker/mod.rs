@@ -22,6 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -106,6 +107,8 @@ struct Worker {
     /// When the log last told of a limit of the machine.
     shortage_told: Mutex<Option<Instant>>,
     epoch: u64,
+    /// The item whose attempt somebody wants stopped. It is sent with each beat for as long as that is so.
+    item_to_stop: watch::Sender<Option<u64>>,
 }
 
 /// Works until the role's part is done, the job is over, or it is stopped. No command is left then, and no half-written
@@ -123,6 +126,7 @@ pub async fn run(mut options: Options, stops: Stops) -> io::Result<()> {
         quit: stops.quit,
         shortage_told: Mutex::default(),
         epoch: rand::random(),
+        item_to_stop: watch::Sender::new(None),
     };
     let work = async {
         match worker.options.role {

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::Worker;
 use super::dispatch::Setback;
 use super::output::{self, Sink, Stalls, Tag};
-use crate::job::ledger::Failure;
+use crate::job::ledger::{Claimed, Failure};
 use crate::supervisor::{Command, End, Exit, Group, Process, limits};
 
 /// How long a wait for a command's last processes lasts before the log tells of it.
@@ -95,6 +95,16 @@ pub fn unbuffered() -> Vec<(&'static str, String)> {
 }
 
 impl Worker {
+    /// Resolves when an attempt at these items has run out of time, or somebody wants it stopped.
+    pub(super) async fn cut_short(&self, items: &[Claimed], limit: Option<Duration>, stalls: &Stalls) -> Failure {
+        let (limit, mut to_stop) = (limit.unwrap_or(Duration::MAX), self.item_to_stop.subscribe());
+        tokio::select! {
+            () = stalls.sleep(limit) => Failure::timed_out(limit),
+            // A request from before the attempt began was meant for the last one.
+            () = async { while to_stop.changed().await.is_ok() && !items.iter().any(|item| *to_stop.borrow() == Some(item.id)) {} } => Failure::stopped(),
+        }
+    }
+
     /// Waits for as long as the machine is at a limit.
     pub(super) async fn start(&self, launch: Launch<'_>) -> Result<(Running, Pipes), StartError> {
         loop {
@@ -135,8 +145,8 @@ impl Worker {
             file_limit: Some(self.options.file_limit),
         };
         let (process, stalls) = (self.supervisors.start(command).await?, launch.stalls.clone());
-        let stderr = tokio::spawn(output::forward(stderr, Sink::Stderr(launch.tag.clone()), stalls.clone()));
-        Ok((Running { process, stalls, stderr: stderr.map(Result::unwrap_or_default).boxed().shared() }, pipes))
+        let stderr = stream(stderr, Sink::Stderr(launch.tag.clone()), &stalls);
+        Ok((Running { process, stalls, stderr }, pipes))
     }
 }
 
@@ -176,8 +186,8 @@ impl Running {
     pub async fn finish(
         &self,
         name: &str,
-        limit: Option<Duration>,
-        stdout_closed: impl Future<Output = ()> + Clone,
+        cut_short: impl Future<Output = Failure>,
+        stdout_closed: impl Future + Clone,
     ) -> Result<(), Unsuccessful> {
         let ran = async {
             let exit = self.process.exit().await;
@@ -188,11 +198,10 @@ impl Running {
             self.wait_aloud(closed, name, "has exited, and waits for what holds its output open").await;
             Ok(())
         };
-        let limit = limit.unwrap_or(Duration::MAX);
         let result = tokio::select! {
             biased;
             result = ran => result,
-            () = self.stalls.sleep(limit) => Err(Failure::timed_out(limit)),
+            failure = cut_short => Err(failure),
         };
         match result {
             Ok(()) if self.process.release().await == End::CutOff => Err(Unsuccessful::CutOff),
@@ -206,12 +215,12 @@ impl Running {
     }
 
     /// Waits for the command's exit, and ends what it leaves running even if it exits 0.
-    pub async fn finish_and_clear(&self, name: &str, stdout_closed: impl Future<Output = ()>) -> Unsuccessful {
+    pub async fn finish_and_clear(&self, name: &str, stdout_closed: impl Future) -> Unsuccessful {
         self.end(name, failure_of(self.process.exit().await), stdout_closed).await
     }
 
     /// Ends all its processes, and adds its last words to the failure.
-    pub async fn end(&self, name: &str, failure: Failure, stdout_closed: impl Future<Output = ()>) -> Unsuccessful {
+    pub async fn end(&self, name: &str, failure: Failure, stdout_closed: impl Future) -> Unsuccessful {
         let end = self.wait_aloud(self.process.terminate(), name, "is over, and waits for the end of").await;
         tokio::select! {
             biased;
@@ -242,7 +251,7 @@ pub fn failure_of(exit: Exit) -> Failure {
     Failure { exit_code: Some(exit.code()), ..Failure::new(exit.to_string()) }
 }
 
-/// Streams a command's standard output. The future resolves when that is closed.
-pub fn stream(stdout: pipe::Receiver, sink: Sink, stalls: &Stalls) -> impl Future<Output = ()> + Clone + use<> {
-    tokio::spawn(output::forward(stdout, sink, stalls.clone())).map(drop).shared()
+/// Streams one of a command's outputs. The future resolves when that is closed, with its last lines.
+pub fn stream(stdout: pipe::Receiver, sink: Sink, stalls: &Stalls) -> Shared<BoxFuture<'static, String>> {
+    tokio::spawn(output::forward(stdout, sink, stalls.clone())).map(Result::unwrap_or_default).boxed().shared()
 }

@@ -167,7 +167,7 @@ impl Worker {
         let result = match self.options.io {
             Io::Http => {
                 let stdout_closed = process::stream(pipes.stdout, Sink::Stdout(Tag::default()), &running.stalls);
-                running.finish("the producer", None, stdout_closed).await.map_err(|end| match end {
+                running.finish("the producer", std::future::pending(), stdout_closed).await.map_err(|end| match end {
                     Unsuccessful::Failed(failure) => failed(failure),
                     Unsuccessful::CutOff => stopped(),
                 })

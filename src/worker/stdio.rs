@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt, stream};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -26,15 +27,6 @@ use crate::job::MAX_ITEM_BYTES;
 use crate::job::ledger::{Claimed, Failure};
 
 const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_millis(50);
-
-impl From<Unsuccessful> for Setback {
-    fn from(end: Unsuccessful) -> Self {
-        match end {
-            Unsuccessful::Failed(failure) => Self::Failed(failure),
-            Unsuccessful::CutOff => Self::Interrupted,
-        }
-    }
-}
 
 impl Worker {
     /// Runs the consumer's command for one item or a batch. Its output is the result of the first item that it gets.
@@ -83,16 +75,18 @@ impl Worker {
         };
         let name = format!("the command of item {}", first.id);
         let attempt = async {
-            if self.options.results {
-                return self.capture_result(&running, &name, pipes.stdout, tag).await;
-            }
-            let Some(shared) = &self.options.shared_stdout else {
-                let closed = process::stream(pipes.stdout, Sink::Stdout(tag), &running.stalls);
-                running.finish(&name, self.options.timeout, closed).await?;
-                return Ok(Bytes::new());
+            let finish = async |closed| {
+                running.finish(&name, self.cut_short(items, self.options.timeout, &running.stalls), closed).await
             };
-            let output = self.collect(&running, &name, pipes.stdout, shared, tag).await?;
-            shared.write(output).await.map(|()| Bytes::new()).map_err(|_| Setback::Interrupted)
+            match &self.options.shared_stdout {
+                _ if self.options.results => capture_result(pipes.stdout, finish, tag).await,
+                Some(shared) => write_in_one_piece(pipes.stdout, finish, tag, &running.stalls, shared).await,
+                None => {
+                    let printed = process::stream(pipes.stdout, Sink::Stdout(tag), &running.stalls);
+                    let end = finish(printed.clone().map(drop).boxed().shared()).await;
+                    end.map(|()| Bytes::new()).map_err(|end| setback(end, printed.peek().map_or(b"", String::as_bytes)))
+                }
+            }
         };
         tokio::select! {
             biased;
@@ -100,52 +94,71 @@ impl Worker {
             result = attempt => result,
         }
     }
+}
 
-    /// Stops reading beyond the limit, so that a command which prints without end meets a closed pipe.
-    async fn capture_result(&self, running: &Running, name: &str, stdout: pipe::Receiver, tag: Tag) -> Outcome {
-        let (captured, mut output) = oneshot::channel();
-        let reading = async move {
-            let mut data = Vec::new();
-            let read = stdout.take(MAX_ITEM_BYTES as u64 + 1).read_to_end(&mut data).await;
-            let _ = captured.send(read.map(|_| Bytes::from(data)));
-        };
-        let result = running.finish(name, self.options.timeout, tokio::spawn(reading).map(drop).shared()).await;
-        match (output.try_recv(), result) {
-            (Ok(Ok(output)), _) if output.len() > MAX_ITEM_BYTES => Err(Setback::BadItem(Failure::result_too_large())),
-            (Ok(Ok(output)), Ok(())) => Ok(output),
-            (Ok(Ok(output)), Err(end)) => {
-                Collected::from(output).log(tag).await;
-                Err(end.into())
-            }
-            (_, result) => Err(result.map_or_else(Setback::from, |()| Setback::Interrupted)),
-        }
+/// Resolves when a command's standard output is closed.
+type Closed = Shared<BoxFuture<'static, ()>>;
+
+/// Reads in a task of its own, and gives what that has come to when the command is over.
+async fn read_beside<T: Send + 'static>(
+    reading: impl Future<Output = T> + Send + 'static,
+    finish: impl AsyncFnOnce(Closed) -> Result<(), Unsuccessful>,
+) -> (Option<T>, Result<(), Unsuccessful>) {
+    let (read, mut output) = oneshot::channel();
+    let end = finish(tokio::spawn(reading.map(|result| drop(read.send(result)))).map(drop).boxed().shared()).await;
+    (output.try_recv().ok(), end)
+}
+
+/// Stops reading beyond the limit, so that a command which prints without end meets a closed pipe.
+async fn capture_result(
+    stdout: pipe::Receiver,
+    finish: impl AsyncFnOnce(Closed) -> Result<(), Unsuccessful>,
+    tag: Tag,
+) -> Outcome {
+    let reading = async move {
+        let mut data = Vec::new();
+        stdout.take(MAX_ITEM_BYTES as u64 + 1).read_to_end(&mut data).await.map(|_| Bytes::from(data))
+    };
+    match read_beside(reading, finish).await {
+        (Some(Ok(output)), _) if output.len() > MAX_ITEM_BYTES => Err(Setback::BadItem(Failure::result_too_large())),
+        (Some(Ok(output)), Ok(())) => Ok(output),
+        (Some(Ok(output)), Err(end)) => log_failed(output.into(), end, tag).await,
+        (_, end) => Err(end.map_or_else(|end| setback(end, b""), |()| Setback::Interrupted)),
     }
+}
 
-    /// The standard output of an attempt that succeeds. That of any other goes to the log.
-    async fn collect(
-        &self,
-        running: &Running,
-        name: &str,
-        stdout: pipe::Receiver,
-        shared: &Arc<SharedStdout>,
-        tag: Tag,
-    ) -> Result<Collected, Setback> {
-        let (collected, mut output) = oneshot::channel();
-        let reading = Collected::read(stdout, running.stalls.clone()).map(|result| drop(collected.send(result)));
-        let result = running.finish(name, self.options.timeout, tokio::spawn(reading).map(drop).shared()).await;
-        match (output.try_recv(), result) {
-            (Ok(Ok(output)), Ok(())) => Ok(output),
-            (Ok(Ok(output)), Err(end)) => {
-                output.log(tag).await;
-                Err(end.into())
-            }
-            (Ok(Err(error)), _) => {
-                let folder = tempfile::env::temp_dir();
-                shared.fail(format!("cannot keep a command's output in {}: {error}", folder.display())).await;
-                Err(Setback::Interrupted)
-            }
-            (Err(_), result) => Err(result.map_or_else(Setback::from, |()| Setback::Interrupted)),
+/// Writes the standard output of an attempt that succeeds. That of any other goes to the log.
+async fn write_in_one_piece(
+    stdout: pipe::Receiver,
+    finish: impl AsyncFnOnce(Closed) -> Result<(), Unsuccessful>,
+    tag: Tag,
+    stalls: &Stalls,
+    shared: &Arc<SharedStdout>,
+) -> Outcome {
+    match read_beside(Collected::read(stdout, stalls.clone()), finish).await {
+        (Some(Ok(output)), Ok(())) => {
+            shared.write(output).await.map(|()| Bytes::new()).map_err(|_| Setback::Interrupted)
         }
+        (Some(Ok(output)), Err(end)) => log_failed(output, end, tag).await,
+        (Some(Err(error)), _) => {
+            let folder = tempfile::env::temp_dir();
+            shared.fail(format!("cannot keep a command's output in {}: {error}", folder.display())).await;
+            Err(Setback::Interrupted)
+        }
+        (None, end) => Err(end.map_or_else(|end| setback(end, b""), |()| Setback::Interrupted)),
+    }
+}
+
+async fn log_failed(output: Collected, end: Unsuccessful, tag: Tag) -> Outcome {
+    let setback = setback(end, output.tail());
+    output.log(tag).await;
+    Err(setback)
+}
+
+fn setback(end: Unsuccessful, stdout: &[u8]) -> Setback {
+    match end {
+        Unsuccessful::Failed(failure) => Setback::Failed(failure.or_output(stdout)),
+        Unsuccessful::CutOff => Setback::Interrupted,
     }
 }
 
@@ -159,7 +172,7 @@ pub fn printed_items(
 ) -> impl futures::Stream<Item = Result<Bytes, CommandFailure>> {
     // Awaited beside the output: a failure kills what the command has left running, which may hold the pipe open.
     let stdout_closed = hung_up(stdout.as_fd().try_clone_to_owned()).shared();
-    let finished = async move { running.finish("the producer", None, stdout_closed).await };
+    let finished = async move { running.finish("the producer", std::future::pending(), stdout_closed).await };
     let finished = AbortOnDropHandle::new(tokio::spawn(finished));
     let exit = stream::once(async move {
         match finished.await {

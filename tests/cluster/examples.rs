@@ -171,15 +171,52 @@ fn the_demo_ends_alike_on_the_cluster_and_with_prodcon_run() {
 }
 
 #[test]
-fn the_lab_names_its_owner_on_every_line() {
+fn the_labs_experiments_work_as_pasted_and_its_log_tells_the_story_with_the_owners_name() {
     let sandbox = Sandbox::new("lab");
-    let job = example(&sandbox, "lab");
-    job.succeeds(20);
-    let log = job.logs("", "sidecar") + &job.logs("", "main");
+    let (job, header) = (example(&sandbox, "lab"), read("manifests/examples/lab.yaml"));
+    let [_apply, wait, logs, scale, patch, delete, chaos, _end] =
+        header.lines().filter_map(|line| line.strip_prefix("#   ")).collect::<Vec<_>>()[..]
+    else {
+        panic!("{header}")
+    };
+    let paste =
+        |line: &str| run("sh", ["-c", &line.replacen("kubectl", &format!("kubectl -n {}", sandbox.name), 1)], "");
+    let tells = |words: &[&str]| {
+        let log = || paste(&logs.replace("--follow", "").replace("--tail 50", "--tail -1")).stdout;
+        until(&format!("{words:?} in the log"), log, |log| words.iter().all(|word| log.contains(word)))
+    };
+    paste(wait).ok();
+    paste(&logs.replace("--follow", "")).ok();
+    let log = tells(&[
+        "barrier",
+        "under the mutex",
+        "buffer is full",
+        "waiting for a permit",
+        "took a permit",
+        "returned a permit",
+    ]);
     assert!(log.lines().all(|line| line.contains("your-name")), "{log}");
-    for word in ["barrier", "mutex", "full", "empty", "permit"] {
-        assert!(log.contains(word), "no {word} in {log}");
-    }
+    paste(scale).ok();
+    job.ready_pods("consumer", 5);
+    paste(patch).ok();
+    job.ready_pods("producer", 1);
+
+    let leaver =
+        job.pods("consumer").into_iter().find(|pod| pod["metadata"]["labels"]["prodcon.dev/index"] == "0").unwrap();
+    let mut follow = std::process::Command::new("kubectl");
+    follow.args(["-n", &sandbox.name, "logs", "--follow", name(&leaver), "-c", "sidecar"]);
+    let mut follower = follow.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let mut lines =
+        std::io::BufRead::lines(std::io::BufReader::new(follower.stdout.take().unwrap())).map(Result::unwrap);
+    lines.next().unwrap();
+    paste(delete).ok();
+    assert!(lines.any(|line| line.contains("left the job")));
+    follower.wait().unwrap();
+
+    job.ready_pods("consumer", 5);
+    sandbox.prodcon(chaos.strip_prefix("prodcon ").unwrap(), "").ok();
+    tells(&["with a new ZooKeeper session"]);
+    job.progresses();
 }
 
 #[test]

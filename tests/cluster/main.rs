@@ -14,6 +14,7 @@ mod specs;
 mod bench;
 mod commands;
 mod controller;
+mod dashboard;
 mod examples;
 mod fields;
 mod harness;

@@ -17,7 +17,7 @@ use crate::sandbox::Sandbox;
 const OPERATOR_NAME: &str = "behind-a-proxy";
 
 /// Killed on drop.
-struct Process(Child);
+pub struct Process(pub Child);
 
 impl Drop for Process {
     fn drop(&mut self) {
@@ -27,14 +27,14 @@ impl Drop for Process {
 }
 
 /// Passes requests on to `kubectl proxy`. It never answers a watch, and nothing at all once it `is_silent`.
-struct Proxy {
-    url: String,
-    is_silent: Arc<AtomicBool>,
+pub struct Proxy {
+    pub url: String,
+    pub is_silent: Arc<AtomicBool>,
     _kubectl: Process,
 }
 
 impl Proxy {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let mut kubectl = command(KUBECONFIG.as_ref(), "kubectl");
         let mut kubectl = Process(kubectl.args(["proxy", "--port", "0"]).stdout(Stdio::piped()).spawn().unwrap());
         let greeting = BufReader::new(kubectl.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
@@ -63,9 +63,9 @@ fn relay(mut near: &TcpStream, mut far: &TcpStream, is_silent: &AtomicBool) -> s
     far.shutdown(Shutdown::Both)
 }
 
-fn fetch(address: &str, path: &str) -> std::io::Result<String> {
+pub fn fetch(address: &str, path: &str) -> std::io::Result<String> {
     let mut stream = TcpStream::connect(address)?;
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n")?;
+    write!(stream, "GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n")?;
     std::io::read_to_string(stream)
 }
 

@@ -1,6 +1,7 @@
 //! Commands while the operator is away.
 
 use crate::commands::DOOMED;
+use crate::dashboard::Dashboard;
 use crate::harness::*;
 use crate::sandbox::Sandbox;
 
@@ -29,6 +30,7 @@ fn wait_does_not_take_an_old_failure_for_the_end_while_the_operator_is_away() {
     assert!(sandbox.prodcon("dead job drop", "").stderr.contains("has not reported"));
     let waited = sandbox.prodcon("wait job --timeout 1s", "");
     assert!(waited.code == Some(124) && !waited.stderr.contains("Failed"), "{waited:?}");
+    Dashboard::start(&["-n", &sandbox.name]).serves("/jobs/job", &["s ago: the operator has not reported"]);
     drop(away);
     sandbox.prodcon("wait job", "").ok();
 }

@@ -145,7 +145,8 @@ async fn dead_items_are_listed_as_text_and_retried_or_dropped() {
     rig.touch("fixed");
     Ran::of(rig.prodcon("dead").args(["drop", "1"])).await.fails_saying("item 1 is not dead");
     Ran::of(rig.prodcon("dead").args(["drop", "3"])).await.ok();
-    assert_eq!(Ran::of(rig.prodcon("dead").arg("retry")).await.ok().stdout, "1 dead items retried\n");
+    Ran::of(rig.prodcon("dead").args(["retry", "--item", "2"])).await.fails_saying(r#"no dead item has the text "2""#);
+    assert_eq!(Ran::of(rig.prodcon("dead").args(["retry", "mendable"])).await.ok().stdout, "1 dead items retried\n");
     let _second = rig.consumer(0);
     let counts = rig.ended().await.counts;
     assert_eq!((counts.consumed, counts.dropped, rig.lines("done")), (2, 1, vec!["fine".into(), "mendable".into()]));

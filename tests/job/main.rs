@@ -9,6 +9,7 @@ mod dashboard;
 mod faults;
 mod http;
 mod input;
+mod items;
 mod items_as_data;
 mod layout;
 mod lines;

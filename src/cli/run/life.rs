@@ -1,5 +1,6 @@
 //! One run from its start or resumption to its end, where it is removed or kept.
 
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use futures::future::{join_all, select_all};
@@ -43,12 +44,12 @@ impl Life<'_> {
             }
             return begun.map(drop);
         }
-        let mut _page = None;
+        let mut page = None;
         let work = async {
             for stage in self.readers_first() {
                 stage.reopen().await?;
             }
-            _page = self.serve_dashboard().await?;
+            page = self.serve_dashboard().await?;
             join_all(self.stages.iter().map(|stage| stage.run(self.stages))).await.into_iter().collect()
         };
         let claims = self.stages.iter().map(|stage| local::keep_claim(&stage.runner.connection, &stage.runner.uid));
@@ -62,6 +63,11 @@ impl Life<'_> {
         };
         if !matches!(ended.as_ref().err().and_then(anyhow::Error::downcast_ref), Some(local::Error::Wiped)) {
             self.end(ended.is_err(), if is_calm && ended.is_ok() { TIDY_LIMIT } else { HURRIED_TIDY_LIMIT }).await;
+        }
+        // A script goes on, and a person may want to read the page first.
+        if page.is_some() && is_calm && !self.run.stop.is_cancelled() && std::io::stderr().is_terminal() {
+            info!("the run has ended, and its dashboard stays until you press Ctrl-C");
+            signals.next().await;
         }
         ended
     }

@@ -237,7 +237,7 @@ impl<'a> Stage<'a> {
     }
 
     fn describe(&self, view: &JobView) -> String {
-        format!("{}{} {}: {}", self.prefix, view.phase, text::progress(view), text::inert(&view.message))
+        format!("{}{} {}: {}", self.prefix, view.phase, text::progress(view), text::inert_lines(&view.message, "  | "))
     }
 
     fn save_summary(&self, snapshot: &Snapshot) {

@@ -42,7 +42,10 @@ impl Txn<'_> {
             gate.answered_at = self.now;
         }
         if settings.gang.is_met_by(gate.answered.iter()) {
-            let message = format!("the barrier opened for {} pods", gate.answered.len());
+            let message = match gate.answered.len() {
+                1 => "the barrier opened for 1 pod".into(),
+                pods => format!("the barrier opened for {pods} pods"),
+            };
             self.ledger.gate = None;
             if self.get(Key::Barrier)?.is_some() {
                 self.delete(Key::Barrier);

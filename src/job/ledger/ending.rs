@@ -58,7 +58,7 @@ impl Txn<'_> {
             Role::Producer => FailureReason::ProducerFailed,
             Role::Consumer => FailureReason::ConsumerFailed,
         };
-        self.ledger.outcome = Some(Outcome::Failed { reason, message });
+        (self.ledger.outcome, self.ledger.failed_replica) = (Some(Outcome::Failed { reason, message }), Some(replica));
         Ok(Reply::Refused(Refusal::Over))
     }
 
@@ -103,7 +103,7 @@ impl Txn<'_> {
     pub fn reopen(&mut self, action: DeadAction) -> Result<Reply, Gap> {
         let Some(Outcome::Failed { reason, .. }) = &self.ledger.outcome else { return Ok(Reply::Done) };
         if action == DeadAction::Retry || matches!(reason, FailureReason::DeadItems | FailureReason::TooManyDead) {
-            self.ledger.outcome = None;
+            (self.ledger.outcome, self.ledger.failed_replica) = (None, None);
             self.ledger.failures.clear();
             if let Some(gate) = &mut self.ledger.gate {
                 gate.since = self.now;

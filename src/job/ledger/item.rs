@@ -161,7 +161,7 @@ pub struct Failure {
     pub reason: String,
     #[n(1)]
     pub exit_code: Option<i32>,
-    /// The tail of the command's standard error.
+    /// The tail of the command's standard error, or of its standard output if that is all that it has printed.
     #[n(2)]
     pub stderr: String,
 }
@@ -178,10 +178,20 @@ impl Failure {
         Self::new(format!("timed out after {}", humantime::format_duration(limit)))
     }
 
+    pub fn stopped() -> Self {
+        Self::new("stopped by `prodcon items stop`")
+    }
+
     pub fn result_too_large() -> Self {
         Self::new(
             "its result is larger than the limit of 256 KiB; write large output to a file or a bucket, and print its name",
         )
+    }
+
+    /// Some programs print their errors on standard output, and then that is all there is to go by.
+    pub fn or_output(self, stdout: &[u8]) -> Self {
+        let tail = String::from_utf8_lossy(&stdout[stdout.len().saturating_sub(Self::MAX_STDERR)..]);
+        if self.stderr.trim().is_empty() { Self { stderr: tail.into_owned(), ..self } } else { self }
     }
 
     /// The same, cut to the size that is stored.

@@ -108,6 +108,9 @@ pub struct MemberRecord {
     /// Its `Lines` command has read an item and has long printed nothing, and it has consumed none since.
     #[cbor(n(21), default)]
     pub unanswered: bool,
+    /// The serial of a claim whose attempt somebody wants stopped.
+    #[n(22)]
+    pub stop: Option<u64>,
 }
 
 impl MemberRecord {
@@ -135,6 +138,7 @@ impl MemberRecord {
             result_bytes: 0,
             result_limit: None,
             unanswered: false,
+            stop: None,
         }
     }
 
@@ -201,6 +205,10 @@ pub struct Report {
     pub demand: Demand,
     #[n(7)]
     pub results: Unlogged,
+    /// For onlookers: when the claims in work started, in milliseconds since the Unix epoch. Each time holds from its
+    /// serial up to the next.
+    #[cbor(n(8), default)]
+    pub start_times: BTreeMap<u64, u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]

@@ -57,7 +57,7 @@ impl Txn<'_> {
         self.leave_barrier(id);
         let returned = self.return_started(&mut lost)?;
         if lost.identity.replica.is_some() {
-            let message = format!("its ZooKeeper session ended; items taken back: {returned}");
+            let message = format!("its ZooKeeper session ended{}", describe_returned(&returned));
             self.notice_of(&lost.identity.pod, NoticeKind::SessionLost, message)?;
         }
         if !lost.claims.is_empty() {
@@ -76,19 +76,20 @@ impl Txn<'_> {
         Ok(Some(Reply::Done))
     }
 
-    /// Charges a crash to as many of a lost member's items as fit into this commit, and counts them.
-    fn return_started(&mut self, lost: &mut MemberRecord) -> Result<usize, Gap> {
-        let (charge, before) = (Charge::Session { member: lost.identity.id, life: lost.life }, lost.claims.len());
-        lost.crowded |= before > 1;
+    /// Charges a crash to as many of a lost member's items as fit into this commit, and returns their ids.
+    fn return_started(&mut self, lost: &mut MemberRecord) -> Result<Vec<u64>, Gap> {
+        let (charge, mut ids) = (Charge::Session { member: lost.identity.id, life: lost.life }, Vec::new());
+        lost.crowded |= lost.claims.len() > 1;
         while self.has_room_to_settle()
             && let Some((_, claim)) = lost.claims.pop_first()
         {
             self.require_chunk(claim.place.chunk, lost.claims.values().map(|claim| claim.place.chunk))?;
             let item = self.lift(claim.place)?;
             let id = item.id;
+            ids.push(id);
             lost.blamed = self.charge_crash(&lost.identity.pod, item, charge, !lost.crowded, None)?.then_some(id);
         }
-        Ok(before - lost.claims.len())
+        Ok(ids)
     }
 
     /// Waits until every item that the actor has started is settled. It starts none after it has asked to leave.
@@ -110,5 +111,16 @@ impl Txn<'_> {
             self.delete(Key::Report(id));
         }
         Ok(())
+    }
+}
+
+fn describe_returned(ids: &[u64]) -> String {
+    const NAMED: usize = 8;
+    let named = ids.iter().take(NAMED).map(u64::to_string).collect::<Vec<_>>().join(", ");
+    match ids.len() {
+        0 => ", with no item in work".into(),
+        1 => format!("; item {named} is taken back, to be redelivered"),
+        2..=NAMED => format!("; items {named} are taken back, to be redelivered"),
+        count => format!("; items {named} and {} more are taken back, to be redelivered", count - NAMED),
     }
 }

@@ -81,6 +81,7 @@ fn serve(txn: &mut Txn, request: &Request) -> Result<Option<Reply>, Gap> {
         Request::Configure(settings) => txn.configure(settings).map(Some),
         Request::Settle => Ok(Some(Reply::Done)),
         Request::Reap(member) => txn.reap(*member),
+        Request::Stop(member, serial) => txn.stop_attempt(*member, *serial).map(Some),
         Request::Put(put) => txn.put(put),
         Request::Cursor { writer, action } => txn.move_cursor(writer, action),
         Request::CommandFailed { failure, fatal } => txn.command_failed(failure, *fatal).map(Some),

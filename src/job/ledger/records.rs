@@ -75,6 +75,9 @@ pub struct Ledger {
     pub last_start: Option<u64>,
     #[cbor(n(19), default)]
     pub keys: KeyTable,
+    /// The replica whose command has failed the job, while that is so.
+    #[n(20)]
+    pub failed_replica: Option<ReplicaId>,
 }
 
 impl Ledger {
@@ -100,6 +103,7 @@ impl Ledger {
             results: ResultLog::default(),
             last_start: None,
             keys: KeyTable::default(),
+            failed_replica: None,
         }
     }
 

@@ -66,6 +66,8 @@ pub enum Request {
     Settle,
     /// Take back the items of a member, if its session is gone.
     Reap(MemberId),
+    /// Have a member end its work on the claim with this serial, as a failed attempt.
+    Stop(MemberId, u64),
     Put(Put),
     Cursor {
         writer: Writer,
@@ -108,7 +110,7 @@ pub(super) enum Stage {
 impl Request {
     pub(super) fn stage(&self) -> Stage {
         match self {
-            Self::Configure(_) | Self::Settle | Self::Reap(_) | Self::Dead { .. } => Stage::Free,
+            Self::Configure(_) | Self::Settle | Self::Reap(_) | Self::Stop(..) | Self::Dead { .. } => Stage::Free,
             Self::BecomeReader { .. } | Self::FreeResults { .. } | Self::NoAnswer => Stage::Free,
             Self::Put(_) | Self::Cursor { .. } | Self::CommandFailed { .. } | Self::Close | Self::Reopen(_) => {
                 Stage::Add

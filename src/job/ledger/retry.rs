@@ -27,6 +27,8 @@ impl Txn<'_> {
             Verdict::Later { delay } => self.postpone(pod, item, *delay)?,
             Verdict::Split { among, failure } => self.split(pod, item, *among, failure.as_ref())?,
             Verdict::Release | Verdict::Ack => {
+                let message = format!("item {} was cut off or given back, and is redelivered", item.id);
+                self.notice_of(pod, NoticeKind::ItemReturned, message)?;
                 self.enqueue(if place.chunk.lane == Lane::SUSPECT { Lane::SUSPECT } else { Lane::RETURNED }, item);
             }
         }

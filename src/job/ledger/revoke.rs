@@ -36,6 +36,17 @@ impl Txn<'_> {
         Ok(())
     }
 
+    /// Only its member can end an attempt that has started, so this just asks.
+    pub fn stop_attempt(&mut self, id: MemberId, serial: u64) -> Result<Reply, Gap> {
+        let is_open = |member: &MemberRecord, serial| member.claims.contains_key(&serial);
+        let may_ask =
+            |member: &&MemberRecord| is_open(member, serial) && !member.stop.is_some_and(|it| is_open(member, it));
+        if let Some(member) = self.member(id)?.filter(may_ask).cloned() {
+            self.write_member(MemberRecord { stop: Some(serial), ..member });
+        }
+        Ok(Reply::Done)
+    }
+
     /// Only for a member that can start none of them any more.
     pub fn take_back_unstarted(&mut self, member: &mut MemberRecord) {
         let unstarted = member.claims.split_off(&(member.started + 1));

@@ -31,6 +31,16 @@ impl Ledger {
         fresh.items - waiting
     }
 
+    /// How many fresh items wait for a batch to fill.
+    pub fn gathering(&self, now: u64) -> u64 {
+        self.lane(Lane::FRESH).items - self.fresh_in_batches(now)
+    }
+
+    /// How many items wait for another attempt.
+    pub fn in_backoff(&self) -> u64 {
+        self.lanes.iter().filter(|(lane, _)| **lane != Lane::FRESH).map(|(_, queue)| queue.items).sum()
+    }
+
     /// How many items a commit may grant now.
     pub(super) fn grantable(&self, now: u64) -> u64 {
         self.ready(now).min(self.allowed_by_rate(now, HORIZON))

@@ -272,7 +272,11 @@ impl Committer {
             self.narrator.committed(&run.view.ledger, &plan);
             self.shared.progress.lock().produced += plan.ledger.counts.produced - run.view.ledger.counts.produced;
         }
-        let has_joined = std::mem::replace(&mut self.standing, Standing::Joined) != Standing::Joined;
+        let before = std::mem::replace(&mut self.standing, Standing::Joined);
+        let has_joined = before != Standing::Joined;
+        if has_joined {
+            self.narrator.joined(before == Standing::Returning);
+        }
         self.left = plan.record.is_none();
         if let Some(record) = plan.record.filter(|record| record.identity.is_consumer()) {
             self.shared.update_consumer(|consumer| match has_joined {

@@ -180,6 +180,17 @@ impl Member {
         if let Some(Reply::Backoff(delay)) = reply { Ok(delay) } else { Err(Refusal::Over) }
     }
 
+    /// Asks any member to end an attempt as a failure.
+    pub async fn stop_attempt(&self, member: MemberId, serial: u64) {
+        let _ = self.ask(Request::Stop(member, serial)).await;
+    }
+
+    /// The id of an item that is out with the worker, and that somebody wants stopped.
+    pub fn item_to_stop(&self) -> Option<u64> {
+        let (serial, id) = self.shared.consumer.lock().claim_to_stop()?;
+        self.shared.held.lock().ages().any(|(out, _)| out == serial).then_some(id)
+    }
+
     pub async fn note_no_answer(&self) {
         let _ = self.ask(Request::NoAnswer).await;
     }
@@ -228,9 +239,11 @@ impl Member {
     /// Answers for all items that are out, now that nothing works on them. `exit` is how their command ended.
     pub fn take_back(&self, crashed: bool, exit: Option<&Failure>, limit: Option<Duration>) {
         let ages: Vec<(u64, Duration)> = self.shared.held.lock().ages().collect();
+        let stopped = self.shared.consumer.lock().claim_to_stop().map(|(serial, _)| serial);
         for &(serial, age) in &ages {
             let verdict = match limit {
                 Some(limit) if age >= limit => Verdict::Nack(Failure::timed_out(limit)),
+                _ if stopped == Some(serial) => Verdict::Nack(Failure::stopped()),
                 _ if crashed => Verdict::Crash { alone: ages.len() == 1, exit: exit.cloned() },
                 _ => Verdict::Release,
             };

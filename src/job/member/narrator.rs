@@ -66,10 +66,32 @@ impl Narrator {
                 );
             }
         }
+        if plan.record.is_none() {
+            info!("left the job, holding no item");
+        }
         match plan.ledger.outcome.as_ref().filter(|_| before.outcome.is_none()) {
             Some(Outcome::Succeeded) => info!("the job has succeeded"),
             Some(Outcome::Failed { message, .. }) => warn!("the job has failed: {}", message.escape_debug()),
             None => {}
+        }
+    }
+
+    pub fn holds_permits(&mut self, before: usize, now: usize) {
+        if before != now && self.steps.allows() {
+            let verb = if now > before { "took" } else { "returned" };
+            match before.abs_diff(now) {
+                1 => info!("{verb} a permit of the semaphore, and holds {now}"),
+                permits => info!("{verb} {permits} permits of the semaphore, and holds {now}"),
+            }
+        }
+    }
+
+    pub fn joined(&self, is_again: bool) {
+        if self.tells_steps {
+            info!(
+                "joined the job {}",
+                if is_again { "again, with a new ZooKeeper session" } else { "with a ZooKeeper session" }
+            );
         }
     }
 
@@ -82,10 +104,8 @@ impl Narrator {
         let settings = &ledger.settings;
         match obstacle.filter(|_| obstacle != before && self.steps.allows()) {
             Some(Obstacle::Barrier) => {
-                info!(
-                    "waiting at the barrier for {} producers and {} consumers",
-                    settings.gang.producers, settings.gang.consumers
-                );
+                let (producers, consumers) = (settings.gang.producers, settings.gang.consumers);
+                info!("waiting at the barrier for the whole gang (producers: {producers}, consumers: {consumers})");
             }
             Some(Obstacle::Full) => match ledger.counts.depth() {
                 depth if depth >= settings.capacity => {

@@ -4,13 +4,13 @@
 //! before, and it cannot have begun to answer. So a whole line that is there at that point was not asked for.
 
 use std::io;
-use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::unix::pipe;
 
 use crate::job::MAX_ITEM_BYTES;
+use crate::job::ledger::Failure;
 
 const READ_BYTES: usize = 4096;
 
@@ -35,7 +35,7 @@ pub enum Break {
     Surplus(Bytes),
     TooLong,
     Closed,
-    TimedOut(Duration),
+    CutShort(Failure),
 }
 
 impl Conversation {

@@ -6,6 +6,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -74,9 +75,10 @@ impl<'w> Lines<'w> {
                     (Failure::new(reason), Setback::Failed)
                 }
                 Err(Break::TooLong) => (Failure::result_too_large(), Setback::BadItem),
-                Err(silence @ (Break::Closed | Break::TimedOut(_))) => {
+                Err(silence @ (Break::Closed | Break::CutShort(_))) => {
+                    let is_stopped = matches!(&silence, Break::CutShort(failure) if *failure == Failure::stopped());
                     let failure = command.end_silent(silence).await?;
-                    match (command.conversation.is_asked(), command.answered) {
+                    match (command.conversation.is_asked() || is_stopped, command.answered) {
                         (true, _) => return Err(Setback::Failed(failure)),
                         // It never saw this item, so a new process gets that at no cost.
                         (false, Some(_)) => continue,
@@ -110,7 +112,7 @@ impl<'w> Lines<'w> {
             biased;
             result = exchange => result.map(|()| false)?,
             _ = running.process.exit() => true,
-            () = running.stalls.sleep(limit.unwrap_or(Duration::MAX)) => return Err(Break::TimedOut(limit.unwrap_or_default())),
+            failure = self.worker.cut_short(std::slice::from_ref(item), limit, &running.stalls) => return Err(Break::CutShort(failure)),
         };
         if ended {
             conversation.catch_up();
@@ -150,7 +152,7 @@ impl<'w> Lines<'w> {
             }
             let closed =
                 process::stream(command.conversation.close(), Sink::Stderr(Tag::default()), &command.running.stalls);
-            let _ = command.running.finish(NAME, Some(GRACE), closed).await;
+            let _ = command.running.finish(NAME, sleep(GRACE).map(|()| Failure::timed_out(GRACE)), closed).await;
         };
         join_all(self.commands.into_iter().filter_map(Cell::into_inner).map(finish)).await;
     }
@@ -181,10 +183,10 @@ impl Command {
     /// Ends a command that will give no answer, and says why that is.
     async fn end_silent(&self, silence: Break) -> Result<Failure, Setback> {
         let failure = match silence {
-            Break::TimedOut(limit) if self.answered.is_none() && self.conversation.is_asked() => {
-                Failure::new(format!("{}; {FLUSH_ADVICE}", Failure::timed_out(limit).reason))
+            Break::CutShort(failure) if self.answered.is_none() && self.conversation.is_asked() => {
+                Failure::new(format!("{}; {FLUSH_ADVICE}", failure.reason))
             }
-            Break::TimedOut(limit) => Failure::timed_out(limit),
+            Break::CutShort(failure) => failure,
             _ => match timeout(GRACE, self.running.process.exit()).await.map(process::failure_of) {
                 Ok(failure) if failure.exit_code == Some(0) => Failure::new("exit code 0, with no line in answer"),
                 Ok(failure) => failure,

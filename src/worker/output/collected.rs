@@ -55,6 +55,11 @@ impl Collected {
         self.length == 0
     }
 
+    /// Its last bytes, as far as they are in memory.
+    pub fn tail(&self) -> &[u8] {
+        &self.rest
+    }
+
     pub fn ends_mid_line(&self) -> bool {
         self.last_byte.is_some_and(|last| last != b'\n')
     }

@@ -76,7 +76,9 @@ fn format_1_reads_as_the_same_job() {
             "{:?}",
             (it.identity, it.life, it.started, it.claims.values().map(|it| it.place).collect::<Vec<_>>())
         ),
-        Node::Journal(it) => format!("{:?}", (it.notices, it.lost)),
+        Node::Journal(it) => {
+            format!("{:?}", (it.notices.iter().map(|it| (it.number, it.kind, &it.pod)).collect::<Vec<_>>(), it.lost))
+        }
         other => format!("{other:?}"),
     };
     let keys = [

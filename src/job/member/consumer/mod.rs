@@ -304,6 +304,12 @@ impl Consumer {
         self.record.as_ref()?.streak?.paused_until(now_ms)
     }
 
+    /// The claim in work that somebody wants stopped: its serial and its item's id.
+    pub fn claim_to_stop(&self) -> Option<(u64, u64)> {
+        let serial = self.record.as_ref()?.stop?;
+        Some((serial, self.running.get(&serial)?.item.id))
+    }
+
     pub fn write_time(&self) -> Duration {
         self.pace.write_time()
     }

@@ -1,5 +1,6 @@
 //! Making the next report, and acting on its fate.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -75,11 +76,26 @@ impl Consumer {
                 report.setbacks.insert(*serial, verdict.clone());
             }
         }
+        self.note_start_times(&mut report, &answers, &starts, now_ms);
         report.started = last_serial(&starts).unwrap_or(report.started);
         report.gave_back = if gives_back { report.number } else { report.gave_back };
         self.excess_since = None;
         let outgoing = Outgoing { part: report.results.extend(member, results), report, fence };
         Some(&self.sent.insert(Sent { outgoing, at: now, answers, starts }).outgoing)
+    }
+
+    fn note_start_times(
+        &self,
+        report: &mut Report,
+        answers: &[WaitingAnswer],
+        starts: &[(WaitingClaim, Vec<Claimed>)],
+        now_ms: u64,
+    ) {
+        let mut open: BTreeSet<u64> = self.running.keys().copied().collect();
+        answers.iter().for_each(|answer| _ = open.remove(&answer.serial));
+        let in_use = open.iter().filter_map(|serial| self.report.start_times.range(..=serial).next_back());
+        let new = starts.first().and_then(|(_, items)| Some((items.first()?.serial, now_ms)));
+        report.start_times = in_use.map(|(first, at)| (*first, *at)).chain(new).collect();
     }
 
     fn results_of(&self, answers: &[WaitingAnswer]) -> Vec<Entry> {

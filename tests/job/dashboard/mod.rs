@@ -1,115 +1,15 @@
 //! The page in headless Chromium, beside a running job. With PRODCON_SCREENSHOTS set to a folder, it saves pictures.
 
-use std::process::Stdio;
+mod browser;
+mod truth;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use prodcon::job::{JobRef, Role, Settings};
-use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::{Child, Command};
 
 use crate::commands::HOSTILE;
 use crate::support::http::call;
-use crate::support::rig::{PRODCON, Part, Rig};
-use crate::support::{eventually, soon};
+use crate::support::rig::{Part, Rig};
 use crate::{BRIEF, STEADY, rig};
-
-/// Starts a server, and returns what follows `marker` in its output. It keeps reading the rest.
-async fn start(command: &mut Command, marker: &str) -> (Child, String) {
-    let mut child = command
-        .stdout(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
-        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-    loop {
-        let line = soon(marker, lines.next_line()).await.unwrap().unwrap();
-        if let Some((_, rest)) = line.split_once(marker) {
-            tokio::spawn(async move { while let Ok(Some(_)) = lines.next_line().await {} });
-            return (child, rest.trim_end_matches(['.', '/']).to_owned());
-        }
-    }
-}
-
-struct Page {
-    address: String,
-    driver_address: String,
-    session: String,
-    driver: Child,
-    _dashboard: Child,
-    _profile: tempfile::TempDir,
-}
-
-impl Page {
-    async fn of(rig: &Rig) -> Self {
-        let (_dashboard, address) =
-            start(Command::new(PRODCON).args(["dashboard", "--port", "0", "--zookeeper", &rig.hosts]), "http://").await;
-        let (driver, port) =
-            start(Command::new("chromedriver").arg("--port=0").process_group(0), "successfully on port ").await;
-        let (driver_address, _profile) = (format!("127.0.0.1:{port}"), tempfile::tempdir().unwrap());
-        let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
-        let mut args: Vec<String> = flags.split(' ').map(str::to_owned).collect();
-        args.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1".into());
-        args.push(format!("--user-data-dir={}", _profile.path().display()));
-        // Chromium refuses to run as root with its sandbox.
-        if std::os::unix::fs::MetadataExt::uid(&_profile.path().metadata().unwrap()) == 0 {
-            args.push("--no-sandbox".into());
-        }
-        let mut page = Self { address, driver_address, session: "/session".into(), driver, _dashboard, _profile };
-        let opened = page
-            .drive("POST", "", json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"args": args}}}}))
-            .await;
-        page.session = format!("/session/{}", opened["sessionId"].as_str().unwrap());
-        page.resize(1280, 1050).await;
-        page.drive("POST", "/url", json!({"url": format!("http://{}/", page.address)})).await;
-        page.run(&format!("document.querySelector('a[href*={}]').click()", json!(rig.name))).await;
-        page
-    }
-
-    async fn drive(&self, method: &str, path: &str, body: Value) -> Value {
-        let line = format!("{method} {}{path}", self.session);
-        let body = if body.is_null() { String::new() } else { body.to_string() };
-        let reply = soon(&line, call(&self.driver_address, &line, &[], body)).await.unwrap();
-        assert_eq!(reply.status, 200, "{}", reply.text());
-        reply.json()["value"].take()
-    }
-
-    async fn run(&self, script: &str) -> Value {
-        self.drive("POST", "/execute/sync", json!({"script": format!("return {script}"), "args": []})).await
-    }
-
-    async fn resize(&self, width: u32, height: u32) {
-        self.drive("POST", "/window/rect", json!({"width": width, "height": height})).await;
-    }
-
-    async fn shows(&self, selector: &str, words: &str) {
-        let script = format!("document.querySelector({})?.innerText ?? ''", json!(selector));
-        eventually(&format!("{words:?} in {selector}"), async || {
-            self.run(&script).await.as_str().unwrap().contains(words)
-        })
-        .await;
-    }
-
-    async fn picture(&self, name: &str) {
-        assert_eq!(
-            self.run("document.documentElement.scrollWidth <= innerWidth").await,
-            true,
-            "{name} scrolls sideways"
-        );
-        if let Some(folder) = std::env::var_os("PRODCON_SCREENSHOTS") {
-            let png =
-                BASE64_STANDARD.decode(self.drive("GET", "/screenshot", Value::Null).await.as_str().unwrap()).unwrap();
-            std::fs::write(std::path::Path::new(&folder).join(format!("{name}.png")), png).unwrap();
-        }
-    }
-}
-
-impl Drop for Page {
-    fn drop(&mut self) {
-        let group = nix::unistd::Pid::from_raw(self.driver.id().unwrap() as i32);
-        let _ = nix::sys::signal::killpg(group, nix::sys::signal::Signal::SIGKILL);
-    }
-}
+use browser::Page;
 
 #[tokio::test]
 async fn the_page_follows_a_job_from_the_barrier_through_a_crash_to_thirty_pods() {
@@ -125,6 +25,8 @@ async fn the_page_follows_a_job_from_the_barrier_through_a_crash_to_thirty_pods(
     page.shows("#barrier", "open").await;
     page.shows("#producers", "waits for room").await;
     page.shows("#permits", "5 of 5 held").await;
+    page.shows("#permits", "Held by consumer-").await;
+    page.shows("#items", "consumer-").await;
     page.picture("busy").await;
 
     pods[2].kill(Part::Sidecar);
@@ -199,7 +101,7 @@ async fn users_text_shows_as_text_and_only_loopback_may_read() {
     let (page, pod) = (Page::of(&rig).await, rig.consumer(0));
     pod.call("POST /v1/items", HOSTILE).await;
     pod.call("POST /v1/close", "").await;
-    for selector in ["#owner", "#message.bad", "#timeline"] {
+    for selector in ["#owner", "#message.bad", "#timeline", "#dead"] {
         page.shows(selector, "<img src=x onerror=alert(1)>\\u{1b}[2J").await;
     }
     assert_eq!(page.run("document.images.length").await, 0);

@@ -1,0 +1,38 @@
+//! Numbers as people read them.
+
+/// Such as "1 pod" or "2 pods".
+pub fn count(number: impl Into<u64>, noun: &str) -> String {
+    match number.into() {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    match [("GiB", 30), ("MiB", 20), ("KiB", 10)].into_iter().find(|(_, shift)| bytes >> shift > 0) {
+        Some((unit, shift)) => format!("{} {unit}", (bytes as f64 / (1u64 << shift) as f64 * 10.0).round() / 10.0),
+        None => count(bytes, "byte"),
+    }
+}
+
+/// Its two largest units.
+pub fn span(seconds: u64) -> String {
+    match seconds {
+        ..60 => format!("{seconds}s"),
+        60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        3600..86_400 => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
+        _ => format!("{}d {}h", seconds / 86_400, seconds % 86_400 / 3600),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_read_well() {
+        assert_eq!([0u64, 1].map(|pods| count(pods, "pod")), ["0 pods", "1 pod"]);
+        assert_eq!([1, 1023, 1536, 16 << 20].map(size), ["1 byte", "1023 bytes", "1.5 KiB", "16 MiB"]);
+        assert_eq!([59, 61, 7260, 90_000].map(span), ["59s", "1m 1s", "2h 1m", "1d 1h"]);
+    }
+}
