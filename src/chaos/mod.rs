@@ -118,6 +118,10 @@ impl<Tell: Fn(&str)> Chaos<Tell> {
     }
 
     async fn scale(&mut self, rng: &mut StdRng) -> Result<(), Error> {
+        if self.job.spec.consumers.autoscale.is_some() {
+            (self.tell)("not scaling, since consumers.autoscale sets the number");
+            return Ok(());
+        }
         let usual = self.job.spec.settings().consumers.max(1);
         let now = self.view.live.as_ref().map_or(usual, |job| job.settings.consumers);
         let drawn = rng.random_range(1..(usual + usual.min(8) + 1).min(crate::job::MAX_REPLICAS));

@@ -57,6 +57,8 @@
 - {refused: [template.spec.nodeSelecter, unknown field], spec: {consumers: {demo: {}, template: {spec: {nodeSelecter: {}}}}}}
 - {refused: [spec.consumers.replicas], spec: {consumers: {demo: {}, replicas: -1}}}
 - {refused: [spec.consumers.replicas, "1000"], spec: {consumers: {demo: {}, replicas: 1001}}}
+- {refused: [spec.consumers.autoscale.min, max], spec: {consumers: {demo: {}, autoscale: {min: 9}}}}
+- {refused: [spec.barrier.consumers, never open], spec: {consumers: {demo: {}, autoscale: {max: 2}}, barrier: {consumers: 3}}}
 - {refused: [spec.consumers.workers], spec: {consumers: {demo: {}, workers: 0}}}
 - {refused: [spec.consumers.io, Stdio, Http], spec: {consumers: {image: i, command: [cat], io: http}}}
 - {refused: [spec.consumers.io], spec: {consumers: {demo: {}, io: Http}}}

@@ -12,7 +12,11 @@ impl Spec {
     /// Without `upstream`, which takes the other job's UID.
     pub fn settings(&self) -> Settings {
         let producers = self.producers.as_ref().map(|producers| producers.pods.replicas);
-        let consumers = self.consumers.pods.replicas;
+        let (replicas, autoscale) = (self.consumers.pods.replicas, self.consumers.autoscale.as_ref());
+        // The operator puts the autoscaler's number in its place.
+        let consumers = autoscale.map_or(replicas, |policy| {
+            replicas.max(policy.min).max(self.barrier.consumers.unwrap_or(0)).max(1).min(policy.max)
+        });
         Settings {
             producers,
             consumers,
@@ -22,7 +26,7 @@ impl Spec {
             semaphore: self.semaphore.name.clone(),
             gang: Gang {
                 producers: self.barrier.producers.or(producers).unwrap_or(0),
-                consumers: self.barrier.consumers.unwrap_or(consumers),
+                consumers: self.barrier.consumers.unwrap_or(autoscale.map_or(replicas, |policy| policy.min)),
                 timeout: self.barrier.timeout.map(Into::into),
             },
             retry: Retry {

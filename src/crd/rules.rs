@@ -57,6 +57,12 @@ pub fn spec() -> Vec<Rule> {
             "exit codes are for Stdio and Lines commands; over Http, a nack can be fatal or name a delay",
         )
         .field_path(".retry"),
+        rule(
+            "!has(self.consumers.autoscale) || !has(self.barrier.consumers) \
+             || self.barrier.consumers <= self.consumers.autoscale.max",
+            "is more than consumers.autoscale.max, so the barrier could never open",
+        )
+        .field_path(".barrier.consumers"),
     ]
 }
 
@@ -125,6 +131,11 @@ pub fn consumers() -> Vec<Rule> {
             .field_path(".startupTimeout"),
         rule("!self.tagLogs || has(self.command) && self.io != 'Http'", "is for Stdio and Lines commands")
             .field_path(".tagLogs"),
+        rule(
+            "!has(self.autoscale) || !has(oldSelf.autoscale) || self.replicas == oldSelf.replicas",
+            "has no effect while consumers.autoscale is set; change its min and max, or remove it",
+        )
+        .field_path(".replicas"),
         command(format!("self.command.size() == 0 || {}", no_item_in(0)), "in the program's name"),
         command(format!("self.command.size() < 3 || !({is_shell}) || {}", no_item_in(2)), "in a shell's script text"),
     ]);
@@ -161,6 +172,10 @@ pub fn duration(min: &str, max: &str) -> Vec<Rule> {
             &format!("must be from {min} to {max}"),
         ),
     ]
+}
+
+pub fn autoscale() -> Vec<Rule> {
+    vec![rule("self.min <= self.max", "is more than autoscale.max").field_path(".min")]
 }
 
 pub fn shared_name() -> Vec<Rule> {

@@ -147,6 +147,27 @@ pub struct Consumers {
     pub allow_options: bool,
     /// Pretends to work on items, in place of a command.
     pub demo: Option<ConsumerDemo>,
+    /// The operator sets the number of pods by the backlog and the time per item. `replicas` then counts only for
+    /// `prodcon run`, and `kubectl scale` is refused. Live.
+    pub autoscale: Option<Autoscale>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = rules::autoscale()))]
+pub struct Autoscale {
+    /// The pods that stay when there is no work.
+    #[serde(default)]
+    #[schemars(range(max = MAX_REPLICAS))]
+    pub min: u32,
+    /// The most pods.
+    #[serde(default = "number::<8>")]
+    #[schemars(range(min = 1, max = MAX_REPLICAS))]
+    pub max: u32,
+    /// How long a pod stays after it was last needed.
+    #[serde(default = "millis::<60_000>")]
+    #[schemars(with = "String", length(max = 32), extend("x-kubernetes-validations" = rules::duration("1s", "24h")))]
+    pub idle_after: Duration,
 }
 
 // The fields that both roles have.
@@ -315,7 +336,7 @@ pub struct Barrier {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = MAX_REPLICAS))]
     pub producers: Option<u32>,
-    /// Consumer pods that must be up. Unset is all replicas.
+    /// Consumer pods that must be up. Unset is all replicas, or `consumers.autoscale.min`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = MAX_REPLICAS))]
     pub consumers: Option<u32>,

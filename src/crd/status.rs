@@ -11,6 +11,8 @@ use crate::job::items::DeadSample;
 use crate::job::ledger::FLUSH_ADVICE;
 use crate::job::{Counts, Notice, Outcome, ReplicaId, ResultsView, Role, Snapshot, UpstreamState, UpstreamView};
 
+pub const NO_CONSUMERS: &str = "paused: consumers are scaled to 0";
+
 /// How the job is doing. `produced = consumed + buffered + inFlight + dead + dropped`, always.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +34,9 @@ pub struct Status {
     /// Consumer pods that have not ended, for `/scale`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
+    /// What `consumers.autoscale` has chosen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscale: Option<AutoscaleStatus>,
     /// The label selector of the consumer pods, for `/scale`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
@@ -59,6 +64,20 @@ pub struct Status {
     /// The commit in ZooKeeper that this status shows, by which `prodcon` tells whether it is older than a change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AutoscaleStatus {
+    /// Consumer pods that the job should have.
+    pub replicas: u32,
+    /// Why that many.
+    pub message: String,
+}
+
+impl fmt::Display for AutoscaleStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "consumers are autoscaled to {}: {}", self.replicas, self.message)
+    }
 }
 
 /// What the installation decides about prodcon's own containers in a job's pods.
@@ -195,7 +214,7 @@ fn describe(phase: Phase, snapshot: &Snapshot) -> String {
         },
         Phase::Suspended => "spec.suspend is true; the buffer is kept".into(),
         Phase::Pending | Phase::WaitingAtBarrier => describe_barrier(snapshot),
-        _ if settings.consumers == 0 => "paused: consumers are scaled to 0".into(),
+        _ if settings.consumers == 0 => NO_CONSUMERS.into(),
         _ if no_permits => "paused: the semaphore has 0 permits".into(),
         Phase::Running if snapshot.lacks_room_for_keys() => {
             "puts wait: the job has accepted buffer.maxKeys items, and takes more once that is raised".into()

@@ -10,7 +10,7 @@ use super::error::{Error, Trouble, within};
 use super::ledger_state::LedgerState;
 use super::memory::Memory;
 use super::observe::LEDGER_DEADLINE;
-use super::{pipeline, quota};
+use super::{autoscale, pipeline, quota};
 use crate::crd::{Phase, Reason, Spec};
 use crate::job::{self, Job, Settings, Snapshot};
 
@@ -35,7 +35,7 @@ pub async fn run(pass: Pass<'_>, memory: &mut Memory, observed: Option<LedgerSta
         match observed {
             None => create(pass, memory).await,
             Some(LedgerState::Present(before)) if memory.status.phase != Phase::Succeeded => {
-                update(pass, &before).await
+                update(pass, memory, &before).await
             }
             Some(unchangeable) => Ok(unchangeable.into()),
         }
@@ -51,22 +51,31 @@ async fn create(pass: Pass<'_>, memory: &mut Memory) -> Result<Configured, Error
         return Ok(LedgerState::Blocked(trouble).into());
     }
     // Before the quota, which the jobs that it waits for may need.
-    let settings = match pipeline::may_start(pass.job, pass.neighbours) {
+    let mut settings = match pipeline::may_start(pass.job, pass.neighbours) {
         Ok(upstream) => Settings { upstream, ..pass.job.spec.settings() },
         Err(trouble) => return Ok(LedgerState::Waiting(trouble).into()),
     };
     if let Err(trouble) = reserve(pass, &settings) {
         return Ok(LedgerState::Blocked(trouble).into());
     }
+    if let Some(policy) = &pass.job.spec.consumers.autoscale {
+        settings.consumers = policy.min;
+    }
     pass.scope.operator.tenancy.admit(pass.tenant).await?;
     let ledger = pass.ledger().await?;
     ledger.create(&settings).await?;
     memory.started = true;
-    update(pass, &ledger.snapshot().await?).await
+    update(pass, memory, &ledger.snapshot().await?).await
 }
 
-async fn update(pass: Pass<'_>, before: &Snapshot) -> Result<Configured, Error> {
+async fn update(pass: Pass<'_>, memory: &mut Memory, before: &Snapshot) -> Result<Configured, Error> {
     let mut settings = Settings { upstream: before.settings.upstream.clone(), ..pass.job.spec.settings() };
+    let consumers = &pass.job.spec.consumers;
+    let decide = |policy| autoscale::decide(policy, consumers.workers, before, &memory.load, Instant::now().into_std());
+    let (scaled, load) = consumers.autoscale.as_ref().map(decide).unzip();
+    settings.consumers = scaled.as_ref().map_or(settings.consumers, |scaled| scaled.replicas);
+    (memory.scaled, memory.load) = (scaled, load.unwrap_or_default());
+
     let over_quota = if before.outcome.is_none() { reserve(pass, &settings).err() } else { None };
     if over_quota.is_some() || before.outcome.is_some() {
         // The room grows only by what was reserved. That of a failed job is settled when it is reopened.

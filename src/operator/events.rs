@@ -56,6 +56,11 @@ pub fn between(job: &ProducerConsumer, old: &Status, new: &Status, notices: &[No
             events.push(event(format!("{:x}", now.as_nanosecond()), warns, reason, &summary.message, now));
         }
     }
+    if let Some(scaled) = &new.autoscale
+        && old.autoscale.as_ref().is_some_and(|old| old.replicas != scaled.replicas)
+    {
+        events.push(event(format!("scaled.{:x}", now.as_nanosecond()), false, "Scaled", &scaled.to_string(), now));
+    }
     events
 }
 

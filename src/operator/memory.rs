@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use tokio_util::task::AbortOnDropHandle;
 
+use super::autoscale::History;
 use super::error::Trouble;
 use super::events::EventBudget;
 use super::tenancy::Tenant;
-use crate::crd::Status;
+use crate::crd::{AutoscaleStatus, Status};
 use crate::job::ResultsView;
 
 pub const MAX_BACKOFF: Duration = Duration::from_secs(30);
@@ -22,6 +23,9 @@ pub struct Memory {
     pub started: bool,
     /// As last seen. The status has only their count.
     pub results: Option<ResultsView>,
+    pub load: History,
+    /// The autoscaler's last decision.
+    pub scaled: Option<AutoscaleStatus>,
     pub tenant: Option<Arc<Tenant>>,
     pub ledger_watch: Option<AbortOnDropHandle<()>>,
     pub credentials_checked: Option<Instant>,
@@ -40,7 +44,7 @@ pub struct Refusal {
 
 impl Memory {
     pub fn from_status(status: Status) -> Self {
-        Self { started: status.start_time.is_some(), status, ..Self::default() }
+        Self { started: status.start_time.is_some(), scaled: status.autoscale.clone(), status, ..Self::default() }
     }
 
     pub fn refuse(&mut self, trouble: Trouble, generation: Option<i64>) {

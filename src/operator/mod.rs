@@ -6,7 +6,7 @@
 //! | Stage | Does | Changes |
 //! |---|---|---|
 //! | `observe` | Reads the job's pods and its ledger | Nothing |
-//! | `configure` | Makes the ledger, or stores the live settings | ZooKeeper, the quota |
+//! | `configure` | Makes the ledger, or stores the live settings and the number that `autoscale` decides | ZooKeeper, the quota |
 //! | `plan` | Decides which pods to delete and to create | Nothing: it is pure |
 //! | `apply` | Carries the plan out, with the pods that `pod` builds | Pods, the Secret |
 //! | `report` | Works out the status | Nothing: it is pure |
@@ -16,6 +16,7 @@
 //! No job has a finalizer: `sweep` finds the data of deleted jobs by UID.
 
 mod apply;
+mod autoscale;
 mod configure;
 mod containers;
 mod context;

@@ -36,7 +36,12 @@ pub fn plan(spec: &Spec, ledger: &LedgerState, pods: &[PodSummary], ended_for: D
     };
     let is_refused = spec.unsafe_command().is_some();
     let may_run = |replica: &ReplicaId| !spec.suspend && (replica.role == Role::Producer || !is_refused);
-    let replica_ids: BTreeSet<ReplicaId> = spec.settings().replica_ids().filter(may_run).collect();
+    let mut replica_ids: BTreeSet<ReplicaId> = spec.settings().replica_ids().collect();
+    if spec.consumers.autoscale.is_some() {
+        replica_ids.retain(|replica| replica.role == Role::Producer);
+        replica_ids.extend(autoscaled_consumers(ledger.snapshot(), pods));
+    }
+    replica_ids.retain(may_run);
     // Workers end by themselves with the job, and their logs stay. One that never started has no logs.
     let after_the_end = |pod: &PodSummary| match pod.replica {
         Some(_) => pod.phase == PodPhase::Starting && ended_for >= REPORT_DELAY,
@@ -54,6 +59,27 @@ pub fn plan(spec: &Spec, ledger: &LedgerState, pods: &[PodSummary], ended_for: D
             doomed(&|pod| pod.phase != PodPhase::Ended && pod.replica.is_some_and(|it| !replica_ids.contains(&it)))
         }
     }
+}
+
+/// As many as the ledger's settings say. Idle pods go first, so the indexes that stay may have gaps.
+fn autoscaled_consumers(job: Option<&Snapshot>, pods: &[PodSummary]) -> BTreeSet<ReplicaId> {
+    let is_busy = |replica| {
+        job.iter().flat_map(|job| &job.members).any(|it| it.replica == replica && it.alive && it.in_flight > 0)
+    };
+    let consumers =
+        pods.iter().filter_map(|pod| Some((pod.phase, pod.replica.filter(|it| it.role == Role::Consumer)?)));
+    let mut best_first: Vec<(PodPhase, ReplicaId)> = consumers.collect();
+    best_first.sort_by_key(|(phase, replica)| (!is_busy(*replica), *phase, *replica));
+    let present = best_first.into_iter().map(|(_, replica)| replica);
+    let Some(job) = job else { return present.collect() };
+
+    let mut chosen = BTreeSet::new();
+    for replica in present.chain(job.settings.replica_ids().filter(|it| it.role == Role::Consumer)) {
+        if chosen.len() < job.settings.consumers as usize {
+            chosen.insert(replica);
+        }
+    }
+    chosen
 }
 
 fn keep_replicas_running(spec: &Spec, replica_ids: &BTreeSet<ReplicaId>, job: &Snapshot, pods: &[PodSummary]) -> Plan {
@@ -148,6 +174,23 @@ mod tests {
         let with = |members| LedgerState::Present(Snapshot { members, ..snapshot(&job) }.into());
         assert!(plan(&job.spec, &with(vec![member("c", CONSUMER)]), &pods).is_empty());
         assert_eq!(plan(&job.spec, &with(Vec::new()), &pods), expect(&["c"], &[CONSUMER]));
+    }
+
+    #[test]
+    fn the_autoscaler_removes_idle_pods_first_and_fills_the_lowest_gaps() {
+        let job = job("{consumers: {demo: {}, autoscale: {}}}");
+        let at = |index| ReplicaId { index, ..CONSUMER };
+        let pods = [pod(&job, "idle", at(0), PodPhase::Running), pod(&job, "busy", at(5), PodPhase::Running)];
+        let scaled_to = |consumers| {
+            let busy = crate::job::MemberView { in_flight: 1, ..member("busy", at(5)) };
+            let mut snapshot = Snapshot { members: vec![member("idle", at(0)), busy], ..snapshot(&job) };
+            snapshot.settings.consumers = consumers;
+            plan(&job.spec, &LedgerState::Present(snapshot.into()), &pods)
+        };
+        assert_eq!(scaled_to(1), expect(&["idle"], &[]));
+        assert_eq!(scaled_to(3), expect(&[], &[at(1)]));
+        let blocked = LedgerState::Blocked(Trouble::new(Reason::ZooKeeperUnavailable, ""));
+        assert!(plan(&job.spec, &blocked, &pods).is_empty());
     }
 
     #[test]

@@ -54,6 +54,7 @@ pub async fn run(pass: Pass<'_>, memory: &mut Memory) -> Result<Duration, Error>
         ledger: &ledger,
         pods: &pods,
         trouble: memory.refusal.as_ref().map(|refusal| &refusal.trouble).or(trouble.as_ref()),
+        scaled: memory.scaled.as_ref(),
         reserved: pass.scope.quota.held(&pass.uid()).unwrap_or(0),
         runtime: &pass.scope.operator.runtime,
     });
@@ -66,7 +67,10 @@ pub async fn run(pass: Pass<'_>, memory: &mut Memory) -> Result<Duration, Error>
     // The status that is held back may be one that has results, or is no longer finished.
     let expires = if held_back.is_none() { expire::run(pass, &memory.status, &pods).await? } else { None };
     let routine = routine_interval(&ledger, memory.status.phase, &steps);
-    Ok([held_back, expires].into_iter().flatten().fold(routine, Duration::min))
+    // The autoscaler measures items in work and times idle pods, which no change of the ledger tells of.
+    let has_pods_to_scale =
+        memory.scaled.as_ref().is_some_and(|it| it.replicas > 0) && memory.status.phase.is_at_work();
+    Ok([held_back, expires, has_pods_to_scale.then_some(SOON)].into_iter().flatten().fold(routine, Duration::min))
 }
 
 /// How long a job goes without a pass while no watch tells of a change.

@@ -6,7 +6,7 @@ use super::error::Trouble;
 use super::ledger_state::LedgerState;
 use super::pipeline;
 use super::pod_summary::{PodPhase, PodSummary};
-use crate::crd::{Phase, ProducerConsumer, ROLE_LABEL, Reason, Runtime, Status, now};
+use crate::crd::{AutoscaleStatus, NO_CONSUMERS, Phase, ProducerConsumer, ROLE_LABEL, Reason, Runtime, Status, now};
 use crate::job::{NoticeKind, Role, Snapshot};
 use crate::view::text::{inert_lines, steers_terminal};
 
@@ -22,6 +22,7 @@ pub struct Facts<'a> {
     pub pods: &'a [PodSummary],
     /// What the operator could not do for the job just now.
     pub trouble: Option<&'a Trouble>,
+    pub scaled: Option<&'a AutoscaleStatus>,
     pub reserved: u64,
     pub runtime: &'a Runtime,
 }
@@ -66,6 +67,7 @@ pub fn report(facts: &Facts) -> Status {
     status.replicas = Some(facts.pods.iter().filter(is_consumer).count() as u32);
     status.selector = Some(format!("{},{ROLE_LABEL}={}", job.pod_selector(), Role::Consumer));
     status.completion_time = status.phase.is_finished().then(|| previous.completion_time.clone().unwrap_or_else(now));
+    status.autoscale = facts.scaled.filter(|_| !status.phase.is_finished()).cloned();
     status.reserved_bytes = Some(facts.reserved);
     status.gateway = status.start_time.is_some().then(|| facts.runtime.clone());
     for condition in &mut status.conditions {
@@ -116,6 +118,10 @@ fn from_ledger(facts: &Facts, snapshot: &Snapshot) -> Status {
             status.explain(false, &summary.reason, &format!("{}; {}", summary.message, replaced.message));
         }
         return status;
+    }
+    if let (Some(scaled), Some(ready)) = (facts.scaled, status.conditions.iter_mut().find(|it| it.type_ == "Ready")) {
+        let is_only_idle = ready.message.starts_with(NO_CONSUMERS);
+        ready.message = if is_only_idle { scaled.to_string() } else { format!("{}; {scaled}", ready.message) };
     }
     let trouble = replaced.or(facts.trouble.cloned()).or_else(|| pod_trouble(facts.pods, snapshot));
     let Some(trouble) = trouble else { return status };
@@ -180,7 +186,17 @@ mod tests {
     }
 
     fn status_of(job: &ProducerConsumer, previous: &Status, ledger: &LedgerState, pods: &[PodSummary]) -> Status {
-        report(&Facts { job, neighbours: &[], previous, ledger, pods, trouble: None, reserved: 0, runtime: &runtime() })
+        report(&Facts {
+            job,
+            neighbours: &[],
+            previous,
+            ledger,
+            pods,
+            trouble: None,
+            scaled: None,
+            reserved: 0,
+            runtime: &runtime(),
+        })
     }
 
     #[test]
