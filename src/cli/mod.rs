@@ -8,6 +8,7 @@ mod dashboard;
 mod dead;
 mod delete;
 mod items;
+mod gateway;
 mod logging;
 mod operator;
 mod output;
@@ -72,6 +73,8 @@ enum Command {
     Dead(dead::Args),
     /// Scale, delete, crash and freeze a job's pods, and say whether the promises held
     Chaos(chaos::Args),
+    /// In a pod of your own: serve POST /v1/items of a standing queue on loopback
+    Gateway(gateway::Args),
     /// In a job's pod: hold its ZooKeeper session, and serve the workload's API
     Sidecar(sidecar::Args),
     /// In a job's pod: wait at the barrier, and supervise the command
@@ -116,6 +119,7 @@ impl Command {
             Self::Items(args) => args.run().await,
             Self::Dead(args) => args.run().await,
             Self::Chaos(args) => args.run().await,
+            Self::Gateway(args) => args.run().await,
             Self::Sidecar(args) => args.run().await,
             Self::Worker(args) => args.run().await,
             Self::Wait(args) => args.run().await,

@@ -14,6 +14,7 @@ pub mod local;
 mod lock;
 mod member;
 mod migrate;
+mod names;
 mod pipeline;
 mod results;
 mod settings;

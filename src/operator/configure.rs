@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use kube::ResourceExt;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -94,6 +95,10 @@ async fn update(pass: Pass<'_>, memory: &mut Memory, before: &Snapshot) -> Resul
         Err(job::Error::OlderMembers) => return Ok(LedgerState::Upgrading.into()),
         snapshot => LedgerState::Present(snapshot?.into()),
     };
+    if settings.producers.is_none() && !memory.named {
+        pass.ledger().await?.set_name(&pass.job.name_any()).await?;
+        memory.named = true;
+    }
     Ok(Configured { ledger, trouble: unsafe_command(&pass.job.spec).or(over_quota) })
 }
 

@@ -21,6 +21,8 @@ pub struct Memory {
     pub written: Option<Instant>,
     /// The job's ledger has been made.
     pub started: bool,
+    /// Gateways can find the job by its name.
+    pub named: bool,
     /// As last seen. The status has only their count.
     pub results: Option<ResultsView>,
     pub load: History,

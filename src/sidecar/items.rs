@@ -30,7 +30,7 @@ pub struct PutQuery {
     /// The framed items came as lines.
     #[serde(default)]
     from_lines: bool,
-    wait: Option<Wait>,
+    pub wait: Option<Wait>,
 }
 
 pub async fn put(

@@ -7,6 +7,7 @@ mod attachment;
 mod claims;
 mod environment;
 mod extract;
+mod gateway;
 mod health;
 mod items;
 mod manage;
@@ -36,6 +37,7 @@ use crate::job::{self, Member, ReplicaId, Role};
 use crate::recipes::Connection;
 use attachment::Attachment;
 pub use environment::Variable;
+pub use gateway::Gateway;
 use problem::Problem;
 
 /// Calls that may wait at once.
@@ -81,15 +83,7 @@ pub async fn run(
 ) -> job::Result<()> {
     let Options { connection, root, uid, pod, replica, session_timeout, idle_limit } = options;
     let (member, engine) = Member::new(connection.clone(), &root, &uid, &pod, replica);
-    let sidecar = Arc::new(Sidecar {
-        member,
-        attachment: watch::Sender::new(None),
-        attached_worker: tokio::sync::Mutex::new(()),
-        silence_limit: session_timeout,
-        closing: CancellationToken::new(),
-        calls: watch::Sender::new(0),
-        waiting_bytes: Semaphore::new(MAX_WAITING_BYTES),
-    });
+    let sidecar = Arc::new(Sidecar::new(member, session_timeout));
     // A pod has its loopback to itself, and its containers may run as different users.
     let shares_loopback = root == job::local::ROOT;
     let recipe_routes = recipes::router(connection.clone(), root);
@@ -146,7 +140,7 @@ fn routes(sidecar: &Arc<Sidecar>, recipes: Router) -> Router {
         .with_state(Arc::clone(sidecar))
         .merge(recipes)
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "no such call; /v1/openapi.json lists them"))
-        .layer(middleware::from_fn_with_state(Arc::clone(sidecar), admit))
+        .layer(middleware::from_fn_with_state(sidecar.calls.clone(), admit))
 }
 
 async fn serve(listener: impl Listener<Io = TcpStream, Addr = SocketAddr>, routes: Router) {
@@ -156,12 +150,12 @@ async fn serve(listener: impl Listener<Io = TcpStream, Addr = SocketAddr>, route
 }
 
 /// Keeps web pages out, which can reach the loopback of a machine that runs a job locally, and bounds the open calls.
-async fn admit(sidecar: State, request: Request, next: Next) -> Response {
+async fn admit(calls: axum::extract::State<watch::Sender<usize>>, request: Request, next: Next) -> Response {
     if request.headers().contains_key(header::ORIGIN) || !crate::api::is_addressed_to_loopback(request.headers()) {
         return Problem::new(StatusCode::FORBIDDEN, "call this API at PRODCON_URL, and not from a web page")
             .into_response();
     }
-    let call = Call::open(&sidecar.calls);
+    let call = Call::open(&calls);
     if call.count > MAX_CALLS {
         return Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("more than {MAX_CALLS} calls are open"))
             .into_response();
@@ -188,6 +182,18 @@ impl Drop for Call<'_> {
 }
 
 impl Sidecar {
+    fn new(member: Member, silence_limit: Duration) -> Self {
+        Self {
+            member,
+            attachment: watch::Sender::new(None),
+            attached_worker: tokio::sync::Mutex::new(()),
+            silence_limit,
+            closing: CancellationToken::new(),
+            calls: watch::Sender::new(0),
+            waiting_bytes: Semaphore::new(MAX_WAITING_BYTES),
+        }
+    }
+
     fn role(&self) -> Option<Role> {
         self.member.identity().replica.map(|replica| replica.role)
     }

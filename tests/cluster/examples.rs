@@ -6,7 +6,7 @@ use crate::harness::*;
 use crate::sandbox::{Job, Sandbox};
 
 pub fn example<'a>(sandbox: &'a Sandbox, name: &str) -> Job<'a> {
-    sandbox.apply(&read(&format!("manifests/examples/{name}.yaml")));
+    sandbox.apply(&with_installed_image(&read(&format!("manifests/examples/{name}.yaml"))));
     sandbox.job(name)
 }
 
@@ -235,6 +235,19 @@ fn the_queue_is_fed_and_closed_from_outside_also_with_no_pods() {
     sandbox.kubectl("scale prodcon queue --replicas 1").ok();
     job.succeeds(3);
     assert!(job.logs("consumer", "main").contains("77: 7 11"));
+}
+
+#[test]
+fn the_inbox_is_fed_by_its_application_and_has_no_pods_when_it_is_empty() {
+    let sandbox = Sandbox::new("inbox");
+    let job = example(&sandbox, "inbox");
+    job.reaches(json!({"consumed": 3, "duplicates": 1}));
+    job.patch("{consumers: {autoscale: {idleAfter: 1s}}}");
+    job.ready_pods("", 0);
+    assert!(crate::queues::post(&sandbox, "", "1001").starts_with("201"));
+    let began = std::time::Instant::now();
+    job.reaches(json!({"consumed": 4}));
+    println!("with no pods, an item was consumed {:.1?} after its put", began.elapsed());
 }
 
 #[test]

@@ -179,6 +179,13 @@ pub fn read(path: &str) -> String {
     std::fs::read_to_string(format!("{ROOT}/{path}")).unwrap()
 }
 
+/// Has a manifest that names prodcon's image name the one that this cluster has.
+pub fn with_installed_image(manifest: &str) -> String {
+    let operator = get(&format!("/apis/apps/v1/namespaces/{SYSTEM}/deployments/prodcon-operator"));
+    let image = operator["spec"]["template"]["spec"]["containers"][0]["image"].as_str().unwrap();
+    manifest.replace(concat!("prodcon:", env!("CARGO_PKG_VERSION")), image)
+}
+
 pub fn metrics(namespace: &str, pod: &str) -> String {
     eventually("metrics", || get_text(&format!("/api/v1/namespaces/{namespace}/pods/{pod}:7471/proxy/metrics")))
 }

@@ -21,6 +21,7 @@ mod harness;
 mod lifecycle;
 mod nodes;
 mod pipelines;
+mod queues;
 mod recorder;
 mod sandbox;
 mod tenancy;
