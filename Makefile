@@ -1,7 +1,7 @@
 # Tools that the scripts had to fetch are linked here.
 export PATH := $(CURDIR)/target/bin:$(PATH)
 
-.PHONY: help demo cluster cluster-down test test-local test-cluster test-upgrade lint generate image package soak bench bench-cluster
+.PHONY: help demo cluster cluster-down test test-local test-cluster test-upgrade test-providers lint generate image package soak bench bench-cluster
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -15,12 +15,15 @@ cluster: ## Leave a local cluster running, with prodcon installed and its kubeco
 cluster-down: ## Remove that cluster
 	@hack/local down
 
-test: test-local test-cluster ## Run every test
+# What is not run is named first, and again last.
+test: ## Run every test
+	@hack/needs test
+	@$(MAKE) --no-print-directory test-local
+	@$(MAKE) --no-print-directory test-cluster
+	@hack/needs test
 
 test-local: ## Run the unit tests and the tests on real ZooKeeper
-	@hack/setup test
-	cargo test --locked
-	cargo test --locked --test recipes -- --ignored outside
+	@hack/test-local
 
 test-cluster: ## Run the tests on a real cluster; ARGS=name picks some
 	@hack/test-cluster $(ARGS)
@@ -28,6 +31,10 @@ test-cluster: ## Run the tests on a real cluster; ARGS=name picks some
 test-upgrade: ## Upgrade a running job from the last release on a real cluster
 	@hack/released
 	@hack/test-cluster --ignored whole_upgrade::
+
+test-providers: ## Check the scripts' calls against the real kind and minikube, with no Docker
+	@hack/setup providers
+	cargo test --locked --test scripts -- --ignored
 
 lint: ## Check formatting, lints, feature sets and generated files
 	@hack/lint

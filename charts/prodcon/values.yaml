@@ -17,6 +17,7 @@ image:
 logFormat: text
 
 # The user and group of every pod, job pods included. null leaves them to the platform, as OpenShift wants.
+# ZooKeeper's group stays 65532, so that its data opens after a change.
 runAsUser: 65532
 
 # The namespaces whose jobs are run. Empty is all. With names, the operator gets rights in those alone.

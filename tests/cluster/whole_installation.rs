@@ -9,10 +9,12 @@ use crate::recorder::Recorder;
 use crate::sandbox::Sandbox;
 use crate::tenancy::{IDLE, assert_sealed, zookeeper_image};
 
+/// The values name the image of this build, and nothing else.
+const INSTALL: &str = "upgrade --install prodcon charts/prodcon --reset-values --values target/local-values.yaml";
+
 /// Installs or upgrades to the chart's defaults but for `values`, and returns what Helm and the API server warned of.
 pub fn install(values: &str) -> String {
-    let output =
-        helm(&format!("upgrade --install prodcon charts/prodcon --reset-values --wait --timeout 5m {values}").trim());
+    let output = helm(format!("{INSTALL} --wait --timeout 5m {values}").trim());
     assert!(output.success, "{output:?}");
     output.stderr
 }
@@ -22,7 +24,7 @@ pub struct Restore;
 
 impl Drop for Restore {
     fn drop(&mut self) {
-        let output = helm("upgrade --install prodcon charts/prodcon --reset-values --wait --timeout 5m");
+        let output = helm(&format!("{INSTALL} --wait --timeout 5m"));
         assert!(output.success || std::thread::panicking(), "{output:?}");
     }
 }
@@ -107,6 +109,8 @@ fn data_stays_sealed_through_a_reinstall_as_another_restricted_user() {
     let labels = "pod-security.kubernetes.io/enforce=restricted pod-security.kubernetes.io/warn=restricted";
     kubectl(SYSTEM, &format!("label --overwrite namespace {SYSTEM} {labels}")).ok();
     let warnings = install("--set runAsUser=1000680000");
+    let folder = kubectl(SYSTEM, "exec prodcon-zookeeper-0 -- stat --format %a,%g /data").ok();
+    assert_eq!(folder, "777,0\n", "the volume is to be one that fsGroup leaves alone");
     assert!(!warnings.contains("PodSecurity"), "{warnings}");
 
     assert_sealed(&owner, jobs[0].resource()["metadata"]["uid"].as_str().unwrap(), &stranger);
@@ -124,9 +128,6 @@ printf '%s\n' dataDir=/tmp/data secureClientPort=2281 admin.enableServer=false s
   ssl.trustStore.location=/tls/ca.crt ssl.trustStore.type=PEM ssl.hostnameVerification=false \
   authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider >/tmp/zoo.cfg
 export ZOO_LOG_DIR=/tmp SERVER_JVMFLAGS="-Djava.security.auth.login.config=/tmp/jaas.conf -Dzookeeper.fips-mode=false"
-# Debian's build leaves a jar that TLS needs off its class path.
-jars=/usr/share/java
-[ ! -e $jars/netty-codec.jar ] || export JVMFLAGS="-cp $jars/zookeeper.jar:$jars/slf4j-simple.jar:$jars/netty-codec.jar"
 exec zkServer.sh start-foreground /tmp/zoo.cfg
 "#;
 

@@ -72,8 +72,10 @@ start() {
     echo "The ensemble has $SERVERS servers and cannot be scaled. Scale the StatefulSet back." | tee /dev/termination-log
     exit 1
   fi
-  echo $((index + 1)) >/data/myid
+  # The group can write the data, so that it opens as any runAsUser. An older myid may be its owner's alone.
   umask 007
+  rm -f /data/myid
+  echo $((index + 1)) >/data/myid
   settings >/tmp/zoo.cfg
   logins >/tmp/jaas.conf
   # In a file, since ZooKeeper logs its settings and anyone on the node can read a command line.

@@ -58,7 +58,7 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
-{{/* Takes (list $ IMAGE). */}}
+{{/* Takes (list $ IMAGE). It ends inside securityContext, to which a container may add. */}}
 {{- define "prodcon.container" -}}
 image: {{ include "prodcon.image" . | quote }}
 imagePullPolicy: {{ (last .).pullPolicy }}

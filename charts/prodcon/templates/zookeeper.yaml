@@ -64,6 +64,10 @@ spec:
       containers:
         - name: zookeeper
           {{- include "prodcon.container" (list . $values.image) | nindent 10 }}
+            {{- if .Values.runAsUser }}
+            # The data's group, whoever the user is. fsGroup would not change it on a hostPath volume, as kind's are.
+            runAsGroup: 65532
+            {{- end }}
           command: [bash, /scripts/zookeeper.sh, start]
           env:
             - {name: SERVERS, value: {{ $values.replicas | quote }}}
