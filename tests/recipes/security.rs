@@ -1,15 +1,14 @@
 //! Chroots, ACLs, SASL and TLS.
 
-use std::path::Path;
 use std::time::Duration;
 
 use prodcon::recipes::zookeeper_client::{self as zk, Acl, AuthId, Permission, TlsOptions};
 use prodcon::recipes::{AtomicLong, Config, Error, Mutex, Result, Session};
-use tokio::process::Command;
 
 use crate::fixture::{Fixture, config, connect};
 use crate::program::{prodcon, run};
-use crate::support::zookeeper::{Ensemble, Options, Port};
+use crate::support::zookeeper::{Ensemble, Options};
+use crate::support::{certificates, eventually, soon};
 
 const REFUSED: Result<i64> = Err(Error::ZooKeeper(zk::Error::NoAuth));
 
@@ -51,7 +50,7 @@ async fn heartbeats_prove_a_session_that_may_not_read_the_root() {
     let session = connect(config(&chroot).session_timeout(Duration::from_secs(10))).await;
     let (mut trust, _heartbeat) = (session.trust(), session.keep_heartbeat());
     let first = *trust.borrow();
-    crate::support::soon("a heartbeat", trust.wait_for(|&until| until > first)).await.unwrap();
+    soon("a heartbeat", trust.wait_for(|&until| until > first)).await.unwrap();
 }
 
 #[tokio::test]
@@ -72,43 +71,46 @@ async fn sasl_checks_the_password() {
     assert_eq!(run(&mut prodcon(&hosts, "counter /counter get --sasl ann:secret")).await.1, "1\n");
 }
 
-/// Writes `NAME.key` and `NAME.crt`: an authority's, or those of a loopback host that an authority vouches for.
-async fn certify(dir: &Path, name: &str, authority: Option<&str>) {
-    let mut words =
-        format!("req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name} -keyout {name}.key -out {name}.crt");
-    if let Some(authority) = authority {
-        words += &format!(" -CA {authority}.crt -CAkey {authority}.key -addext basicConstraints=CA:FALSE");
-        words += " -addext subjectAltName=IP:127.0.0.1";
-    }
-    let (code, _, errors) = run(Command::new("openssl").args(words.split(' ')).current_dir(dir)).await;
-    assert_eq!(code, 0, "{errors}");
-}
-
 #[tokio::test]
-async fn tls_checks_both_certificates() {
-    let files = tempfile::tempdir().unwrap();
-    let (dir, port) = (files.path(), Port::reserve());
-    for (name, authority) in [("ca", None), ("stranger", None), ("server", Some("ca")), ("client", Some("ca"))] {
-        certify(dir, name, authority).await;
-    }
+async fn tls_checks_both_certificates_and_the_host_name() {
+    let settings = vec!["ssl.clientAuth=need".into()];
+    let ensemble = Ensemble::with(1, Options { tls: true, settings, ..Options::default() }).await;
+    let (dir, hosts) = (ensemble.folder(), ensemble.secure_hosts());
+    certificates::authority(dir, "stranger");
+    certificates::certify(dir, "client", "ca", "IP:127.0.0.1");
     let pem = |file| std::fs::read_to_string(dir.join(file)).unwrap();
-    std::fs::write(dir.join("server.pem"), pem("server.key") + &pem("server.crt")).unwrap();
-    let settings = vec![
-        format!("secureClientPortAddress=127.0.0.1\nsecureClientPort={}", port.number),
-        format!("ssl.keyStore.location={0}/server.pem\nssl.trustStore.location={0}/ca.crt", dir.display()),
-        "ssl.keyStore.type=PEM\nssl.trustStore.type=PEM".into(),
-        "serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory".into(),
-    ];
-    let _ensemble = Ensemble::with(1, Options { settings, ..Options::default() }).await;
-    let hosts = format!("127.0.0.1:{}", port.number);
 
     let trusting = |authority| TlsOptions::new().with_pem_ca(&pem(authority)).unwrap();
     let as_client = |tls: TlsOptions| tls.with_pem_identity(&pem("client.crt"), &pem("client.key")).unwrap();
     assert_eq!(add(config(&hosts).tls(as_client(trusting("ca.crt"))), "/counter").await, Ok(1));
-    for unproven in [as_client(trusting("stranger.crt")), trusting("ca.crt")] {
-        let refused = add(config(&hosts).connect_timeout(Duration::from_secs(1)).tls(unproven), "/counter").await;
+    for (hosts, tls) in [
+        (&hosts, as_client(trusting("stranger.crt"))),
+        (&hosts, trusting("ca.crt")),
+        (&hosts.replace("127.0.0.1", "localhost"), as_client(trusting("ca.crt"))),
+    ] {
+        let refused = add(config(hosts).connect_timeout(Duration::from_secs(1)).tls(tls), "/counter").await;
         assert!(refused.unwrap_err().to_string().contains("certificate"));
     }
     let words = "counter /counter get --tls-ca ca.crt --tls-cert client.crt --tls-key client.key";
     assert_eq!(run(prodcon(&hosts, words).current_dir(dir)).await.1, "1\n");
+}
+
+#[tokio::test]
+async fn a_command_keeps_its_lock_through_a_change_of_authority() {
+    let ensemble = Ensemble::with(1, Options { tls: true, ..Options::default() }).await;
+    let (dir, log) = (ensemble.folder(), ensemble.folder().join("command.log"));
+    let mut command = prodcon(&ensemble.secure_hosts(), "lock /lock --log info --session-timeout 2m --tls-ca ca.crt");
+    command.args(["--", "sh", "-c", "echo held >&2; until [ -e end ]; do sleep 0.1; done"]).current_dir(dir);
+    let mut holder = command.stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
+    let says = async |words| eventually(words, async || std::fs::read_to_string(&log).unwrap().contains(words)).await;
+    says("held\n").await;
+
+    std::fs::write(dir.join("ca.crt"), "cut short").unwrap();
+    says("keeping the earlier certificates: ca.crt is not a PEM file").await;
+    ensemble.stop_all();
+    ensemble.replace_certificates();
+    ensemble.start_all().await;
+    says("back, with the same session").await;
+    std::fs::write(dir.join("end"), "").unwrap();
+    assert!(soon("the command's end", holder.wait()).await.unwrap().success());
 }

@@ -16,7 +16,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::link::Link;
-use super::{eventually, java};
+use super::{certificates, eventually, java};
 
 /// Becomes the server, and leaves a shell behind that kills its process group once standard input closes.
 /// That happens however the test ends.
@@ -28,6 +28,8 @@ pub struct Options {
     pub benchmark: bool,
     /// Adds 3 ms to each flush of the servers, as a cloud volume does.
     pub slow_disk: bool,
+    /// Uses TLS among the servers, and on a second client port, as the chart does.
+    pub tls: bool,
     /// Lines for `zoo.cfg`, which override the defaults.
     pub settings: Vec<String>,
     pub jvm_flags: Vec<String>,
@@ -45,6 +47,7 @@ pub struct Ensemble {
 struct Server {
     dir: PathBuf,
     client: Port,
+    secure_client: Port,
     quorum: Port,
     election: Port,
     process: Mutex<Option<Process>>,
@@ -75,6 +78,7 @@ impl Ensemble {
         let server = |index: usize| Server {
             dir: files.path().join(index.to_string()),
             client: Port::reserve(),
+            secure_client: Port::reserve(),
             quorum: Port::reserve(),
             election: Port::reserve(),
             process: Mutex::default(),
@@ -82,6 +86,9 @@ impl Ensemble {
         let mut ensemble = Self { servers: (0..size).map(server).collect(), links: Vec::new(), options, files };
         if ensemble.options.slow_disk {
             build_slow_disk(&ensemble.slow_disk_library());
+        }
+        if ensemble.options.tls {
+            ensemble.replace_certificates();
         }
         for index in 0..size {
             ensemble.configure(index);
@@ -97,6 +104,25 @@ impl Ensemble {
 
     pub fn host(&self, index: usize) -> String {
         format!("127.0.0.1:{}", self.servers[index].client.number)
+    }
+
+    /// The connection string for TLS.
+    pub fn secure_hosts(&self) -> String {
+        let hosts = self.servers.iter().map(|server| format!("127.0.0.1:{}", server.secure_client.number));
+        hosts.collect::<Vec<_>>().join(",")
+    }
+
+    /// Holds the authority for TLS, as `ca.crt` and `ca.key`.
+    pub fn folder(&self) -> &Path {
+        self.files.path()
+    }
+
+    /// Makes a new authority, and from it the servers' certificate, which new clients see at once.
+    pub fn replace_certificates(&self) {
+        certificates::authority(self.folder(), "ca");
+        certificates::certify(self.folder(), "server", "ca", "IP:127.0.0.1");
+        let pem = ["server.key", "server.crt"].map(|file| fs::read(self.folder().join(file)).unwrap());
+        fs::write(self.folder().join("server.pem"), pem.concat()).unwrap();
     }
 
     pub fn size(&self) -> usize {
@@ -224,11 +250,20 @@ impl Ensemble {
     }
 
     fn configure(&mut self, index: usize) {
-        let Server { dir, client, .. } = &self.servers[index];
+        let Server { dir, client, secure_client, .. } = &self.servers[index];
         let mut config =
             format!("dataDir={}\nclientPortAddress=127.0.0.1\nclientPort={}\n", dir.display(), client.number);
         config += "tickTime=250\ninitLimit=120\nsyncLimit=20\nminSessionTimeout=1000\nmaxSessionTimeout=600000\n";
         config += "maxClientCnxns=0\n4lw.commands.whitelist=*\n";
+        if self.options.tls {
+            writeln!(config, "secureClientPortAddress=127.0.0.1\nsecureClientPort={}", secure_client.number).unwrap();
+            config += "serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory\nsslQuorum=true\n";
+            let folder = self.folder().display();
+            for side in ["ssl", "ssl.quorum"] {
+                writeln!(config, "{side}.keyStore.location={folder}/server.pem\n{side}.clientAuth=none").unwrap();
+                writeln!(config, "{side}.trustStore.location={folder}/ca.crt\n{side}.trustStore.type=PEM").unwrap();
+            }
+        }
         for (peer, server) in self.servers.iter().enumerate().filter(|_| self.servers.len() > 1) {
             let mut quorum = server.quorum.number;
             if peer != index && !self.options.benchmark {

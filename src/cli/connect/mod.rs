@@ -1,10 +1,11 @@
 //! The options that say how to reach ZooKeeper.
 
-use std::path::{Path, PathBuf};
+mod tls;
+
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use zookeeper_client::TlsOptions;
 
 use crate::operator::Identity;
 use crate::recipes::Config;
@@ -55,29 +56,17 @@ impl Args {
             let (user, password) = sasl.split_once(':').context("--sasl must be USER:PASSWORD")?;
             config = config.sasl(user, password);
         }
-        if let Some(authorities) = &self.tls_ca {
-            config = config.tls(self.tls(authorities)?);
+        if let Some(authorities) = self.tls_ca.clone() {
+            let identity = self.tls_cert.clone().zip(self.tls_key.clone()).map(Into::into);
+            config = config.tls(tls::Files { authorities, identity }.follow()?);
         }
         Ok(config)
-    }
-
-    fn tls(&self, authorities: &Path) -> anyhow::Result<TlsOptions> {
-        let tls =
-            TlsOptions::new().with_pem_ca(&read_pem(authorities)?).context("--tls-ca has no usable certificate")?;
-        let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(tls) };
-        tls.with_pem_identity(&read_pem(certificate)?, &read_pem(key)?).context("--tls-cert or --tls-key is unusable")
     }
 }
 
 /// A variable that is set but empty, as from a Secret's blank key, gives nothing.
 pub fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|value| !value.is_empty())
-}
-
-fn read_pem(file: &Path) -> anyhow::Result<String> {
-    let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-    anyhow::ensure!(text.contains("-----BEGIN "), "{} is not a PEM file", file.display());
-    Ok(text)
 }
 
 /// Parses a duration such as `500ms` or `1m30s`.
