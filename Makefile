@@ -1,10 +1,10 @@
 # Tools that the scripts had to fetch are linked here.
 export PATH := $(CURDIR)/target/bin:$(PATH)
 
-.PHONY: help demo cluster cluster-down test test-local test-cluster test-upgrade test-providers lint generate image package soak bench bench-cluster
+.PHONY: help demo cluster cluster-down test test-local test-cluster test-upgrade test-certificates test-providers lint generate image package soak bench bench-cluster
 
 help: ## List these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 20
 
 demo: ## Build, install, and show a job running to its end
 	@hack/demo
@@ -31,6 +31,9 @@ test-cluster: ## Run the tests on a real cluster; ARGS=name picks some
 test-upgrade: ## Upgrade a running job from the last release on a real cluster
 	@hack/released
 	@hack/test-cluster --ignored whole_upgrade::
+
+test-certificates: ## Run a job through two renewals, and with a certificate of the user's, on a real cluster
+	@hack/test-cluster --ignored whole_tls::
 
 test-providers: ## Check the scripts' calls against the real kind and minikube, with no Docker
 	@hack/setup providers

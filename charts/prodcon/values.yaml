@@ -78,6 +78,12 @@ zookeeper:
     size: 8Gi
     # Empty is the cluster's default.
     className: ""
+  tls:
+    # Of the certificates that the operator issues, from 3m up. It renews them after a third of this.
+    lifetime: 90d
+    # Your own Secret in place of those, with `ca.crt`, `tls.crt`, and `tls.key` as PKCS#8. The certificate must name
+    # every server, as in prodcon-zookeeper-0.prodcon-system.svc.
+    secret: ""
   podDisruptionBudget: true
   podAnnotations: {}
   priorityClassName: ""

@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use super::{connect, replica};
 use crate::crd::{Bytes, Runtime};
@@ -9,7 +10,7 @@ use crate::operator::{self, Config, Ensemble, Identity};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The start of the names of the operator's Lease and Secret, in its own namespace
+    /// The start of the names of the operator's Lease and Secrets, in its own namespace
     #[arg(long, default_value = "prodcon")]
     name: String,
     /// This operator's name in the election
@@ -27,9 +28,12 @@ pub struct Args {
     /// The node that holds all data
     #[arg(long, default_value = "/prodcon", value_name = "PATH")]
     root: String,
-    /// ZooKeeper is the chart's own: close all of it to others
+    /// ZooKeeper is the chart's own: close all of it to others, and finish its updates
     #[arg(long)]
     bundled: bool,
+    /// Issue its certificates, each for this long, and connect over TLS
+    #[arg(long, value_name = "LIFETIME", value_parser = lifetime, requires = "bundled", conflicts_with = "tls_ca")]
+    issue_certificates: Option<Duration>,
     #[command(flatten)]
     pods: PodArgs,
     #[command(flatten)]
@@ -56,6 +60,12 @@ struct PodArgs {
     pod_log_format: String,
 }
 
+/// Two thirds of it must outlast the kubelet's delay in delivering a Secret, which is up to 90 s.
+fn lifetime(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_secs(180)..=Duration::from_secs(9999 * 24 * 3600);
+    Some(connect::duration(text)?).filter(|it| allowed.contains(it)).ok_or("it must be between 3m and 9999d".into())
+}
+
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (zookeeper, pods) = (self.zookeeper, self.pods);
@@ -64,6 +74,8 @@ impl Args {
             hosts: zookeeper.zookeeper.unwrap_or_default(),
             root: self.root,
             bundled: self.bundled,
+            certificate_lifetime: self.issue_certificates,
+            authority: None,
             admin: connect::given(&zookeeper.auth).map(Identity::new),
             sasl: connect::given(&zookeeper.sasl).map(Into::into),
             tls_ca: zookeeper.tls_ca,

@@ -16,10 +16,11 @@ pub const SECRET: &str = "prodcon-zookeeper";
 pub const VARIABLES: [(&str, &str); 3] =
     [("hosts", Variable::ZooKeeper.name()), ("auth", Variable::Auth.name()), ("root", Variable::Root.name())];
 pub const SASL: &str = "sasl";
+pub const AUTHORITY: &str = "ca.crt";
 pub const OPTIONAL_VARIABLES: [(&str, &str); 1] = [(SASL, Variable::Sasl.name())];
 /// Keys of the Secret, each with the sidecar's variable that holds its path.
 pub const OPTIONAL_FILES: [(&str, &str); 3] =
-    [("ca.crt", Variable::TlsCa.name()), ("tls.crt", Variable::TlsCert.name()), ("tls.key", Variable::TlsKey.name())];
+    [(AUTHORITY, Variable::TlsCa.name()), ("tls.crt", Variable::TlsCert.name()), ("tls.key", Variable::TlsKey.name())];
 
 pub type Data = BTreeMap<&'static str, Vec<u8>>;
 

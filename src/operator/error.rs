@@ -20,6 +20,10 @@ pub enum Error {
     Deadline(Duration),
     #[error("the Secret {0} has no `key` of 16 bytes or more; restore it from a backup")]
     BadKeys(String),
+    #[error("the Secret {0} holds no usable authority; restore it from a backup, or delete it to get a new one")]
+    BadAuthority(String),
+    #[error("cannot make a certificate: {0}")]
+    Certificate(#[from] rcgen::Error),
     #[error("cannot serve metrics on {0}: {1}")]
     Listen(SocketAddr, std::io::Error),
     #[error("cannot read {0}: {1}")]

@@ -13,10 +13,13 @@
 //! | `publish` | Writes the status and its Events | The resource |
 //! | `expire` | Deletes a job whose time to live is over | The resource |
 //!
-//! No job has a finalizer: `sweep` finds the data of deleted jobs by UID.
+//! No job has a finalizer: `sweep` finds the data of deleted jobs by UID. Beside the jobs, `certificates` renews the
+//! bundled ZooKeeper's certificate, and `rollout` helps an update of its servers past a lost quorum.
 
 mod apply;
+mod authority;
 mod autoscale;
+mod certificates;
 mod configure;
 mod containers;
 mod context;
@@ -41,6 +44,7 @@ mod publish;
 mod quota;
 mod reconcile;
 mod report;
+mod rollout;
 mod sweep;
 mod tenancy;
 mod watch;
@@ -49,7 +53,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use kube::{Api, Client};
 use kube_lease_manager::{LeaseManager, LeaseManagerBuilder, LeaseManagerError};
 use tokio::net::TcpListener;
@@ -60,7 +64,8 @@ pub use self::keys::Identity;
 pub use self::pod::gateway_pod;
 pub use self::pod_summary::{PodPhase, PodSummary};
 pub use self::tenancy::Ensemble;
-use self::{context::Operator, keys::Keys, metrics::Metrics, tenancy::Tenancy};
+use self::{certificates::Certificates, context::Operator, keys::Keys};
+use self::{metrics::Metrics, rollout::Rollout, tenancy::Tenancy};
 use crate::crd::{Bytes, Runtime};
 use crate::kubernetes;
 
@@ -146,8 +151,19 @@ async fn win_election(client: &Client, config: &Config) -> LeaseManager {
 }
 
 async fn lead(client: Client, config: Config, metrics: Arc<Metrics>) -> Result<(), Error> {
-    let keys = Keys::obtain(&Api::default_namespaced(client.clone()), &format!("{}-keys", config.name)).await?;
-    let tenancy = Tenancy::new(config.ensemble, keys);
+    let (secrets, mut ensemble) = (Api::default_namespaced(client.clone()), config.ensemble);
+    let keys = Keys::obtain(&secrets, &format!("{}-keys", config.name)).await?;
+    let mut certificates = None;
+    if let Some(lifetime) = ensemble.certificate_lifetime {
+        let obtained = Certificates::obtain(secrets, &config.name, &ensemble.hosts, lifetime).await?;
+        ensemble.trust(&certificates.insert(obtained).authority.certificate)?;
+    }
+    let rollout = ensemble.bundled.then(|| Rollout {
+        client: client.clone(),
+        stateful_set: format!("{}-zookeeper", config.name),
+        namespaces: config.namespaces.clone(),
+    });
+    let tenancy = Tenancy::new(ensemble, keys);
     let operator = Arc::new(Operator {
         client,
         pod: config.pod,
@@ -160,6 +176,10 @@ async fn lead(client: Client, config: Config, metrics: Arc<Metrics>) -> Result<(
     if scopes.is_empty() {
         scopes.push(None);
     }
-    join_all(scopes.into_iter().map(|namespace| controller::run(operator.clone(), namespace))).await;
+    tokio::join!(
+        join_all(scopes.into_iter().map(|namespace| controller::run(operator.clone(), namespace))),
+        OptionFuture::from(certificates.as_ref().map(Certificates::keep_fresh)),
+        OptionFuture::from(rollout.as_ref().map(Rollout::run)),
+    );
     Ok(())
 }

@@ -60,7 +60,7 @@ pub async fn run(pass: Pass<'_>, memory: &mut Memory) -> Result<Duration, Error>
     });
     let notices = ledger.snapshot().map_or(&[][..], |snapshot| &snapshot.notices);
     let held_back = publish::run(pass, memory, status, notices).await?;
-    if ledger.snapshot().is_some() {
+    if matches!(ledger, LedgerState::Present(_) | LedgerState::Succeeded) {
         apply::renew_credentials(pass, memory).await;
     }
 

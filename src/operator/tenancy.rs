@@ -6,10 +6,11 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tracing::info;
-use zookeeper_client::{self as zk, Acl, Acls, CreateMode, Permission};
+use zookeeper_client::{self as zk, Acl, Acls, CreateMode, Permission, TlsOptions};
 
 use super::keys::{Identity, Keys};
 use super::{Error, credentials};
@@ -23,6 +24,10 @@ pub struct Ensemble {
     pub root: String,
     /// The chart's own ensemble, which is prodcon's alone and takes the operator for its super user.
     pub bundled: bool,
+    /// Of the servers' certificates, if the operator issues them.
+    pub certificate_lifetime: Option<Duration>,
+    /// Their authority's certificate, from [`trust`](Self::trust) on.
+    pub authority: Option<String>,
     /// Who may create the root of an external ensemble, if not everyone may.
     pub admin: Option<Identity>,
     /// What sidecars need too.
@@ -36,7 +41,15 @@ impl Ensemble {
     /// The keys of a namespace's Secret that not every installation has.
     pub fn extra_keys(&self) -> Vec<String> {
         let sasl = self.sasl.as_ref().map(|_| credentials::SASL);
-        sasl.into_iter().chain(self.files().map(|(key, _)| key)).map(Into::into).collect()
+        let authority = self.certificate_lifetime.map(|_| credentials::AUTHORITY);
+        sasl.into_iter().chain(authority).chain(self.files().map(|(key, _)| key)).map(Into::into).collect()
+    }
+
+    /// Has the operator and the sidecars connect over TLS, to servers that this authority vouches for.
+    pub(super) fn trust(&mut self, authority: &str) -> Result<(), Error> {
+        self.config = self.config.clone().tls(TlsOptions::new().with_pem_ca(authority)?);
+        self.authority = Some(authority.to_owned());
+        Ok(())
     }
 
     fn files(&self) -> impl Iterator<Item = (&'static str, &PathBuf)> {
@@ -94,6 +107,7 @@ impl Tenancy {
         let values = [ensemble.hosts.clone().into(), tenant.identity.login().into(), tenant.root.clone().into()];
         let mut data: credentials::Data = credentials::VARIABLES.into_iter().map(|(key, _)| key).zip(values).collect();
         data.extend(ensemble.sasl.clone().map(|login| (credentials::SASL, login.into())));
+        data.extend(ensemble.authority.clone().map(|pem| (credentials::AUTHORITY, pem.into())));
         for (key, path) in ensemble.files() {
             data.insert(key, std::fs::read(path).map_err(|error| Error::File(path.clone(), error))?);
         }

@@ -12,12 +12,22 @@ pub fn zookeeper_image() -> Value {
     json!(format!("zookeeper:{}", values["zookeeper"]["image"]["tag"].as_str().unwrap()))
 }
 
+/// A container that reaches ZooKeeper as docs/recipes.md tells a Java pod to.
+pub fn java_container(command: Value) -> Value {
+    let docs = read("docs/recipes.md");
+    let yaml = docs.split("```yaml\n").find(|block| block.contains("JAVA_TOOL_OPTIONS")).unwrap();
+    let mut pod: Value = serde_saphyr::from_str(yaml.split("```").next().unwrap()).unwrap();
+    let mut container = pod["containers"][0].take();
+    (container["image"], container["command"], container["volumes"]) = (zookeeper_image(), command, pod["volumes"].take());
+    container
+}
+
 /// What `zkCli.sh` prints for `commands`, run in a pod of `from`.
 pub fn zk_cli(from: &Sandbox, login: Option<&str>, commands: &[String]) -> String {
     let login = login.map(|login| format!("addauth digest {login}\n")).unwrap_or_default();
     // Its log goes, since it would mingle with the answers.
-    let script = r#"printf '%s\nquit\n' "$0" | zkCli.sh -server prodcon-zookeeper.prodcon-system -waitforconnection 2>&1 | grep -v ' INFO '"#;
-    from.run_pod(json!({"image": zookeeper_image(), "command": ["bash", "-c", script, login + &commands.join("\n")]}))
+    let script = r#"printf '%s\nquit\n' "$0" | zkCli.sh -server $ZK_HOSTS -waitforconnection 2>&1 | grep -v ' INFO '"#;
+    from.run_pod(java_container(json!(["bash", "-c", script, login + &commands.join("\n")])))
 }
 
 /// Checks that `owner`'s job can be read as `owner`, and neither read nor changed as `stranger` or as nobody.
@@ -68,8 +78,22 @@ fn strangers_can_neither_read_nor_change_a_job_whose_data_goes_with_it() {
     until("the data to go", tree, |tree| tree.contains(&owner.name) && !tree.contains(&uid));
 }
 
+/// Prints for each server whether it answers in plain text, and whether over TLS.
+const ASK: &str = r#"
+import socket, ssl, sys
+def answers(host, wrap):
+    with wrap(socket.create_connection((host, 2181))) as server:
+        server.sendall(b"srvr\n")
+        try:
+            return server.recv(100).startswith(b"Zookeeper")
+        except ConnectionResetError:
+            return False
+for host in sys.argv[1:]:
+    print(answers(host, lambda plain: plain), answers(host, ssl._create_unverified_context().wrap_socket))
+"#;
+
 #[test]
-fn the_workload_api_and_the_admin_server_are_not_on_the_network() {
+fn the_workload_api_the_admin_server_and_plain_zookeeper_are_not_on_the_network() {
     let sandbox = Sandbox::new("ports");
     let job = sandbox.start("job", "{consumers: {demo: {}}}");
     job.says("Running");
@@ -84,4 +108,9 @@ fn the_workload_api_and_the_admin_server_are_not_on_the_network() {
         sandbox.run_pod(json!({"image": PYTHON, "command": ["bash", "-c", script]})),
         "open\nshut\nopen\nshut\n"
     );
+
+    let servers = ready_pods(SYSTEM, ZOOKEEPER, 3);
+    let mut command = vec!["python3", "-c", ASK];
+    command.extend(servers.iter().map(|pod| pod["status"]["podIP"].as_str().unwrap()));
+    assert_eq!(sandbox.run_pod(json!({"image": PYTHON, "command": command})), "False True\n".repeat(3));
 }

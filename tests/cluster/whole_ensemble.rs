@@ -10,13 +10,13 @@ use crate::recorder::Recorder;
 use crate::sandbox::Sandbox;
 use crate::tenancy::{IDLE, zk_cli};
 
-const SMALL: &str = "{producers: {demo: {items: 3, interval: 0s}}, consumers: {demo: {duration: 0s}}}";
+pub const SMALL: &str = "{producers: {demo: {items: 3, interval: 0s}}, consumers: {demo: {duration: 0s}}}";
 
 fn on_server(server: &str, script: &str) -> Output {
     run("kubectl", ["--namespace", SYSTEM, "exec", server, "--", "bash", "-c", script], "")
 }
 
-fn leader() -> String {
+pub fn leader() -> String {
     let leads = |server: &&str| {
         on_server(server, "exec 3<>/dev/tcp/127.0.0.1/2181; echo srvr >&3; cat <&3").stdout.contains("Mode: leader")
     };
@@ -24,7 +24,7 @@ fn leader() -> String {
 }
 
 /// kubectl's own wait can miss a deletion and hang, when a new pod has taken the name by the time it looks.
-fn delete_servers(servers: &[&str]) {
+pub fn delete_servers(servers: &[&str]) {
     let uids = || -> Vec<_> {
         let named = pods(SYSTEM, ZOOKEEPER).into_iter().filter(|pod| servers.contains(&name(pod)));
         named.map(|pod| pod["metadata"]["uid"].clone()).collect()

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::certificates;
 use crate::harness::*;
 use crate::recorder::Recorder;
 use crate::sandbox::Sandbox;
 use crate::tenancy::{IDLE, assert_sealed, zookeeper_image};
+use crate::whole_ensemble::SMALL;
 
 /// The values name the image of this build, and nothing else.
-const INSTALL: &str = "upgrade --install prodcon charts/prodcon --reset-values --values target/local-values.yaml";
+pub const INSTALL: &str = "upgrade --install prodcon charts/prodcon --reset-values --values target/local-values.yaml";
 
 /// Installs or upgrades to the chart's defaults but for `values`, and returns what Helm and the API server warned of.
 pub fn install(values: &str) -> String {
@@ -119,6 +121,19 @@ fn data_stays_sealed_through_a_reinstall_as_another_restricted_user() {
     assert!(jobs[0].logs("consumer", "main").contains("1000680000\n"));
 }
 
+#[test]
+fn an_upgrade_repairs_an_installation_with_a_wrong_zookeeper_image() {
+    let sandbox = Sandbox::alone("repair");
+    let _restore = Restore;
+    helm("uninstall prodcon --wait").ok();
+    ready_pods(SYSTEM, "app.kubernetes.io/name=prodcon", 0);
+    helm(&format!("{INSTALL} --set zookeeper.image.tag=misspelt,zookeeper.image.pullPolicy=Never")).ok();
+    let has_no_image = |pod: &Value| pod["status"].to_string().contains("ErrImageNeverPull");
+    until("three broken servers", || pods(SYSTEM, ZOOKEEPER), |pods| pods.len() == 3 && pods.iter().all(has_no_image));
+    install("");
+    sandbox.start("job", SMALL).succeeds(3);
+}
+
 /// A server that takes TLS with a client certificate and then SASL, and nothing less.
 const EXTERNAL: &str = r#"
 cat /tls/tls.key /tls/tls.crt >/tmp/server.pem
@@ -131,15 +146,6 @@ export ZOO_LOG_DIR=/tmp SERVER_JVMFLAGS="-Djava.security.auth.login.config=/tmp/
 exec zkServer.sh start-foreground /tmp/zoo.cfg
 "#;
 
-const CERTIFICATES: &str = r#"
-cd "$0"
-new() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "$@"; }
-new -subj /CN=authority -keyout ca.key -out ca.crt
-new -subj /CN=zookeeper -keyout tls.key -out tls.crt -CA ca.crt -CAkey ca.key \
-  -addext "subjectAltName=DNS:$1" -addext basicConstraints=CA:FALSE
-rm ca.key
-"#;
-
 #[test]
 fn an_external_zookeeper_with_tls_and_sasl_serves_the_named_namespaces() {
     let watched = Sandbox::alone("watched");
@@ -148,7 +154,8 @@ fn an_external_zookeeper_with_tls_and_sasl_serves_the_named_namespaces() {
     let host = format!("zookeeper.{}.svc", server.name);
     let files = tempfile::tempdir().unwrap();
     let folder = files.path().to_str().unwrap();
-    run("bash", ["-ec", CERTIFICATES, folder, &host], "").ok();
+    certificates::authority(files.path(), "ca");
+    certificates::certify(files.path(), "tls", "ca", &format!("DNS:{host}"));
     let secret = &server.name;
     for namespace in [&server.name, SYSTEM] {
         kubectl(

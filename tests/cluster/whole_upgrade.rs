@@ -1,6 +1,6 @@
-//! From the last release, whose jobs have an older format, to this tree.
+//! From the last release, whose jobs have an older format and no TLS, to this tree.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::harness::*;
 use crate::recorder::Recorder;
@@ -24,6 +24,9 @@ fn a_running_job_survives_the_upgrade_from_the_last_release() {
     let sandbox = Sandbox::alone("released");
     let _restore = Restore;
     run("hack/local", ["load", &format!("docker.io/library/{RELEASED}")], "").ok();
+    // There is no way back from TLS but a new installation.
+    helm("uninstall prodcon --wait").ok();
+    ready_pods(SYSTEM, "app.kubernetes.io/name=prodcon", 0);
     helm("upgrade --install prodcon target/released/charts/prodcon --reset-values --set image.tag=released --wait --timeout 5m").ok();
     assert!(is_released(&ready_pods(SYSTEM, OPERATOR, 1)[0]));
 
@@ -34,6 +37,9 @@ fn a_running_job_survives_the_upgrade_from_the_last_release() {
         recorder.bash(CONSUMER)
     );
     let job = sandbox.start("job", &spec);
+    let ended = sandbox.neighbour("ended");
+    ended.start("job", "{producers: {image: PYTHON, command: [echo, bad]}, consumers: {image: PYTHON, command: ['false']}, retry: {maxAttempts: 1}}").fails("DeadItems");
+    sandbox.start_pod("own", json!({"image": PYTHON, "command": ["sleep", "infinity"]}));
     assert!(job.ready_pods("", 3).iter().all(is_released));
     until("a retry", || job.count("redelivered"), |count| *count > 0);
 
@@ -49,4 +55,6 @@ fn a_running_job_survives_the_upgrade_from_the_last_release() {
     assert_eq!(recorder.numbers("done"), (1..=ITEMS).collect::<Vec<_>>());
     assert_eq!(recorder.numbers("failed"), (5..=ITEMS).step_by(5).collect::<Vec<_>>());
     assert!(recorder.most_at_once() <= PERMITS);
+    ready_pods(&sandbox.name, "test=own", 1);
+    assert!(ended.prodcon("dead job list", "").ok().contains("bad"));
 }

@@ -34,15 +34,16 @@ fn classpath(variable: &str, jars: &[&str], package: &str) -> String {
 
 /// A `java` command whose class path has the compiled sources of a directory of the repository.
 pub fn command(source_dir: &str, classpath: &str) -> Command {
-    let classes = compile(&Path::new(env!("CARGO_MANIFEST_DIR")).join(source_dir), classpath);
+    let classes = compile(source_dir, classpath);
     let mut java = Command::new("java");
     java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=error");
     java.arg("-cp").arg(format!("{}:{classpath}", classes.display()));
     java
 }
 
-/// Compiles each version of the sources once.
-fn compile(source_dir: &Path, classpath: &str) -> PathBuf {
+/// Compiles each version of the sources once, for the Java of ZooKeeper's image, and gives the folder of the classes.
+pub fn compile(source_dir: &str, classpath: &str) -> PathBuf {
+    let source_dir = Path::new(env!("CARGO_MANIFEST_DIR")).join(source_dir);
     let files = source_dir.read_dir().expect("a source directory").map(|entry| entry.unwrap().path());
     let mut sources: Vec<_> = files.filter(|file| file.extension().is_some_and(|it| it == "java")).collect();
     sources.sort();
@@ -56,6 +57,7 @@ fn compile(source_dir: &Path, classpath: &str) -> PathBuf {
     if !classes.exists() {
         let staging = tempfile::tempdir_in(scratch).unwrap();
         let mut javac = Command::new("javac");
+        javac.args(["--release", "17"]);
         // The two lints left out judge the installed jars, which name optional jars and annotations that are absent.
         javac
             .args(["-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp", classpath, "-d"])

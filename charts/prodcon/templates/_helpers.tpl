@@ -38,6 +38,11 @@ labels: {{- include "prodcon.labels" . | nindent 2 }}
 {{- .Values.externalZookeeper.hosts | default (join "," $hosts) }}
 {{- end }}
 
+{{/* The user's own Secret for the bundled servers, or nothing. Values reused from release 0.1.0 have no `tls`. */}}
+{{- define "prodcon.ownCertificate" -}}
+{{ dig "tls" "secret" "" .Values.zookeeper }}
+{{- end }}
+
 {{/* What every pod needs for the restricted Pod Security Standard, and to pull its image. */}}
 {{- define "prodcon.pod" -}}
 enableServiceLinks: false

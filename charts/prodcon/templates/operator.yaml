@@ -1,6 +1,10 @@
 {{- $name := include "prodcon.name" . }}
 {{- $operator := list . "operator" }}
 {{- $external := .Values.externalZookeeper }}
+{{- $own := include "prodcon.ownCertificate" . }}
+{{- if and $external.hosts $own }}
+{{- fail "zookeeper.tls.secret is for the bundled ZooKeeper; with externalZookeeper.hosts, set externalZookeeper.tls.secret" }}
+{{- end }}
 {{- if and (not $external.hosts) (or $external.digestSecret $external.saslSecret $external.tls.secret) }}
 {{- fail "externalZookeeper has credentials or TLS, and no hosts" }}
 {{- end }}
@@ -39,8 +43,10 @@ spec:
             {{- else }}
             - --bundled
             {{- end }}
-            {{- if $external.tls.secret }}
+            {{- if or $external.tls.secret $own }}
             - --tls-ca=/tls/ca.crt
+            {{- else if not $external.hosts }}
+            - --issue-certificates={{ dig "tls" "lifetime" "90d" .Values.zookeeper }}
             {{- end }}
             {{- if $external.tls.clientCertificate }}
             - --tls-cert=/tls/tls.crt
@@ -80,12 +86,16 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{- toYaml .Values.operator.resources | nindent 12 }}
-          {{- with $external.tls.secret }}
+          {{- with $external.tls.secret | default $own }}
           volumeMounts:
             - {name: tls, mountPath: /tls, readOnly: true}
       volumes:
         - name: tls
-          secret: {secretName: {{ . | quote }}}
+          secret:
+            secretName: {{ . | quote }}
+            {{- if $own }}
+            items: [{key: ca.crt, path: ca.crt}]
+            {{- end }}
           {{- end }}
 {{- if gt (int .Values.operator.replicas) 1 }}
 ---

@@ -11,7 +11,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "prodcon.metadata" $operator | nindent 2 }}
 ---
-# In its own namespace: the election, and its keys.
+# In its own namespace: the election, its keys, and the bundled ZooKeeper.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- include "prodcon.metadata" $operator | nindent 2 }}
@@ -19,6 +19,20 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}-operator], verbs: [get, patch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-keys], verbs: [get, create, patch]}
+  {{- if not .Values.externalZookeeper.hosts }}
+  {{- if not (include "prodcon.ownCertificate" .) }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-authority, {{ $name }}-tls], verbs: [get, create, patch]}
+  {{- end }}
+  # To finish an update that the StatefulSet cannot.
+  - {apiGroups: [apps], resources: [statefulsets], resourceNames: [{{ $name }}-zookeeper], verbs: [get]}
+  - apiGroups: [""]
+    resources: [pods]
+    resourceNames:
+      {{- range until (int .Values.zookeeper.replicas) }}
+      - {{ $name }}-zookeeper-{{ . }}
+      {{- end }}
+    verbs: [get, delete]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

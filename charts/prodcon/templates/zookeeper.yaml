@@ -3,6 +3,7 @@
 {{- $zookeeper := list . "zookeeper" }}
 {{- $values := .Values.zookeeper }}
 {{- $script := .Files.Get "files/zookeeper.sh" }}
+{{- $tls := include "prodcon.ownCertificate" . | default (print (include "prodcon.name" .) "-tls") }}
 
 {{- /* Two empty servers could outvote the one that has the data. The volumes are asked, since they outlive a release. */}}
 {{- $volume := lookup "v1" "PersistentVolumeClaim" .Release.Namespace (printf "data-%s-0" $name) }}
@@ -56,7 +57,8 @@ spec:
   template:
     metadata:
       labels: {{- include "prodcon.selector" $zookeeper | nindent 8 }}
-      annotations: {{- merge (dict "prodcon.dev/script" (sha256sum $script)) $values.podAnnotations | toYaml | nindent 8 }}
+      # Servers with different Secrets for TLS may not trust each other, so the operator replaces them together.
+      annotations: {{- merge (dict "prodcon.dev/script" (sha256sum $script) "prodcon.dev/tls" $tls) $values.podAnnotations | toYaml | nindent 8 }}
     spec:
       automountServiceAccountToken: false
       {{- include "prodcon.pod" . | nindent 6 }}
@@ -72,6 +74,7 @@ spec:
           env:
             - {name: SERVERS, value: {{ $values.replicas | quote }}}
             - {name: NAMESPACE, value: {{ .Release.Namespace | quote }}}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: ZK_SERVER_HEAP, value: {{ int $values.heapMegabytes | quote }}}
           ports:
             - {name: client, containerPort: 2181}
@@ -99,6 +102,7 @@ spec:
             - {name: tmp, mountPath: /tmp}
             - {name: scripts, mountPath: /scripts, readOnly: true}
             - {name: keys, mountPath: /keys, readOnly: true}
+            - {name: tls, mountPath: /tls, readOnly: true}
       volumes:
         - {name: tmp, emptyDir: {}}
         - {name: scripts, configMap: {name: {{ $name }}}}
@@ -109,6 +113,13 @@ spec:
             items:
               - {key: quorum, path: quorum}
               - {key: superDigest, path: superDigest}
+        - name: tls
+          secret:
+            secretName: {{ $tls | quote }}
+            items:
+              - {key: ca.crt, path: ca.crt}
+              - {key: tls.crt, path: tls.crt}
+              - {key: tls.key, path: tls.key}
   volumeClaimTemplates:
     - metadata:
         name: data
