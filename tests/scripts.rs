@@ -138,7 +138,9 @@ fn each_build_runs_under_a_tag_of_its_own() {
 #[test]
 #[ignore = "needs kind and minikube; `make test-providers` fetches them"]
 fn the_real_kind_and_minikube_take_every_call() {
-    for (provider, expected) in [("kind", ["create", "export", "load", "delete"]), ("minikube", ["start", "status", "load", "delete"])] {
+    for (provider, expected) in
+        [("kind", ["create", "export", "load", "delete"]), ("minikube", ["start", "status", "load", "delete"])]
+    {
         let machine = Machine::new();
         machine.has_docker("", "0123");
         machine.succeeds(&format!("export PROVIDER={provider}; hack/local running; make cluster cluster-down"));

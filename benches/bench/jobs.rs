@@ -25,6 +25,13 @@ pub async fn steady(run: &Run, spec: &Value) -> Vec<f64> {
     rates
 }
 
+/// The same on an ensemble with TLS, which this job itself warms up.
+pub async fn over_tls(run: &Run, spec: &Value) -> Vec<f64> {
+    let ensemble = run.servers.start(true).await;
+    let tls = Some((ensemble.secure_hosts(), ensemble.folder().join("ca.crt")));
+    steady(&Run { hosts: ensemble.hosts(), tls, lead_in: run.lead_in + run.warm_up, ..run.clone() }, spec).await
+}
+
 /// Items per second from the first put to the last ack, with a new job for each window.
 pub async fn whole(run: &Run, spec: &Value) -> Vec<f64> {
     let items = spec["producers"]["demo"]["items"].as_u64().unwrap();
@@ -69,7 +76,11 @@ impl Running {
         let session = Session::connect(&Config::new(&hosts)).await.unwrap();
         let mut command = Command::new(&run.prodcon);
         // The demo logs each item for people to watch, which is no part of the work on either side.
-        command.args(["run", "job.json", "--log", "warn", "--zookeeper", &hosts]).current_dir(folder.path());
+        command.args(["run", "job.json", "--log", "warn", "--zookeeper"]).current_dir(folder.path());
+        match &run.tls {
+            Some((hosts, authority)) => command.arg(format!("{hosts}{}", run.path)).arg("--tls-ca").arg(authority),
+            None => command.arg(&hosts),
+        };
         command.env("XDG_STATE_HOME", folder.path()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut runner = command.kill_on_drop(true).spawn().unwrap();
 

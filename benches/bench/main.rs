@@ -90,8 +90,8 @@ impl Servers {
         if self == Self::One { 1 } else { 3 }
     }
 
-    async fn start(self) -> Ensemble {
-        let options = zookeeper::Options { benchmark: true, slow_disk: self == Self::Slow, ..Default::default() };
+    async fn start(self, tls: bool) -> Ensemble {
+        let options = zookeeper::Options { benchmark: true, slow_disk: self == Self::Slow, tls, ..Default::default() };
         Ensemble::with(self.count(), options).await
     }
 }
@@ -116,6 +116,9 @@ impl Options {
 struct Run {
     servers: Servers,
     hosts: String,
+    /// The hosts that a job's pods reach over TLS, and their authority's certificate.
+    tls: Option<(String, PathBuf)>,
+    warm_up: Duration,
     /// Does not exist yet, and is deleted afterwards.
     path: String,
     prodcon: PathBuf,
@@ -173,17 +176,19 @@ async fn main() -> anyhow::Result<()> {
             continue;
         }
         let rows: Vec<_> = rows.iter().filter(|row| chosen(&row.name, row.on)).collect();
-        let ensemble = servers.start().await;
+        let ensemble = servers.start(false).await;
         let run = Run {
             servers,
             hosts: ensemble.hosts(),
+            tls: None,
+            warm_up: options.warm_up,
             path: "/bench".into(),
             prodcon: prodcon.clone(),
             lead_in: Duration::from_secs(1),
             window: options.window,
             windows: options.windows,
         };
-        warm_up(&mut measurer, &rows, &run, options.warm_up).await;
+        warm_up(&mut measurer, &rows, &run).await;
         if !rows.is_empty() {
             println!("{}:\n\n{}", servers.title(), report::HEADER);
             for row in rows {
@@ -214,7 +219,8 @@ async fn main() -> anyhow::Result<()> {
 }
 
 /// The JIT compilers of the servers and of Curator take many seconds, and share the cores with the work meanwhile.
-async fn warm_up(measurer: &mut Measurer, rows: &[&Row], run: &Run, time: Duration) {
+async fn warm_up(measurer: &mut Measurer, rows: &[&Row], run: &Run) {
+    let time = run.warm_up;
     // A compiler counts calls, so these are the works that make the most.
     let bare_writes = Side::BareWrites { sessions: 32, item_time: Duration::ZERO };
     let mut works = vec![(bare_writes, time / 2), (rows::quick_items(16), time / 2)];

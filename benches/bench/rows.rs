@@ -179,6 +179,13 @@ fn beside_itself() -> Vec<Row> {
     vec![
         deduplicating("deduplicate-always", "Always"),
         deduplicating("deduplicate-pending", "WhilePending"),
+        row(
+            "tls",
+            &[Three],
+            ("4 + 4 pods of 16 workers, over TLS", Side::JobOverTls(specs::demo(BUSY))),
+            ("no TLS", Side::Job(specs::demo(BUSY))),
+            Some(0.67),
+        ),
         failing("retries-16", "10,000 items that each fail once, 4 pods of 16 workers", 16),
         failing("retries-single", "10,000 items that each fail once, 4 pods of 1 worker", 1),
         row(

@@ -11,6 +11,8 @@ use crate::{Run, Servers, jetstream, jobs, pipeline, recipes};
 pub enum Side {
     /// The spec of a job that never ends.
     Job(Value),
+    /// The same on servers of its own, with TLS to them and among them.
+    JobOverTls(Value),
     /// The spec of a job with one demo producer, timed from its first item to its last.
     WholeJob(Value),
     /// The specs of jobs that never end, each of which feeds the next.
@@ -56,6 +58,7 @@ impl Measurer {
     pub async fn measure(&mut self, side: &Side, run: &Run) -> Rates {
         let rates = match *side {
             Side::Job(ref spec) => jobs::steady(run, spec).await,
+            Side::JobOverTls(ref spec) => jobs::over_tls(run, spec).await,
             Side::WholeJob(ref spec) => jobs::whole(run, spec).await,
             Side::Pipeline(ref specs) => pipeline::steady(run, specs).await,
             Side::Recipe(work) => recipes::measure(run, work).await,

@@ -108,7 +108,9 @@ impl Args {
             && let Some(last) = page.last()
         {
             after = last.id;
-            for entry in page.iter().filter(|entry| self.is_for_all() || self.wanted().any(|wanted| wanted.means(entry))) {
+            for entry in
+                page.iter().filter(|entry| self.is_for_all() || self.wanted().any(|wanted| wanted.means(entry)))
+            {
                 match self.output {
                     Format::Text => output::print(describe(entry))?,
                     Format::Json => output::print(format_args!(
@@ -130,7 +132,8 @@ impl Args {
     }
 
     async fn settle(&self, client: &Client, action: DeadAction, verb: &str) -> anyhow::Result<()> {
-        let selection = DeadSelection { ids: if self.is_for_all() { None } else { Some(self.find_ids(client).await?) } };
+        let selection =
+            DeadSelection { ids: if self.is_for_all() { None } else { Some(self.find_ids(client).await?) } };
         let count = site::insist(|| client.settle_dead(action, &selection)).await?;
         match self.output {
             Format::Text => Ok(output::print(format_args!("{count} dead items {verb}"))?),

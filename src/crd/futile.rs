@@ -24,7 +24,10 @@ pub fn rules(spec: &Value) -> [Rule; 3] {
     fixed.retain(|field| field != "consumers" && !ALWAYS_FREE.contains(&field.as_str()));
 
     // Dead items that it has tolerated may be retried with a mended command.
-    let has_ended = format!("oldSelf.status.phase == 'Succeeded' && oldSelf.status.dead == 0 || {}", has_reason(Reason::StoreWiped));
+    let has_ended = format!(
+        "oldSelf.status.phase == 'Succeeded' && oldSelf.status.dead == 0 || {}",
+        has_reason(Reason::StoreWiped)
+    );
     let has_produced = format!(
         "has(self.spec.producers) && has(oldSelf.spec.producers) \
          && self.spec.producers.replicas <= oldSelf.spec.producers.replicas \

@@ -47,7 +47,8 @@ impl Authority {
     pub fn parse(stored: Certified) -> Option<Self> {
         let (key, mut roots) = (KeyPair::from_pem(&stored.key).ok()?, RootCertStore::empty());
         roots.add(CertificateDer::from_pem_slice(stored.certificate.as_bytes()).ok()?).ok()?;
-        let authority = Self { certificate: stored.certificate, roots, issuer: Issuer::new(authority_params(&key), key) };
+        let authority =
+            Self { certificate: stored.certificate, roots, issuer: Issuer::new(authority_params(&key), key) };
         let (terms, now) = (Terms { hosts: vec!["localhost".into()], lifetime: BACKDATING }, SystemTime::now());
         authority.is_fresh(&authority.issue(&terms, now).ok()?, &terms, now).then_some(authority)
     }
@@ -70,12 +71,14 @@ impl Authority {
         let Ok(parsed) = ParsedCertificate::try_from(&certificate) else { return false };
         let provider = default_provider();
         let is_valid_after = |time: Duration| {
-            let then = UnixTime::since_unix_epoch(now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default() + time);
+            let then =
+                UnixTime::since_unix_epoch(now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default() + time);
             let algorithms = provider.signature_verification_algorithms.all;
             verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, &[], then, algorithms).is_ok()
         };
-        let names =
-            |host: &String| ServerName::try_from(host.as_str()).is_ok_and(|it| verify_server_name(&parsed, &it).is_ok());
+        let names = |host: &String| {
+            ServerName::try_from(host.as_str()).is_ok_and(|it| verify_server_name(&parsed, &it).is_ok())
+        };
         CertifiedKey::from_der(vec![certificate.clone()], key, &provider).is_ok()
             && terms.hosts.iter().all(names)
             && is_valid_after(Duration::ZERO)

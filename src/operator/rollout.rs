@@ -123,7 +123,11 @@ impl Server {
             name: pod.name_any(),
             uid: pod.uid(),
             is_updated: pod.labels().get("controller-revision-hash").is_some_and(|hash| hash == revision),
-            has_started: status.container_statuses.iter().flatten().any(|it| it.name == "zookeeper" && it.started == Some(true)),
+            has_started: status
+                .container_statuses
+                .iter()
+                .flatten()
+                .any(|it| it.name == "zookeeper" && it.started == Some(true)),
             unready_for: (!is_ready).then(|| now.duration_since(since.0).try_into().unwrap_or_default()),
             tls_secret: pod.annotations().get(TLS_SECRET).cloned(),
         })
@@ -138,7 +142,8 @@ fn obstacles(servers: &[Server]) -> Vec<&Server> {
 }
 
 async fn delete(pods: &Api<Pod>, name: &str, uid: Option<String>) -> Result<(), Error> {
-    match pods.delete(name, &DeleteParams::default().preconditions(Preconditions { uid, resource_version: None })).await {
+    match pods.delete(name, &DeleteParams::default().preconditions(Preconditions { uid, resource_version: None })).await
+    {
         Ok(_) => Ok(()),
         Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => Ok(()),
         Err(error) => Err(error.into()),
@@ -155,7 +160,8 @@ mod tests {
     }
 
     fn is_removed(old_server: Server, update_starts: bool) -> bool {
-        let servers = [old_server, Server { is_updated: true, has_started: update_starts, ..old(Some(600), Some("a")) }];
+        let servers =
+            [old_server, Server { is_updated: true, has_started: update_starts, ..old(Some(600), Some("a")) }];
         let obstacles = obstacles(&servers);
         assert!(obstacles.iter().all(|server| !server.is_updated));
         !obstacles.is_empty()

@@ -34,7 +34,13 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(client: kube::Client, namespace: &str, server: &str) -> Self {
         let jobs = Api::namespaced(client.clone(), namespace);
-        Self { jobs, pods: Api::namespaced(client, namespace), namespace: namespace.into(), server: server.into(), lists_all: false }
+        Self {
+            jobs,
+            pods: Api::namespaced(client, namespace),
+            namespace: namespace.into(),
+            server: server.into(),
+            lists_all: false,
+        }
     }
 
     pub fn all_namespaces(self) -> Self {
@@ -139,7 +145,8 @@ impl Cluster {
         }
         // The sidecars of a job that has ended are gone before Kubernetes says so.
         let cause = live_error.filter(|_| !view.phase.is_finished());
-        let stale = cause.map(|cause| Stale { since: reported_at(&job), cause: format!("no pod can be asked, since {cause}") });
+        let stale =
+            cause.map(|cause| Stale { since: reported_at(&job), cause: format!("no pod can be asked, since {cause}") });
         Ok(JobView { stale: stale.or_else(|| unreported(&job).filter(|_| view.live.is_none())), ..view })
     }
 

@@ -107,7 +107,13 @@ impl Direct {
         let status = crate::local::status(&snapshot, waits_for);
         let message = status.summary().map(|summary| summary.message.clone()).unwrap_or_default();
         let (uid, created_at) = (uid.to_owned(), local::started_at(uid));
-        JobView { phase: status.phase, message, uid: uid.clone(), created_at, ..JobView::new(local::name_of(&uid), owner, None, Some(snapshot), &[]) }
+        JobView {
+            phase: status.phase,
+            message,
+            uid: uid.clone(),
+            created_at,
+            ..JobView::new(local::name_of(&uid), owner, None, Some(snapshot), &[])
+        }
     }
 
     pub async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {

@@ -39,8 +39,7 @@ fn awaited(job: &ProducerConsumer) -> Option<i32> {
 
 fn shows(status: &Status, revision: i32) -> bool {
     // The operator no longer reads the ledger of such a job.
-    let is_final =
-        status.has_reason(Reason::StoreWiped) || status.is_final();
+    let is_final = status.has_reason(Reason::StoreWiped) || status.is_final();
     is_final || status.revision.is_none_or(|shown| shown.wrapping_sub(revision) >= 0)
 }
 

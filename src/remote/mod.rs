@@ -128,7 +128,9 @@ impl Site {
 
     pub fn observe(&self, name: &str) -> Observer {
         let (site, name) = match (self, name.split_once('/')) {
-            (Self::Cluster(cluster), Some((namespace, name))) if cluster.lists_all => (Self::Cluster(cluster.in_namespace(namespace)), name),
+            (Self::Cluster(cluster), Some((namespace, name))) if cluster.lists_all => {
+                (Self::Cluster(cluster.in_namespace(namespace)), name)
+            }
             _ => (self.clone(), name),
         };
         Observer { site, name: name.to_owned(), sidecar: None, meter: Meter::default() }

@@ -28,7 +28,10 @@ pub struct SnapshotQuery {
 }
 
 pub async fn snapshot(sidecar: State, Query(query): Query<SnapshotQuery>) -> Result<axum::Json<Snapshot>, Problem> {
-    let listing = query.items.filter(|items| *items > 0).map(|items| Listing { items, bytes_each: query.bytes_each.unwrap_or(usize::MAX) });
+    let listing = query
+        .items
+        .filter(|items| *items > 0)
+        .map(|items| Listing { items, bytes_each: query.bytes_each.unwrap_or(usize::MAX) });
     Ok(axum::Json(sidecar.member.job().await?.snapshot_with(listing).await?))
 }
 

@@ -157,7 +157,38 @@ fn dashboard_delay() {
 }
 
 #[test]
-#[ignore = "a benchmark; `make bench-cluster` runs it"]
+#[ignore = "a benchmark"]
+fn autoscaling() {
+    let sandbox = Sandbox::alone("scaling");
+    let consumers = "image: PYTHON, command: [sh, -c, 'date +%s.%N; sleep $1', _, '{}']";
+    let job = sandbox
+        .start("job", &format!("{{consumers: {{{consumers}, autoscale: {{max: 8, idleAfter: 5s}}}}, results: {{}}}}"));
+    job.says("Running");
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let prodcon = |args: &[&str], input: &str| run(PRODCON, [args, &["-n", &sandbox.name]].concat(), input);
+    let mut first_start = 0.0_f64;
+    for consumed in 1..=3 {
+        let asked = now();
+        prodcon(&["put", "job"], "0\n").ok();
+        job.reaches(json!({"consumed": consumed}));
+        let started: f64 = prodcon(&["results", "job", "--take"], "").stdout.trim().parse().unwrap();
+        first_start = first_start.max(started - asked);
+        job.ready_pods("", 0);
+    }
+    println!("\nfrom calling `prodcon put` with no pods until the command starts, worst of 3: {first_start:.1} s (5)");
+
+    let asked = now();
+    prodcon(&["put", "job"], &"2\n".repeat(80)).ok();
+    job.ready_pods("consumer", 8);
+    println!("from calling it with a burst until 8 pods are ready: {:.1} s (15)", now() - asked);
+    job.reaches(json!({"consumed": 83}));
+    let ended = now();
+    job.ready_pods("", 0);
+    println!("from the last item until no pod is left, with an idleAfter of 5 s: {:.1} s (15)", now() - ended);
+}
+
+#[test]
+#[ignore = "a benchmark"]
 fn backfill() {
     let crate::whole_backfill::Calls { most_at_once, most_in_a_second, per_second } =
         crate::whole_backfill::run_backfill(false);

@@ -28,7 +28,8 @@ impl Dashboard {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, kubeconfig.to_string()).unwrap();
         let mut dashboard = command(file.path().as_os_str(), PRODCON);
-        let mut process = Process(dashboard.args(["dashboard", "--port", "0"]).args(args).stdout(Stdio::piped()).spawn().unwrap());
+        let mut process =
+            Process(dashboard.args(["dashboard", "--port", "0"]).args(args).stdout(Stdio::piped()).spawn().unwrap());
         let greeting = BufReader::new(process.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
         let address = greeting.split('/').nth(2).unwrap().to_owned();
         Self { address, _process: process, _kubeconfig: file }
@@ -54,7 +55,11 @@ impl Dashboard {
         // Chromium refuses to run as root with its sandbox.
         args.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".into()));
         args.push(format!("http://{}{path}", self.address));
-        until("the same in Chromium", || run("chromium", &args, "").stdout, |page| words.iter().all(|word| page.contains(word)));
+        until(
+            "the same in Chromium",
+            || run("chromium", &args, "").stdout,
+            |page| words.iter().all(|word| page.contains(word)),
+        );
     }
 }
 
@@ -62,7 +67,9 @@ impl Dashboard {
 fn a_failed_job_is_shown_whole_with_no_pod_to_ask_and_its_namesake_anew() {
     let sandbox = Sandbox::new("page");
     let command = r#"[sh, -c, 'echo "no order"; echo "named $1"; exit 3', _, 'item-{}']"#;
-    let spec = format!("{{producers: {{image: PYTHON, command: [seq, '30']}}, consumers: {{image: PYTHON, command: {command}}}, retry: {{maxAttempts: 1}}}}");
+    let spec = format!(
+        "{{producers: {{image: PYTHON, command: [seq, '30']}}, consumers: {{image: PYTHON, command: {command}}}, retry: {{maxAttempts: 1}}}}"
+    );
     let job = sandbox.start("job", &spec);
     sandbox.start("pull", "{consumers: {image: localhost/none, command: [cat], template: {spec: {containers: [{name: main, imagePullPolicy: Never}]}}}}");
     job.fails("DeadItems");
@@ -72,7 +79,8 @@ fn a_failed_job_is_shown_whole_with_no_pod_to_ask_and_its_namesake_anew() {
     dashboard.shows(&path, &["no order\nnamed item-12", "and 18 more", "item 30 is dead", "the barrier opened"]);
     assert!(job.pods("").is_empty());
     let link = format!("href=\"/jobs/{}/pull\"", sandbox.name);
-    dashboard.shows("/", &[&link, "all namespaces of the cluster at", "Failed: DeadItems", "ErrImageNeverPull", "s old"]);
+    dashboard
+        .shows("/", &[&link, "all namespaces of the cluster at", "Failed: DeadItems", "ErrImageNeverPull", "s old"]);
 
     sandbox.kubectl("delete prodcon job").ok();
     dashboard.serves(&path, &["it has been removed since"]);
@@ -84,7 +92,9 @@ fn a_failed_job_is_shown_whole_with_no_pod_to_ask_and_its_namesake_anew() {
 fn a_view_that_cannot_be_renewed_says_how_old_it_is_and_why() {
     let sandbox = Sandbox::new("stale");
     sandbox.start("job", BUSY).progresses();
-    sandbox.kubectl(&format!("create rolebinding viewer --clusterrole view --serviceaccount {}:default", sandbox.name)).ok();
+    sandbox
+        .kubectl(&format!("create rolebinding viewer --clusterrole view --serviceaccount {}:default", sandbox.name))
+        .ok();
     let check = format!("auth can-i list prodcon --as system:serviceaccount:{}:default", sandbox.name);
     until("the role", || sandbox.kubectl(&check), |answer| answer.success);
     Dashboard::with(&sandbox.kubeconfig(), &[]).shows("/jobs/job", &["Running", "s ago: no pod can be asked"]);

@@ -251,6 +251,29 @@ fn the_inbox_is_fed_by_its_application_and_has_no_pods_when_it_is_empty() {
 }
 
 #[test]
+fn the_nightly_copy_shows_its_stuck_item_and_the_log_of_its_dead_one() {
+    let sandbox = Sandbox::new("nightly");
+    let template = example(&sandbox, "nightly");
+    let check = format!("auth can-i create prodcon --as system:serviceaccount:{}:nightly", sandbox.name);
+    until("the role", || sandbox.kubectl(&check), |answer| answer.success);
+    // So that the schedule cannot add a copy of its own.
+    sandbox.kubectl(r#"patch cronjob nightly --patch {"spec":{"suspend":true}}"#).ok();
+    sandbox.kubectl("create job tonight --from cronjob/nightly").ok();
+    let copies = || sandbox.kubectl("get prodcon --selector prodcon.dev/rerun-of=nightly -o name").ok();
+    let copy = until("the copy", copies, |names| !names.is_empty());
+    let job = sandbox.job(copy.trim().rsplit('/').next().unwrap());
+    job.reaches(json!({"consumed": 18, "dead": 1, "inFlight": 1}));
+
+    let items: Value = serde_json::from_str(&sandbox.prodcon(&format!("items {} -o json", job.name), "").ok()).unwrap();
+    assert_eq!((&items[0]["item"], &items[0]["attempt"]), (&json!("13"), &json!(1)), "{items}");
+    sandbox.prodcon(&format!("items {} stop 13", job.name), "").ok();
+    job.reaches(json!({"phase": "Succeeded", "consumed": 19, "dead": 1}));
+    assert!(job.logs("consumer", "main").contains("item=7 attempt=2 report 7 has no data"));
+    sandbox.kubectl("wait job/tonight --for condition=Complete --timeout 5m").ok();
+    assert_eq!(template.count("produced"), 0);
+}
+
+#[test]
 fn the_http_worker_claims_every_item() {
     let sandbox = Sandbox::new("http");
     let job = example(&sandbox, "http");

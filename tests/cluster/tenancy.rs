@@ -18,7 +18,8 @@ pub fn java_container(command: Value) -> Value {
     let yaml = docs.split("```yaml\n").find(|block| block.contains("JAVA_TOOL_OPTIONS")).unwrap();
     let mut pod: Value = serde_saphyr::from_str(yaml.split("```").next().unwrap()).unwrap();
     let mut container = pod["containers"][0].take();
-    (container["image"], container["command"], container["volumes"]) = (zookeeper_image(), command, pod["volumes"].take());
+    (container["image"], container["command"], container["volumes"]) =
+        (zookeeper_image(), command, pod["volumes"].take());
     container
 }
 

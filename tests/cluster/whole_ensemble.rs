@@ -116,7 +116,8 @@ fn a_namespace_is_deleted_without_a_quorum_and_its_successor_inherits_nothing() 
     let lone = until("the last server not to be ready", || pods(SYSTEM, ZOOKEEPER), |pods| !is_ready(&pods[0]));
     on_server(name(&lone[0]), "bash /scripts/zookeeper.sh alive").ok();
     job.says("ZooKeeperUnavailable");
-    Dashboard::start(&["-n", &sandbox.name]).serves("/jobs/job", &["ZooKeeperUnavailable", "s ago: no pod can be asked"]);
+    Dashboard::start(&["-n", &sandbox.name])
+        .serves("/jobs/job", &["ZooKeeperUnavailable", "s ago: no pod can be asked"]);
     sandbox.kubectl(&format!("delete namespace {} --timeout 5m", sandbox.name)).ok();
     assert_eq!(restarts(&pods(SYSTEM, ZOOKEEPER)), restarts(&lone));
 

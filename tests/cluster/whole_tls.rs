@@ -75,7 +75,8 @@ fn a_capture_shows_no_item_and_no_password_also_after_a_new_certificate() {
         "securityContext": {"capabilities": {"add": ["NET_RAW"]}},
     });
     let spec = json!({"hostNetwork": true, "terminationGracePeriodSeconds": 0, "containers": [container]});
-    sandbox.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "capture"}, "spec": spec}).to_string());
+    sandbox
+        .apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "capture"}, "spec": spec}).to_string());
     until("the capture", || sandbox.log("capture", "main"), |log| log.contains("capturing"));
     next_certificate(&sandbox, &[first]);
     replace_the_leader();
@@ -153,7 +154,8 @@ fn a_secret_of_the_user_serves_once_it_names_the_servers() {
     certificates::authority(files.path(), "ca");
     let store = |hosts: &str| {
         certificates::certify(files.path(), "tls", "ca", hosts);
-        let create = format!("create secret generic own --from-file {} --dry-run=client -o json", files.path().display());
+        let create =
+            format!("create secret generic own --from-file {} --dry-run=client -o json", files.path().display());
         run("kubectl", ["--namespace", SYSTEM, "apply", "-f", "-"], &kubectl(SYSTEM, &create).ok()).ok();
     };
     store("DNS:elsewhere.example");
@@ -162,7 +164,8 @@ fn a_secret_of_the_user_serves_once_it_names_the_servers() {
         let log = kubectl(SYSTEM, &format!("logs {}", name(server))).stdout;
         server["metadata"]["annotations"]["prodcon.dev/tls"] == "own" && log.contains("Failed to verify hostname")
     };
-    let servers = until("the names to be refused", || pods(SYSTEM, ZOOKEEPER), |all| all.len() == 3 && all.iter().all(refuses));
+    let servers =
+        until("the names to be refused", || pods(SYSTEM, ZOOKEEPER), |all| all.len() == 3 && all.iter().all(refuses));
     assert!(!servers.iter().any(is_ready));
 
     store(&[0, 1, 2].map(|index| format!("DNS:prodcon-zookeeper-{index}.{SYSTEM}.svc")).join(","));

@@ -63,7 +63,8 @@ impl Contents {
         let authorities = TlsCa::from_pem(&self.authorities).context("--tls-ca has no usable certificate")?;
         let mut certs = TlsCerts::builder().with_ca(authorities);
         if let Some([cert, key]) = &self.identity {
-            certs = certs.with_identity(TlsIdentity::from_pem(cert, key).context("--tls-cert or --tls-key is unusable")?);
+            certs =
+                certs.with_identity(TlsIdentity::from_pem(cert, key).context("--tls-cert or --tls-key is unusable")?);
         }
         Ok(certs.build()?)
     }

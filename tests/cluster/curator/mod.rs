@@ -39,7 +39,8 @@ fn a_java_pod_shares_a_semaphore_with_a_job_over_tls() {
     let jars = classpath.split(':').filter(|jar| jar.contains("curator") || jar.contains("guava"));
     job.progresses();
     ready_pods(&sandbox.name, "test=java", 1);
-    run("bash", ["-ec", COPY, &sandbox.name].into_iter().chain(jars).chain(classes.iter().map(String::as_str)), "").ok();
+    run("bash", ["-ec", COPY, &sandbox.name].into_iter().chain(jars).chain(classes.iter().map(String::as_str)), "")
+        .ok();
 
     until("Curator's permit", || sandbox.log("java", "main"), |log| log.contains("holding 1 of 1\n"));
     // With the gate open, a job that had a permit would finish at once.
