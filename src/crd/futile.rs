@@ -45,7 +45,7 @@ pub fn rules(spec: &Value) -> [Rule; 3] {
 
 fn rule(when: &str, holds: &str, state: &str, field: &str) -> Rule {
     Rule::new(format!("!has(oldSelf.status) || !({when}) || ({holds})"))
-        .message(format!("{state}, so this change would have no effect. {ADVICE}"))
+        .message(format!("{state}, so this change would have no effect. {ADVICE}").as_str())
         .field_path(field)
 }
 

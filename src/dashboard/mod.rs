@@ -36,10 +36,12 @@ const MAX_WATCHED: usize = 32;
 /// Stages that are drawn before a job, and after it.
 const MAX_STAGES_EACH_WAY: usize = 8;
 
+type SharedJob = Arc<tokio::sync::Mutex<Watched>>;
+
 struct Dashboard {
     site: Site,
     /// By address, each with the time when it was last asked for.
-    watched: Mutex<HashMap<String, (Arc<tokio::sync::Mutex<Watched>>, u64)>>,
+    watched: Mutex<HashMap<String, (SharedJob, u64)>>,
 }
 
 pub async fn serve(listener: TcpListener, site: Site) -> std::io::Result<()> {
@@ -129,7 +131,7 @@ impl Dashboard {
         stages
     }
 
-    fn watch(&self, address: &str) -> Arc<tokio::sync::Mutex<Watched>> {
+    fn watch(&self, address: &str) -> SharedJob {
         let mut watched = self.watched.lock();
         if watched.len() >= MAX_WATCHED && !watched.contains_key(address) {
             let oldest = watched.iter().min_by_key(|(_, (_, asked_at))| *asked_at).map(|(address, _)| address.clone());

@@ -12,7 +12,7 @@ use super::error::{Error, within};
 use super::ledger_state::LedgerState;
 use super::memory::Memory;
 use super::pod_summary::PodSummary;
-use crate::crd::{Phase, Reason};
+use crate::crd::Reason;
 use crate::job;
 
 pub const LEDGER_DEADLINE: Duration = Duration::from_secs(15);

@@ -75,9 +75,9 @@ impl JobView {
         let fresh = live.as_ref().map(Status::from_snapshot);
         // In the same phase the resource says more, since the operator also sees the pods.
         let told = status.as_ref().filter(|status| fresh.as_ref().is_none_or(|fresh| fresh.phase == status.phase));
-        let summary = told.or(fresh.as_ref()).and_then(Status::summary).cloned().unwrap_or_default();
+        let summary = told.or(fresh.as_ref()).and_then(Status::summary).cloned();
         let status = fresh.or(status).unwrap_or_default();
-        let is_trouble = summary.status == "False" && summary.reason != status.phase.to_string();
+        let trouble = summary.as_ref().filter(|it| it.status == "False" && it.reason != status.phase.to_string());
         Self {
             name: name.to_owned(),
             uid: String::new(),
@@ -85,8 +85,8 @@ impl JobView {
             created_at: None,
             owner,
             phase: status.phase,
-            reason: is_trouble.then_some(summary.reason),
-            message: summary.message,
+            reason: trouble.map(|it| it.reason.clone()),
+            message: summary.map(|it| it.message).unwrap_or_default(),
             counts: status.counts,
             results: status.results,
             from_job: live.as_ref().and_then(|job| Some(job.upstream.as_ref()?.name.clone())),

@@ -222,7 +222,8 @@ fn items_that_fail_together_wait_in_few_nodes() {
     world.report(&mut pod, |report| report.setbacks.extend(nacks));
     world.commit(None, &[]);
     assert_eq!(world.ledger.counts.buffered, 1000);
-    assert_eq!(world.nodes.keys().filter(|key| matches!(key, Key::Chunk(_))).count(), 8);
+    let chunks = world.nodes.keys().filter(|key| matches!(key, Key::Chunk(_))).count();
+    assert_eq!(chunks, 2 * usize::from(Lane::JITTER_STEPS));
 }
 
 #[test]

@@ -35,7 +35,7 @@ enum Step {
     /// Stores the commit that was planned, or else plans one: the pod's, or for `PODS` the operator's.
     Commit {
         by: usize,
-        request: Request,
+        request: Box<Request>,
         stalled: Option<usize>,
     },
     Put {
@@ -75,7 +75,7 @@ fn step() -> impl Strategy<Value = Step> {
         20 => (0..PODS, prop::collection::vec(verdict, 1..6)).prop_map(|(pod, verdicts)| Step::Answer(pod, verdicts)),
         90 => (0..PODS).prop_map(Step::Report),
         30 => (0..PODS).prop_map(Step::Read),
-        35 => (0..=PODS, request, prop::option::weighted(0.15, 0..PODS)).prop_map(|(by, request, stalled)| Step::Commit { by, request, stalled }),
+        35 => (0..=PODS, request, prop::option::weighted(0.15, 0..PODS)).prop_map(|(by, request, stalled)| Step::Commit { by, request: Box::new(request), stalled }),
         8 => (1..20usize, bytes).prop_map(|(count, bytes)| Step::Put { count, bytes }),
         2 => (0..PODS, any::<bool>()).prop_map(|(pod, survives)| Step::Lose { pod, survives }),
         1 => prop_oneof![Just(DeadAction::Retry), Just(DeadAction::Drop)].prop_map(Step::SettleDead),
@@ -168,7 +168,7 @@ impl Run {
             Step::Commit { .. } if self.planned.is_some() => self.store(),
             Step::Commit { by, request, stalled } => {
                 self.world.stalled = stalled.iter().map(|pod| self.pods[*pod].member.identity.id).collect();
-                self.planned = Some((by, self.world.plan(self.pods.get(by).map(|pod| &pod.member), &[request])));
+                self.planned = Some((by, self.world.plan(self.pods.get(by).map(|pod| &pod.member), &[*request])));
                 self.world.stalled.clear();
             }
             Step::Put { count, bytes } => self.put(count, bytes),
@@ -233,7 +233,7 @@ impl Run {
 
     fn commit(&mut self, by: usize, request: Request) {
         self.store();
-        self.apply(Step::Commit { by, request, stalled: None });
+        self.apply(Step::Commit { by, request: Box::new(request), stalled: None });
         self.store();
     }
 
