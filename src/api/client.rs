@@ -232,7 +232,7 @@ impl Client {
 }
 
 /// Makes a call that is safe to repeat until the sidecar answers it, or has failed to for as long as `patience`.
-pub async fn insist<T, F: Future<Output = Result<T, Error>>>(
+pub async fn retry<T, F: Future<Output = Result<T, Error>>>(
     patience: Option<Duration>,
     call: impl Fn() -> F,
 ) -> Result<T, Error> {

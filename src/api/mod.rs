@@ -14,7 +14,7 @@ use bytes::Bytes;
 use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
 
-pub use client::{Client, Error, Stream, Writer, insist};
+pub use client::{Client, Error, Stream, Writer, retry};
 
 pub use crate::job::items::Payload;
 use crate::job::ledger::{Advance, Claimed, Failure, Verdict};

@@ -14,7 +14,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        self.site.with_client(&self.name, async |client| site::insist(|| client.close()).await).await?;
+        self.site.with_client(&self.name, async |client| site::retry(|| client.close()).await).await?;
         output::print(format_args!("{} is closed, and ends when its last item is done", self.name))?;
         Ok(ExitCode::SUCCESS)
     }

@@ -86,7 +86,7 @@ impl Args {
         let texts: Vec<Wanted> = self.wanted().filter(|wanted| matches!(wanted, Wanted::Text(_))).collect();
         let (mut unmatched, mut after) = (texts.clone(), 0);
         while !texts.is_empty()
-            && let page = site::insist(|| client.dead(after)).await?
+            && let page = site::retry(|| client.dead(after)).await?
             && let Some(last) = page.last()
         {
             after = last.id;
@@ -104,7 +104,7 @@ impl Args {
     /// Prints page by page, so that memory does not grow with the dead items.
     async fn list(&self, client: &Client) -> anyhow::Result<()> {
         let (mut after, mut listed) = (0, 0);
-        while let page = site::insist(|| client.dead(after)).await?
+        while let page = site::retry(|| client.dead(after)).await?
             && let Some(last) = page.last()
         {
             after = last.id;
@@ -134,7 +134,7 @@ impl Args {
     async fn settle(&self, client: &Client, action: DeadAction, verb: &str) -> anyhow::Result<()> {
         let selection =
             DeadSelection { ids: if self.is_for_all() { None } else { Some(self.find_ids(client).await?) } };
-        let count = site::insist(|| client.settle_dead(action, &selection)).await?;
+        let count = site::retry(|| client.settle_dead(action, &selection)).await?;
         match self.output {
             Format::Text => Ok(output::print(format_args!("{count} dead items {verb}"))?),
             Format::Json => output::print_json(&serde_json::json!({verb: count})),

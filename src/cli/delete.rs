@@ -35,7 +35,7 @@ impl Args {
         let Some(direct) = self.home.direct()? else {
             let folder = Private::named(run).await?;
             let uids = folder.jobs().into_iter().map(|job| job.uid).collect();
-            folder.remove(&folder.lock().await?).await?;
+            crate::local::remove_run(&folder, &folder.lock().await?).await?;
             return Ok(uids);
         };
         let deleted = direct.delete(run).await;

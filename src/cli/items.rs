@@ -46,7 +46,7 @@ impl Args {
 
     async fn list(&self, client: &Client) -> anyhow::Result<()> {
         let listing = if self.output == Format::Json { WHOLE } else { SHORT };
-        let job = site::insist(|| client.snapshot(listing)).await?;
+        let job = site::retry(|| client.snapshot(listing)).await?;
         match self.output {
             Format::Json => output::print_json(&job.open_items)?,
             Format::Text if job.open_items.is_empty() => eprintln!("no item is in work or in backoff"),

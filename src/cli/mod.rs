@@ -8,6 +8,7 @@ mod dashboard;
 mod dead;
 mod delete;
 mod gateway;
+mod input;
 mod items;
 mod logging;
 mod operator;
@@ -16,6 +17,7 @@ mod put;
 mod recipe;
 mod replica;
 mod rerun;
+mod result_reader;
 mod results;
 mod run;
 mod runs;
@@ -25,10 +27,7 @@ mod status;
 mod wait;
 mod worker;
 
-use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::os::fd::AsFd;
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -170,12 +169,4 @@ fn run(command: Command, logs: &logging::Args) -> anyhow::Result<ExitCode> {
     // A read of standard input cannot be cancelled, and must not hold up the exit.
     runtime.shutdown_background();
     result
-}
-
-/// A file, or standard input for none or `-`.
-fn open_input(path: Option<&Path>) -> std::io::Result<File> {
-    match path.filter(|path| *path != "-") {
-        Some(path) => File::open(path),
-        None => std::io::stdin().as_fd().try_clone_to_owned().map(File::from),
-    }
 }

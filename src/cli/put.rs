@@ -52,7 +52,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let cannot_read = || format!("cannot read {}", self.file.as_deref().unwrap_or("-".as_ref()).display());
-        let input = super::open_input(self.file.as_deref()).with_context(cannot_read)?;
+        let input = super::input::open(self.file.as_deref()).with_context(cannot_read)?;
         anyhow::ensure!(!input.metadata()?.is_dir(), "{}: it is a folder", cannot_read());
         // A pipe's path, such as /dev/fd/63, says nothing of what comes through it.
         let path =
@@ -134,7 +134,7 @@ impl Args {
                 Ok(()) => {
                     // In this order, an interruption leaves no open queue into which another try would put all again.
                     if self.close {
-                        site::insist(|| client.close()).await?;
+                        site::retry(|| client.close()).await?;
                     }
                     feed.finish().await?;
                     Ok(feed.duplicates())

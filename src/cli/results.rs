@@ -2,22 +2,17 @@
 
 use std::io::Write;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Context;
 use serde::Serialize;
 
 use super::output::Format;
+use super::result_reader::ResultReader;
 use super::site;
-use crate::api::{self, Client, Output, Payload, Take};
-use crate::job::ledger::{Advance, Failure};
-use crate::job::{Finished, InOrder, Outcome, Page};
+use crate::api::{Client, Output, Payload};
+use crate::job::ledger::Failure;
+use crate::job::{Finished, Outcome, Page};
 use crate::view::text::inert;
-
-/// Short enough that a connection which has died silently is noticed.
-const FOLLOW_WAIT: Duration = Duration::from_secs(20);
-/// Between two pages of a job at work, so that each commit that frees results frees many.
-const FOLLOW_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 0 only if the job has succeeded.")]
@@ -69,17 +64,12 @@ impl Args {
 
 /// Writes the results to standard output in the order of their items. Returns how the job had ended by then.
 async fn print(client: &Client, options: Options) -> anyhow::Result<Option<Outcome>> {
-    let epoch = rand::random();
-    let take = async |advance| api::insist(site::PATIENCE, || client.take_results(Take { epoch, advance })).await;
-    let read = async |from, wait| api::insist(site::PATIENCE, || client.results(from, wait)).await;
-    if options.take {
-        take(None).await?;
-    }
-    let mut page = read(0, Duration::ZERO).await?;
-    let (mut order, first_end, mut freed) = (InOrder::new(&page.log), page.log.tail, None::<Advance>);
+    let (mut reader, mut page) = ResultReader::open(client, site::PATIENCE, options.take).await?;
+    let (first_end, mut is_first) = (page.log.tail, true);
     let (mut told_of_taken, mut told_of_full) = (options.take, options.take || !options.follow);
     loop {
-        let was_taken = page.log.taken.id > 0 && freed.is_none() || page.first > order.next_segment();
+        let was_taken =
+            std::mem::take(&mut is_first) && page.log.taken.id > 0 || page.first > reader.order.next_segment();
         if was_taken && !std::mem::replace(&mut told_of_taken, true) {
             eprintln!("some results are left out, since their reader has taken them");
         }
@@ -92,23 +82,17 @@ async fn print(client: &Client, options: Options) -> anyhow::Result<Option<Outco
         let Page { ref outcome, ref log, .. } = page;
         let has_all = page.end() >= log.tail;
         let is_last = if outcome.is_some() { has_all } else { !options.follow && page.end() >= first_end };
-        let (outcome, mut ready) = (outcome.clone(), order.push(page));
+        let (outcome, mut ready) = (outcome.clone(), reader.order.push(page));
         // What is taken beyond a gap is out of order for good, so that waits for the job's end.
         if is_last && (outcome.is_some() || !options.take) {
-            ready.extend(order.finish());
+            ready.extend(reader.order.finish());
         }
         write(ready, options.format).await?;
-        let advance = order.advance();
-        if freed.replace(advance) != Some(advance) && options.take {
-            take(Some(advance)).await?;
-        }
+        reader.free_written().await?;
         if is_last {
             return Ok(outcome);
         }
-        if has_all {
-            tokio::time::sleep(FOLLOW_PAUSE).await;
-        }
-        page = read(order.next_segment(), FOLLOW_WAIT).await?;
+        page = reader.follow(has_all).await?;
     }
 }
 

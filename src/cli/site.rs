@@ -135,8 +135,8 @@ impl Args {
     }
 }
 
-pub async fn insist<T, F: Future<Output = Result<T, api::Error>>>(call: impl Fn() -> F) -> anyhow::Result<T> {
-    let answer = tokio::time::timeout(CALL_LIMIT, api::insist(PATIENCE, call)).await;
+pub async fn retry<T, F: Future<Output = Result<T, api::Error>>>(call: impl Fn() -> F) -> anyhow::Result<T> {
+    let answer = tokio::time::timeout(CALL_LIMIT, api::retry(PATIENCE, call)).await;
     Ok(answer.map_err(|_| {
         anyhow::anyhow!("the job's sidecar has not answered; is ZooKeeper down? Trying again is safe")
     })??)

@@ -152,7 +152,7 @@ impl Args {
             tag_logs: self.tag_logs,
             grace: self.grace,
             finish_items: self.finish_items,
-            shared_stdout: self.share_stdout.then(|| SharedStdout::join(super::open_input(None)?)).transpose()?,
+            shared_stdout: self.share_stdout.then(|| SharedStdout::join(super::input::open(None)?)).transpose()?,
             stdin: self.stdin,
             file_limit: self.file_limit.unwrap_or(inherited_file_limit),
             producer_demo: ProducerDemo {

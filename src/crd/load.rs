@@ -1,12 +1,10 @@
 //! Reads resources from a file, and refuses what the API server or the operator would refuse.
 
-use std::fmt;
-
 use kube::core::cel::Validator;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{ProducerConsumer, ReferenceError, check_references, definition, rules, structure};
+use super::{Problem, ProducerConsumer, ReferenceError, check_references, definition, rules, structure};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -23,22 +21,6 @@ pub enum LoadError {
     /// `job` is the name in quotes, or the job's place among the others.
     #[error("in the job {job}: {error}")]
     InJob { job: String, error: Box<LoadError> },
-}
-
-#[derive(Debug)]
-pub struct Problem {
-    /// A path such as `spec.consumers.command[1]`. Empty for the resource as a whole.
-    pub field: String,
-    pub message: String,
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.field.as_str() {
-            "" => f.write_str(&self.message),
-            field => write!(f, "{field}: {}", self.message),
-        }
-    }
 }
 
 /// Reads the one `ProducerConsumer` among the YAML or JSON documents of `text`. It need not name images.

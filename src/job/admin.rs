@@ -1,4 +1,4 @@
-//! A job as the operator, the local runner and onlookers handle it: from outside, holding nothing.
+//! A job as the operator, the local runner and observers handle it: from outside, holding nothing.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use futures::future::{OptionFuture, try_join_all};
 use futures::{StreamExt, TryStreamExt, stream};
 use zookeeper_client::{self as zk, CreateMode, MultiWriteError};
 
+use super::Job;
 use super::items::Listing;
 use super::layout::{self, Layout};
 use super::ledger::{self, ChunkId, Context, Failure, Key, Ledger, MemberId, Node, Reply, Request, RequestId, View};
@@ -16,11 +17,6 @@ use super::{Counts, Error, MemberView, PermitsView, Result, Settings, Snapshot, 
 use crate::recipes::{Session, line};
 
 const DELETES_IN_FLIGHT: usize = 256;
-
-#[derive(Clone)]
-pub struct Job {
-    pub(super) store: Store,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeadItem {
@@ -128,7 +124,7 @@ impl Job {
         limit::wish(&self.store, &path, wish).await
     }
 
-    /// Records whose job this is, for onlookers of a job that has no resource to say so.
+    /// Records whose job this is, for observers of a job that has no resource to say so.
     pub async fn set_owner(&self, owner: &str) -> Result<()> {
         self.store.client().set_data(&self.store.layout.job, owner.as_bytes(), None).await?;
         Ok(())
@@ -198,8 +194,8 @@ impl Job {
             counts,
             bytes: ledger.bytes,
             keys: ledger.keys.count,
-            barrier_open: ledger.gate.is_none(),
-            arrived: ledger.gate.into_iter().flat_map(|gate| gate.arrived.into_keys()).collect(),
+            barrier_open: ledger.barrier.is_none(),
+            arrived: ledger.barrier.into_iter().flat_map(|barrier| barrier.arrived.into_keys()).collect(),
             finished: ledger.finished,
             closed: ledger.closed,
             outcome: ledger.outcome,
@@ -219,7 +215,7 @@ impl Job {
             ids.sort_unstable();
             let (view, version) = self.store.read(&self.store.query_all(&ids, [Key::Journal])).await?;
             // One that has joined since the listing matters only if it has items.
-            if view.ledger.gate.is_some() || view.consumers.iter().all(|id| ids.contains(id)) {
+            if view.ledger.barrier.is_some() || view.consumers.iter().all(|id| ids.contains(id)) {
                 return Ok((view, ids, version));
             }
         }

@@ -1,4 +1,4 @@
-//! Some of a job's items with their text, for onlookers.
+//! Some of a job's items with their text, for observers.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};

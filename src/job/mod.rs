@@ -6,6 +6,7 @@
 
 mod admin;
 mod error;
+mod handle;
 pub mod items;
 mod layout;
 pub mod ledger;
@@ -22,8 +23,9 @@ mod snapshot;
 mod store;
 mod throttle;
 
-pub use admin::{Job, delete_tree};
+pub use admin::delete_tree;
 pub use error::{Error, Result};
+pub use handle::Job;
 pub use member::{Claims, Member};
 pub use results::{Finished, InOrder, Page};
 pub use settings::*;

@@ -1,4 +1,4 @@
-//! A job as an onlooker sees it. The resource's status, `prodcon status` and the dashboard all draw from this.
+//! A job as an observer sees it. The resource's status, `prodcon status` and the dashboard all draw from this.
 
 use std::collections::BTreeSet;
 

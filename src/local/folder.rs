@@ -136,14 +136,10 @@ impl RunFolder {
         }
     }
 
-    /// Stops its ZooKeeper, whoever uses that, and deletes it all.
-    pub async fn remove(&self, _held: &RunLock) -> Result<(), Error> {
-        let remove = async {
-            let _no_server = super::zookeeper::stop(self).await?;
-            fs::rename(&self.path, self.hidden_path())?;
-            fs::remove_dir_all(self.hidden_path())
-        };
-        remove.await.map_err(Error::at(&self.path))?;
+    /// Its ZooKeeper must have stopped.
+    pub(super) fn remove(&self, _held: &RunLock) -> io::Result<()> {
+        fs::rename(&self.path, self.hidden_path())?;
+        fs::remove_dir_all(self.hidden_path())?;
         // This fails unless they are empty.
         let _ = self.path.ancestors().skip(1).take(2).try_for_each(fs::remove_dir);
         Ok(())

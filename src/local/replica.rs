@@ -17,7 +17,8 @@ use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, Looks, Runner};
+use super::Error;
+use super::runner::{Looks, Runner};
 use crate::api::Client;
 use crate::job::{ReplicaId, Role, local};
 use crate::sidecar::Variable;

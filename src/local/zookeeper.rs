@@ -2,8 +2,8 @@
 //! password there.
 //!
 //! It runs for as long as some process uses it, be that the runner or a command that looks at a kept run. Each user
-//! holds a named pipe open for writing, and a shell, the *keeper*, ends the server when the pipe has no writer left.
-//! The kernel sees to that even after `kill -9`. The keeper and the server hold a lock, so there is only ever one.
+//! holds a named pipe open for writing, and a shell, the *watchdog*, ends the server when the pipe has no writer left.
+//! The kernel sees to that even after `kill -9`. The watchdog and the server hold a lock, so there is only ever one.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
-use super::folder::{RunFolder, is_locked, lock_within};
+use super::folder::{RunFolder, RunLock, is_locked, lock_within};
 use super::installation::{HOW_TO_GET, Installation};
 use super::{Error, purge};
 use crate::recipes::Config;
@@ -35,9 +35,9 @@ const LITTLE_ROOM: u64 = 1 << 20;
 const PROBE_BYTES: usize = 256 * 1024;
 const LOG_LINES_SHOWN: usize = 20;
 
-/// A new user writes a word to the pipe. The answer, a file with the address, proves that the keeper has not seen the
+/// A new user writes a word to the pipe. The answer, a file with the address, proves that the watchdog has not seen the
 /// pipe's end, which it then cannot while that user lives. A server that dies is started again, twice.
-const KEEPER: &str = r#"address=$1; shift
+const WATCHDOG: &str = r#"address=$1; shift
 exec 3>&1 >zookeeper.log 2>&1
 { for try in 1 2 3; do "$@" </dev/null; echo "ZooKeeper ended with code $?"; done; kill -9 0; } &
 while read -r user && [ "$user" != stop ]; do echo "$address" >"user-$user"; done
@@ -125,8 +125,13 @@ impl PrivateZooKeeper {
     }
 }
 
+/// Stops a run's server, whoever uses that, and deletes its folder.
+pub async fn remove_run(folder: &RunFolder, held: &RunLock) -> Result<(), Error> {
+    stop(folder).await.and_then(|_no_server| folder.remove(held)).map_err(Error::at(&folder.path))
+}
+
 /// Ends the run's server, if it has one. None starts while the file that this returns is open.
-pub(super) async fn stop(folder: &RunFolder) -> io::Result<File> {
+async fn stop(folder: &RunFolder) -> io::Result<File> {
     let (mut pipe, lock) = (open_pipe(folder)?, File::create(folder.path.join(SERVER_LOCK))?);
     pipe.write_all(b"stop\n")?;
     match lock_within(&lock, STOP_LIMIT).await? {
@@ -135,7 +140,7 @@ pub(super) async fn stop(folder: &RunFolder) -> io::Result<File> {
     }
 }
 
-/// Opened for reading too, it neither waits for a keeper nor breaks without one.
+/// Opened for reading too, it neither waits for a watchdog nor breaks without one.
 fn open_pipe(folder: &RunFolder) -> io::Result<File> {
     let path = folder.path.join(USERS_PIPE);
     match nix::unistd::mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR) {
@@ -164,12 +169,12 @@ fn start(folder: &RunFolder, password: &str, lock: File) -> Result<(), Error> {
         File::open(folder.path.join(USERS_PIPE))
     };
     let users = prepare().map_err(Error::at(&folder.path))?;
-    let mut keeper = Command::new("/bin/sh");
-    keeper.args(["-c", KEEPER, "prodcon-zookeeper", &address.to_string()]).arg(java);
-    keeper.args(["-XX:+UseSerialGC", "-XX:-UsePerfData", "-Djava.security.auth.login.config=jaas.conf"]);
-    keeper.args(["-cp", &classpath, "org.apache.zookeeper.server.ZooKeeperServerMain", "./zoo.cfg"]);
-    keeper.current_dir(&folder.path).stdin(users).stdout(lock).stderr(Stdio::null()).process_group(0);
-    keeper.spawn().map(drop).map_err(|cause| Error::Start { what: "ZooKeeper", cause })
+    let mut watchdog = Command::new("/bin/sh");
+    watchdog.args(["-c", WATCHDOG, "prodcon-zookeeper", &address.to_string()]).arg(java);
+    watchdog.args(["-XX:+UseSerialGC", "-XX:-UsePerfData", "-Djava.security.auth.login.config=jaas.conf"]);
+    watchdog.args(["-cp", &classpath, "org.apache.zookeeper.server.ZooKeeperServerMain", "./zoo.cfg"]);
+    watchdog.current_dir(&folder.path).stdin(users).stdout(lock).stderr(Stdio::null()).process_group(0);
+    watchdog.spawn().map(drop).map_err(|cause| Error::Start { what: "ZooKeeper", cause })
 }
 
 fn try_disk(folder: &Path) -> io::Result<()> {

@@ -50,7 +50,7 @@ impl Cluster {
 
     /// The change itself has been made, so nothing here fails the command.
     pub(super) async fn report_change(&self, name: &str, client: &Client) {
-        let snapshot = timeout(REPORT_LIMIT, api::insist(None, || client.snapshot(NONE))).await;
+        let snapshot = timeout(REPORT_LIMIT, api::retry(None, || client.snapshot(NONE))).await;
         let Ok(Ok(snapshot)) = snapshot else { return };
         let is_known = |job: &ProducerConsumer| {
             awaited(job) == Some(snapshot.revision)

@@ -4,18 +4,21 @@
 
 mod cluster;
 mod direct;
+mod error;
 mod freshness;
 mod private;
 mod rerun;
 mod route;
 mod runs;
+mod views;
 
 use crate::api::Client;
 use crate::crd::{Phase, Status};
+use crate::job;
 use crate::view::{JobView, Meter};
-use crate::{job, kubernetes, recipes};
 pub use cluster::Cluster;
 pub use direct::Direct;
+pub use error::{Error, Result};
 pub use freshness::UNREPORTED;
 pub use private::Private;
 pub use route::is_serving;
@@ -24,61 +27,10 @@ use runs::START_PATIENCE;
 
 const LOOK_LIMIT: std::time::Duration = std::time::Duration::from_secs(6);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("there is no job {name:?} {place}")]
-    NotFound { name: String, place: String },
-    #[error("nobody runs {name:?} now. To mean a kept run, name it in full: {}", kept.join(", "))]
-    NotRunning { name: String, kept: Vec<String> },
-    #[error("the run {0} has ended")]
-    Stopped(String),
-    #[error("the job has not started yet; `kubectl describe prodcon {0}` says what it waits for")]
-    NotStarted(String),
-    #[error("the job {0} has been deleted")]
-    Deleted(String),
-    #[error("the data of the job {0} is gone from ZooKeeper")]
-    Wiped(String),
-    #[error("none of the job's pods is running")]
-    NoPod,
-    #[error("the API server or ZooKeeper does not answer")]
-    NoAnswer,
-    #[error("none of the job's pods answers, and a gateway pod cannot be started in their place: {0}")]
-    Gateway(String),
-    #[error("{reader} reads the results of {upstream}, which have only one reader; name both to run them again")]
-    LacksUpstream { reader: String, upstream: String },
-    #[error("this cluster has no ProducerConsumer resource; install prodcon there, or choose another with --context")]
-    NotInstalled,
-    #[error("{}", kubernetes::describe(.0))]
-    Kubernetes(kube::Error),
-    #[error(transparent)]
-    Job(#[from] job::Error),
-    #[error(transparent)]
-    Local(#[from] crate::local::Error),
-    #[error(transparent)]
-    Recipe(#[from] recipes::Error),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-}
-
-impl From<kube::Error> for Error {
-    fn from(error: kube::Error) -> Self {
-        Self::Kubernetes(error)
-    }
-}
-
-impl Error {
-    /// Whether the job is known not to be there.
-    pub fn is_absence(&self) -> bool {
-        matches!(self, Self::NotFound { .. } | Self::NotRunning { .. } | Self::Stopped(_))
-    }
-}
-
 /// For those who show a job, and had better show it as old than wait.
 pub async fn briefly<T>(look: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(LOOK_LIMIT, look).await.unwrap_or(Err(Error::NoAnswer))
 }
-
-pub type Result<T> = std::result::Result<T, Error>;
 
 /// Where jobs are: a namespace of a cluster, a ZooKeeper that local runs use, or the user's state folder.
 #[derive(Clone)]

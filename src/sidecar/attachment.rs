@@ -9,10 +9,11 @@ use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use tokio::time::{Instant, sleep, sleep_until};
-use tokio_util::sync::CancellationToken;
 
+use super::Problem;
 use super::extract::{Json, Query};
-use super::{Problem, Sidecar, State};
+use super::state::Attachment;
+use super::state::{Sidecar, State};
 use crate::api::CommandFailure;
 use crate::api::link::{self, Beat, Channel, Hello, Report, Stamp};
 use crate::job::Role;
@@ -21,26 +22,7 @@ use crate::job::ledger::Failure;
 /// A dead worker's socket closes a moment before its commands are killed.
 const COMMANDS_DIE_WITHIN: Duration = Duration::from_millis(200);
 
-pub struct Attachment {
-    pub epoch: u64,
-    pub no_more_claims: CancellationToken,
-    pub has_asked: AtomicBool,
-    pub is_silent: AtomicBool,
-    pub first_answer: OnceLock<Instant>,
-    timeout: Option<Duration>,
-    startup_timeout: Duration,
-}
-
-impl Attachment {
-    /// How long a claim may be out. It is longer for as long as that may concern a claim from before the first answer.
-    fn limit(&self) -> Option<Duration> {
-        let timeout = self.timeout?;
-        let has_started_up = self.first_answer.get().is_some_and(|at| at.elapsed() >= timeout);
-        Some(if has_started_up { timeout } else { timeout + self.startup_timeout })
-    }
-}
-
-enum Parting {
+enum LinkEnd {
     Stopped { exit: Option<Failure> },
     Vanished,
 }
@@ -95,19 +77,19 @@ impl Sidecar {
         self.member.set_batch_size(hello.batch);
         self.attachment.send_replace(Some(Arc::clone(&attachment)));
         self.member.set_present(true);
-        let parting = self.converse(&mut channel, &attachment).await;
+        let link_end = self.converse(&mut channel, &attachment).await;
         let limit = attachment.limit();
         let was_told_to_stop = attachment.no_more_claims.is_cancelled();
         attachment.no_more_claims.cancel();
         self.attachment.send_replace(None);
         self.member.set_present(false);
 
-        match parting {
-            Parting::Vanished => {
+        match link_end {
+            LinkEnd::Vanished => {
                 sleep(COMMANDS_DIE_WITHIN).await;
                 self.member.take_back(true, None, limit);
             }
-            Parting::Stopped { exit } => {
+            LinkEnd::Stopped { exit } => {
                 self.member.take_back(exit.is_some(), exit.as_ref(), limit);
                 // A command that ends without ever asking for an item is broken, unless an outage explains it.
                 let is_to_blame =
@@ -131,7 +113,7 @@ impl Sidecar {
         }
     }
 
-    async fn converse(&self, channel: &mut Channel<Report, Beat>, attachment: &Attachment) -> Parting {
+    async fn converse(&self, channel: &mut Channel<Report, Beat>, attachment: &Attachment) -> LinkEnd {
         let mut state = self.member.state();
         // Added up beat by beat, so that a time when this process was frozen is not held against the worker.
         let mut silence = Duration::ZERO;
@@ -139,11 +121,11 @@ impl Sidecar {
         loop {
             let (now, closing) = (*state.borrow_and_update(), self.closing.is_cancelled());
             if closing && self.role() == Some(Role::Producer) {
-                return Parting::Stopped { exit: None };
+                return LinkEnd::Stopped { exit: None };
             }
             // This pod was cut off, and has been replaced meanwhile. A broken link stops its commands.
             if std::mem::replace(&mut held_replica, now.holds_replica) && !now.holds_replica {
-                return Parting::Stopped { exit: None };
+                return LinkEnd::Stopped { exit: None };
             }
             channel.send(&Beat {
                 barrier_open: now.barrier_open && now.holds_replica,
@@ -159,8 +141,8 @@ impl Sidecar {
                     report = channel.receive() => match report {
                         Some(Report::Alive) => silence = Duration::ZERO,
                         Some(Report::Leaving) => attachment.no_more_claims.cancel(),
-                        Some(Report::Stopped { exit }) => return Parting::Stopped { exit },
-                        None => return Parting::Vanished,
+                        Some(Report::Stopped { exit }) => return LinkEnd::Stopped { exit },
+                        None => return LinkEnd::Vanished,
                     },
                     () = sleep_until(next_beat) => break silence += interval,
                     _ = state.changed() => break,

@@ -12,8 +12,9 @@ use bytes::Bytes;
 use serde::Deserialize;
 use tokio::time::Instant;
 
+use super::Problem;
 use super::extract::{self, Json, Query, Wait};
-use super::{Attachment, Problem, Sidecar, State};
+use super::state::{Attachment, Sidecar, State};
 use crate::api::{self, Answers, JsonBatch, RawBatch};
 use crate::job::ledger::{Claimed, Failure, MemberId, Refusal, Verdict};
 use crate::job::{Claims, MAX_CLAIMS, MAX_ITEM_BYTES, Role};

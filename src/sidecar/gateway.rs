@@ -18,9 +18,11 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
+use super::Problem;
 use super::extract::{Query, Wait};
 use super::items::{self, PutQuery};
-use super::{Problem, Sidecar, admit, serve};
+use super::server::{admit, serve};
+use super::state::Sidecar;
 use crate::job::{self, Job, Member};
 use crate::recipes::Connection;
 

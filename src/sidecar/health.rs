@@ -11,7 +11,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use super::{Sidecar, State};
+use super::state::{Sidecar, State};
 
 pub fn routes() -> Router<Arc<Sidecar>> {
     Router::new().route("/healthz", get("ok\n")).route("/healthz/worker", get(worker)).route("/metrics", get(metrics))

@@ -8,8 +8,9 @@ use bytes::Bytes;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 
+use super::Problem;
 use super::extract::{self, Json, Query, Wait};
-use super::{Problem, Sidecar, State};
+use super::state::{Sidecar, State};
 use crate::api::items::{self, Delimiter, Splitter};
 use crate::api::{self, Stored};
 use crate::job::ledger::{Cursor, CursorAction, Put, Source, Writer};

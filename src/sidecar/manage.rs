@@ -7,8 +7,9 @@ use axum::http::StatusCode;
 use futures::future::join_all;
 use serde::Deserialize;
 
+use super::Problem;
 use super::extract::{Json, Query};
-use super::{Problem, State};
+use super::state::State;
 use crate::api::{DeadEntry, DeadSelection, Fault};
 use crate::job::items::Listing;
 use crate::job::ledger::DeadAction;

@@ -16,36 +16,25 @@ mod problem;
 pub mod recipes;
 mod relay;
 mod results;
+mod server;
+mod state;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::Request;
 use axum::http::{StatusCode, header};
-use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Response};
+use axum::middleware::{self};
 use axum::routing::{get, post};
-use axum::serve::{Listener, ListenerExt};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, watch};
-use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
+use tokio::net::TcpListener;
 
-use crate::job::{self, Member, ReplicaId, Role};
+use crate::job::{self, Member, ReplicaId};
 use crate::recipes::Connection;
-use attachment::Attachment;
 pub use environment::Variable;
 pub use gateway::Gateway;
 use problem::Problem;
-
-/// Calls that may wait at once.
-const MAX_CALLS: usize = 4096;
-/// Bytes of request bodies that may wait for room in the buffer.
-const MAX_WAITING_BYTES: usize = 2 * job::MAX_REQUEST_BYTES;
-const WORKER_STOP_LIMIT: Duration = Duration::from_secs(2);
-const LEAVE_LIMIT: Duration = Duration::from_secs(3);
+use server::{admit, serve};
+use state::Sidecar;
 
 pub struct Options {
     pub connection: Connection,
@@ -60,19 +49,6 @@ pub struct Options {
     /// Ends the sidecar once nobody has called it for this long.
     pub idle_limit: Option<Duration>,
 }
-
-struct Sidecar {
-    member: Member,
-    attachment: watch::Sender<Option<Arc<Attachment>>>,
-    /// Held by the one attached worker.
-    attached_worker: tokio::sync::Mutex<()>,
-    silence_limit: Duration,
-    closing: CancellationToken,
-    calls: watch::Sender<usize>,
-    waiting_bytes: Semaphore,
-}
-
-type State = axum::extract::State<Arc<Sidecar>>;
 
 /// Serves until `shutdown`, then leaves the job. Without a `health` listener, `api` serves those routes too.
 pub async fn run(
@@ -141,76 +117,4 @@ fn routes(sidecar: &Arc<Sidecar>, recipes: Router) -> Router {
         .merge(recipes)
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "no such call; /v1/openapi.json lists them"))
         .layer(middleware::from_fn_with_state(sidecar.calls.clone(), admit))
-}
-
-async fn serve(listener: impl Listener<Io = TcpStream, Addr = SocketAddr>, routes: Router) {
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    // This never ends: axum waits and retries when it cannot accept.
-    let _ = axum::serve(listener, routes).await;
-}
-
-/// Keeps web pages out, which can reach the loopback of a machine that runs a job locally, and bounds the open calls.
-async fn admit(calls: axum::extract::State<watch::Sender<usize>>, request: Request, next: Next) -> Response {
-    if request.headers().contains_key(header::ORIGIN) || !crate::api::is_addressed_to_loopback(request.headers()) {
-        return Problem::new(StatusCode::FORBIDDEN, "call this API at PRODCON_URL, and not from a web page")
-            .into_response();
-    }
-    let call = Call::open(&calls);
-    if call.count > MAX_CALLS {
-        return Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("more than {MAX_CALLS} calls are open"))
-            .into_response();
-    }
-    next.run(request).await
-}
-
-struct Call<'a> {
-    calls: &'a watch::Sender<usize>,
-    count: usize,
-}
-
-impl<'a> Call<'a> {
-    fn open(calls: &'a watch::Sender<usize>) -> Self {
-        calls.send_modify(|count| *count += 1);
-        Self { calls, count: *calls.borrow() }
-    }
-}
-
-impl Drop for Call<'_> {
-    fn drop(&mut self) {
-        self.calls.send_modify(|count| *count -= 1);
-    }
-}
-
-impl Sidecar {
-    fn new(member: Member, silence_limit: Duration) -> Self {
-        Self {
-            member,
-            attachment: watch::Sender::new(None),
-            attached_worker: tokio::sync::Mutex::new(()),
-            silence_limit,
-            closing: CancellationToken::new(),
-            calls: watch::Sender::new(0),
-            waiting_bytes: Semaphore::new(MAX_WAITING_BYTES),
-        }
-    }
-
-    fn role(&self) -> Option<Role> {
-        self.member.identity().replica.map(|replica| replica.role)
-    }
-
-    async fn idle(&self, limit: Option<Duration>) {
-        let Some(limit) = limit else { return std::future::pending().await };
-        let mut calls = self.calls.subscribe();
-        while timeout(limit, calls.changed()).await.is_ok() || *calls.borrow() > 0 {}
-    }
-
-    /// Says whether all work is known to have stopped.
-    async fn leave(&self) -> bool {
-        self.closing.cancel();
-        if timeout(WORKER_STOP_LIMIT, self.attached_worker.lock()).await.is_err() {
-            return false;
-        }
-        let _ = timeout(LEAVE_LIMIT, self.member.leave()).await;
-        true
-    }
 }

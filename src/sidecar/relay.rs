@@ -9,8 +9,9 @@ use axum::http::StatusCode;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
+use super::Problem;
 use super::extract::Json;
-use super::{Problem, Sidecar, State};
+use super::state::{Sidecar, State};
 use crate::api::Relay;
 use crate::api::items::Splitter;
 use crate::job::ledger::{Advance, Failure, Put, Reader, Refusal, Source, Taken, Writer};

@@ -5,8 +5,9 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use serde::Deserialize;
 
+use super::Problem;
 use super::extract::{self, Json, Query, Wait};
-use super::{Problem, State};
+use super::state::State;
 use crate::api::Take;
 use crate::job::ledger::{Reader, Refusal};
 

@@ -11,7 +11,7 @@ use super::lines::Lines;
 use super::link::Link;
 use super::output::{self, Sink, Stalls, Tag};
 use super::process::{self, Blame, Launch, StartError, Stdin, Unsuccessful};
-use super::{Io, Options, Worker, demo};
+use super::{Io, Options, Worker, demo_consumer};
 use crate::api::link::{Beat, Hello};
 use crate::api::{self, CommandFailure};
 use crate::job::ledger::Failure;
@@ -132,7 +132,7 @@ impl Worker {
         match options.io {
             _ if options.command.is_empty() => {
                 let log = RefCell::default();
-                dispatch(options, async |_, items| demo::work_on(self, &items, &log).await).await?;
+                dispatch(options, async |_, items| demo_consumer::work_on(self, &items, &log).await).await?;
             }
             Io::Stdio => dispatch(options, async |slot, items| self.run_command_on(slot, items).await).await?,
             Io::Lines => {

@@ -53,7 +53,7 @@ impl<'a> Feed<'a> {
     }
 
     async fn move_cursor(&self, action: CursorAction) -> Result<Cursor, api::Error> {
-        api::insist(self.patience, || self.client.move_cursor(self.writer, action)).await
+        api::retry(self.patience, || self.client.move_cursor(self.writer, action)).await
     }
 
     /// Becomes the source's only writer.
@@ -149,7 +149,7 @@ impl<'a> Feed<'a> {
             }
             if count > 0 {
                 let batch = batch.freeze();
-                let stored = api::insist(self.patience, || self.client.put(self.writer, first, batch.clone())).await?;
+                let stored = api::retry(self.patience, || self.client.put(self.writer, first, batch.clone())).await?;
                 self.duplicates.update(|before| before + stored.duplicates as u64);
                 first += count;
             }

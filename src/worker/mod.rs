@@ -5,6 +5,7 @@
 
 mod consumer;
 mod demo;
+mod demo_consumer;
 mod dispatch;
 pub mod feed;
 mod input;

@@ -107,7 +107,7 @@ impl Worker {
                 continue;
             }
             let backoff = async {
-                let delay = api::insist(None, || self.options.client.report_failure(&failure)).await?;
+                let delay = api::retry(None, || self.options.client.report_failure(&failure)).await?;
                 sleep(delay).await;
                 Ok(())
             };
@@ -119,7 +119,7 @@ impl Worker {
         let options = &self.options;
         if let Some(name) = &options.relay_as {
             let relay = Relay { epoch: self.epoch, delimiter: options.delimiter, job_name: name.clone() };
-            let relayed = self.leaving.run_until_cancelled(api::insist(None, || options.client.relay(&relay))).await;
+            let relayed = self.leaving.run_until_cancelled(api::retry(None, || options.client.relay(&relay))).await;
             let failure = relayed.ok_or_else(stopped)??;
             return failure.map_or(Ok(()), |failure| Err(feed::Error::Input(CommandFailure { failure, fatal: true })));
         }

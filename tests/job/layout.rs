@@ -71,22 +71,23 @@ fn imports_go_only_down_the_table() {
     }
 }
 
-/// Peels off the files that import none of the rest, until only circles are left.
+/// Peels off the files that import none of their siblings that are left, until only circles remain.
 #[test]
-fn no_files_of_the_operator_import_each_other_in_a_circle() {
-    let mut imports: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for source in sources(&Path::new(ROOT).join("src/operator")) {
+fn no_files_of_a_folder_import_each_other_in_a_circle() {
+    let mut imports: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
+    for source in sources(&Path::new(ROOT).join("src")).into_iter().filter(|source| !source.ends_with("mod.rs")) {
         let text = std::fs::read_to_string(&source).unwrap();
         let paths = text.split("#[cfg(test)]\nmod tests {").next().unwrap().split("super::").skip(1);
         let names = paths.flat_map(|path| {
-            let end = if path.starts_with('{') { path.find('}') } else { path.find([':', ';']) };
-            path[..end.unwrap()].split(|c: char| !c.is_alphanumeric() && c != '_')
+            let end = if path.starts_with('{') { path.find('}') } else { path.find([':', ';', '(']) };
+            path[..end.unwrap_or(0)].split(|c: char| !c.is_alphanumeric() && c != '_')
         });
-        imports.insert(source.file_stem().unwrap().to_str().unwrap().into(), names.map(Into::into).collect());
+        imports.insert(source.clone(), names.map(|name| source.with_file_name(format!("{name}.rs"))).collect());
     }
-    assert!(imports["reconcile"].contains(&"observe".into()));
+    let operator = Path::new(ROOT).join("src/operator");
+    assert!(imports[&operator.join("reconcile.rs")].contains(&operator.join("observe.rs")));
     while let Some(leaf) = imports.keys().find(|file| !imports[*file].iter().any(|it| imports.contains_key(it))) {
         imports.remove(&leaf.clone());
     }
-    assert!(imports.is_empty(), "{imports:?}");
+    assert!(imports.is_empty(), "{:?}", imports.keys());
 }

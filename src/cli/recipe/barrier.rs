@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use super::{Patience, Target, waiting};
+use super::target::{Patience, Target};
+use super::waiting;
 use crate::recipes::{Barrier, Session};
 
 #[derive(clap::Args)]

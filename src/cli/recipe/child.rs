@@ -7,7 +7,9 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
-use super::{Signals, Stop, nesting, waiting};
+use super::signals::Signals;
+use super::stop::Stop;
+use super::{nesting, waiting};
 use crate::cli::connect::SECRET_VARIABLES;
 use crate::recipes::Session;
 use crate::supervisor::{Command, End, Exit, Group, Process, Supervisors};

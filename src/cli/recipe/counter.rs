@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::Target;
+use super::target::Target;
 use crate::cli::output;
 use crate::recipes::AtomicLong;
 

@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::{Target, child, waiting};
+use super::target::Target;
+use super::{child, waiting};
 use crate::cli::connect;
 use crate::recipes::{DoubleBarrier, Session};
 

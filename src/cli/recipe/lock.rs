@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use super::{Patience, Target, child, nesting, waiting};
+use super::target::{Patience, Target};
+use super::{child, nesting, waiting};
 use crate::recipes::{Mutex, Session};
 
 #[derive(clap::Args)]

@@ -11,7 +11,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 use rustix::fs::{OFlags, fcntl_getfl};
 
-use super::{Patience, Target, waiting, znode};
+use super::target::{Patience, Target, znode};
+use super::waiting;
 use crate::recipes::{self, Connection, Queue, Session};
 
 #[derive(clap::Args)]

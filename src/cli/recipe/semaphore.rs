@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use super::{Patience, Target, child, nesting, waiting, znode};
+use super::target::{Patience, Target, znode};
+use super::{child, nesting, waiting};
 use crate::recipes::{Limit, Occupancy, Semaphore, Session};
 
 const MOST_NAMED: usize = 5;

@@ -8,7 +8,7 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use signal_hook::iterator::{Handle, SignalsInfo};
 use tokio::sync::mpsc;
 
-use super::Stop;
+use super::stop::Stop;
 use crate::supervisor;
 
 const PENDING_SIGNALS: usize = 16;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
-use super::Stop;
+use super::stop::Stop;
 use crate::recipes::{self, Connection, Session};
 
 /// How long a wait lasts before the log tells of it.

@@ -1,7 +1,8 @@
 //! `prodcon run`
 
+mod context;
 mod failure;
-mod life;
+mod lifecycle;
 mod printer;
 mod signals;
 mod stage;
@@ -27,7 +28,8 @@ use crate::job::local::{self, Origin};
 use crate::local::Runner;
 use crate::recipes::Connection;
 use crate::sidecar::Variable;
-use life::Life;
+use context::{RunContext, list_jobs};
+use lifecycle::Lifecycle;
 use signals::Signals;
 use stage::Stage;
 use store::Store;
@@ -54,17 +56,6 @@ pub struct Args {
     dashboard: bool,
     #[command(flatten)]
     home: site::RunsHome,
-}
-
-/// What the jobs of one run have in common.
-struct RunContext {
-    /// The UID of one of its jobs. Any of them names the run.
-    uid: String,
-    store: Store,
-    origin: Origin,
-    resumes: bool,
-    /// Asks all replicas to finish what they hold and leave.
-    stop: CancellationToken,
 }
 
 impl Args {
@@ -99,7 +90,7 @@ impl Args {
         let run = RunContext { uid, store, origin, resumes, stop: CancellationToken::new() };
         let stage = |(job, uid)| Ok(Stage::new(&run, runner(&run, job, uid, &jobs, logs)?, jobs.len() > 1));
         let stages: Vec<Stage> = jobs.iter().zip(uids).map(stage).collect::<anyhow::Result<_>>()?;
-        let ended = Life { run: &run, stages: &stages, dashboard: self.dashboard }.run(&mut signals).await;
+        let ended = Lifecycle { run: &run, stages: &stages, dashboard: self.dashboard }.run(&mut signals).await;
         if run.store.is_up() {
             join_all(stages.iter().map(|stage| stage.runner.connection.close())).await;
         }
@@ -120,7 +111,7 @@ impl Args {
 
     fn load(&self) -> anyhow::Result<Vec<ProducerConsumer>> {
         let mut bytes = Vec::new();
-        let file = super::open_input(Some(&self.file))?;
+        let file = super::input::open(Some(&self.file))?;
         crate::local::note_job_file(&file)?;
         file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
         anyhow::ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of 3 MiB");
@@ -140,11 +131,6 @@ impl Args {
         );
         Ok(())
     }
-}
-
-fn list_jobs(names: &[impl AsRef<str>]) -> String {
-    let quoted: Vec<String> = names.iter().map(|name| format!("{:?}", name.as_ref())).collect();
-    format!("the job{} {}", if names.len() == 1 { "" } else { "s" }, quoted.join(", "))
 }
 
 fn runner(
@@ -177,7 +163,7 @@ fn log_env(logs: &logging::Args, resource: &ProducerConsumer) -> Vec<(Variable, 
     let filter = match &logs.log {
         Some(filter) => filter.to_string(),
         None if resource.spec.consumers.demo.is_some() => logging::DEFAULT_FILTER.into(),
-        None => format!("{},prodcon::job::member::narrator=warn", logging::DEFAULT_FILTER),
+        None => format!("{},prodcon::job::member::activity_log=warn", logging::DEFAULT_FILTER),
     };
     let format = logs.log_format.to_possible_value().map(|format| format.get_name().to_owned()).unwrap_or_default();
     vec![(Variable::Log, filter.into()), (Variable::LogFormat, format.into())]

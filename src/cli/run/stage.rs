@@ -8,8 +8,9 @@ use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
+use super::context::RunContext;
+use super::printer;
 use super::store::PrivateStore;
-use super::{RunContext, printer};
 use crate::api::{Client, DeadSelection};
 use crate::cli::site;
 use crate::crd::{Phase, Status};
@@ -163,7 +164,7 @@ impl<'a> Stage<'a> {
             return Ok(());
         }
         let no_items = DeadSelection { ids: Some(Vec::new()) };
-        let reopen = async |client: &Client| site::insist(|| client.settle_dead(DeadAction::Retry, &no_items)).await;
+        let reopen = async |client: &Client| site::retry(|| client.settle_dead(DeadAction::Retry, &no_items)).await;
         self.with_client(reopen).await.map(drop)
     }
 

@@ -33,7 +33,7 @@ impl Store {
         let server = PrivateZooKeeper::open(&folder).await;
         if server.is_err() && !resumes {
             // There is nothing in it to keep.
-            let _ = folder.remove(&lock).await;
+            let _ = local::remove_run(&folder, &lock).await;
         }
         let server = server?;
         let (zookeeper, login) = (Some(server.hosts()), Some(server.login()));

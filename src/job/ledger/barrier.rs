@@ -24,29 +24,29 @@ impl Txn<'_> {
             self.leave_barrier(actor.identity.id);
             return Ok(());
         }
-        let Ledger { gate: Some(gate), settings, outcome: None, .. } = &mut self.ledger else { return Ok(()) };
+        let Ledger { barrier: Some(barrier), settings, outcome: None, .. } = &mut self.ledger else { return Ok(()) };
         // Of two pods at one replica the newer has it, or they would take turns for ever.
-        if gate.arrived.get(&replica).is_none_or(|other| *other < actor.identity.id) {
-            gate.arrived.insert(replica, actor.identity.id);
-            gate.answered.clear();
+        if barrier.arrived.get(&replica).is_none_or(|other| *other < actor.identity.id) {
+            barrier.arrived.insert(replica, actor.identity.id);
+            barrier.answered.clear();
         }
-        if settings.suspended || !settings.gang.is_met_by(gate.arrived.keys()) {
+        if settings.suspended || !settings.gang.is_met_by(barrier.arrived.keys()) {
             return Ok(());
         }
         // Answers may complete a gang that has shrunk since, but only fresh ones.
-        if !gate.answered.contains(&replica) || settings.gang.is_met_by(gate.answered.iter()) {
-            if self.now.saturating_sub(gate.answered_at) > ROLL_CALL_GAP {
-                gate.answered.clear();
+        if !barrier.answered.contains(&replica) || settings.gang.is_met_by(barrier.answered.iter()) {
+            if self.now.saturating_sub(barrier.answered_at) > ROLL_CALL_GAP {
+                barrier.answered.clear();
             }
-            gate.answered.insert(replica);
-            gate.answered_at = self.now;
+            barrier.answered.insert(replica);
+            barrier.answered_at = self.now;
         }
-        if settings.gang.is_met_by(gate.answered.iter()) {
-            let message = match gate.answered.len() {
+        if settings.gang.is_met_by(barrier.answered.iter()) {
+            let message = match barrier.answered.len() {
                 1 => "the barrier opened for 1 pod".into(),
                 pods => format!("the barrier opened for {pods} pods"),
             };
-            self.ledger.gate = None;
+            self.ledger.barrier = None;
             if self.get(Key::Barrier)?.is_some() {
                 self.delete(Key::Barrier);
             }
@@ -56,9 +56,9 @@ impl Txn<'_> {
     }
 
     pub fn leave_barrier(&mut self, member: MemberId) {
-        let Some(gate) = &mut self.ledger.gate else { return };
-        if gate.arrived.extract_if(.., |_, arrived| *arrived == member).count() > 0 {
-            gate.answered.clear();
+        let Some(barrier) = &mut self.ledger.barrier else { return };
+        if barrier.arrived.extract_if(.., |_, arrived| *arrived == member).count() > 0 {
+            barrier.answered.clear();
         }
     }
 }

@@ -7,8 +7,8 @@ use crate::job::{FailureReason, NoticeKind, Outcome, ReplicaId, Role, Settings};
 impl Txn<'_> {
     pub fn configure(&mut self, settings: &Settings) -> Result<Reply, Gap> {
         let before = std::mem::replace(&mut self.ledger.settings, settings.clone());
-        if let (Some(gate), true) = (&mut self.ledger.gate, before.suspended && !settings.suspended) {
-            gate.since = self.now;
+        if let (Some(barrier), true) = (&mut self.ledger.barrier, before.suspended && !settings.suspended) {
+            barrier.since = self.now;
         }
         let has_dead_items =
             matches!(self.ledger.outcome, Some(Outcome::Failed { reason: FailureReason::DeadItems, .. }));
@@ -105,8 +105,8 @@ impl Txn<'_> {
         if action == DeadAction::Retry || matches!(reason, FailureReason::DeadItems | FailureReason::TooManyDead) {
             (self.ledger.outcome, self.ledger.failed_replica) = (None, None);
             self.ledger.failures.clear();
-            if let Some(gate) = &mut self.ledger.gate {
-                gate.since = self.now;
+            if let Some(barrier) = &mut self.ledger.barrier {
+                barrier.since = self.now;
             }
             self.notice(NoticeKind::Reopened, "the job was reopened".into())?;
         }
@@ -115,11 +115,11 @@ impl Txn<'_> {
 }
 
 fn barrier_timeout(ledger: &Ledger, now: u64) -> Option<Outcome> {
-    let (gate, timeout) = (ledger.gate.as_ref()?, ledger.settings.gang.timeout?);
-    if ledger.settings.suspended || u128::from(now.saturating_sub(gate.since)) < timeout.as_millis() {
+    let (barrier, timeout) = (ledger.barrier.as_ref()?, ledger.settings.gang.timeout?);
+    if ledger.settings.suspended || u128::from(now.saturating_sub(barrier.since)) < timeout.as_millis() {
         return None;
     }
-    let absent = |replica: &ReplicaId| !gate.arrived.contains_key(replica);
+    let absent = |replica: &ReplicaId| !barrier.arrived.contains_key(replica);
     let missing: Vec<String> =
         ledger.settings.replica_ids().filter(absent).take(10).map(|replica| replica.to_string()).collect();
     let mut message = format!("the gang did not form within {}", humantime::format_duration(timeout));

@@ -24,7 +24,7 @@ struct Ledger {
     pins: BTreeMap<u64, u32>,
     /// The head and the tail of each.
     lanes: BTreeMap<u8, (u64, u64)>,
-    gate: Option<Gate>,
+    barrier: Option<ClosedBarrier>,
     finished: BTreeSet<u32>,
     failures: BTreeMap<ReplicaId, u32>,
     closed: bool,
@@ -45,7 +45,7 @@ struct Settings {
 }
 
 #[derive(Deserialize)]
-struct Gate {
+struct ClosedBarrier {
     since: u64,
     arrived: BTreeMap<ReplicaId, u64>,
     answered: BTreeSet<ReplicaId>,
@@ -140,7 +140,7 @@ pub fn ledger(body: &[u8]) -> Option<records::Ledger> {
         pins: (old.pins.into_iter())
             .map(|(number, pins)| (item::ChunkId { lane: item::Lane::FRESH, number }, pins))
             .collect(),
-        gate: old.gate.map(Into::into),
+        barrier: old.barrier.map(Into::into),
         finished: old.finished,
         failures: old.failures.into_iter().map(|(replica, failures)| (replica.into(), failures)).collect(),
         closed: old.closed,
@@ -169,7 +169,7 @@ pub fn node(key: &records::Key, body: &[u8]) -> Option<records::Node> {
             let (notices, lost): (Vec<Notice>, Vec<u64>) = read(body)?;
             Node::Journal(records::Journal {
                 notices: notices.into_iter().map(notice).collect::<Option<_>>()?,
-                lost: lost.into_iter().map(member::MemberId).collect(),
+                lost: lost.into_iter().map(super::MemberId).collect(),
                 ..Default::default()
             })
         }
@@ -225,11 +225,11 @@ impl From<ReplicaId> for job::ReplicaId {
     }
 }
 
-impl From<Gate> for records::Gate {
-    fn from(old: Gate) -> Self {
+impl From<ClosedBarrier> for records::ClosedBarrier {
+    fn from(old: ClosedBarrier) -> Self {
         Self {
             since: old.since,
-            arrived: old.arrived.into_iter().map(|(replica, id)| (replica.into(), member::MemberId(id))).collect(),
+            arrived: old.arrived.into_iter().map(|(replica, id)| (replica.into(), super::MemberId(id))).collect(),
             answered: old.answered.into_iter().map(Into::into).collect(),
             answered_at: old.answered_at,
         }
@@ -240,7 +240,7 @@ impl From<Parked> for item::Item {
     fn from(old: Parked) -> Self {
         let charge = |charge| match charge {
             Charge::Worker => item::Charge::Worker,
-            Charge::Session(id, life) => item::Charge::Session { member: member::MemberId(id), life },
+            Charge::Session(id, life) => item::Charge::Session { member: super::MemberId(id), life },
         };
         let history = item::History {
             failures: old.failures,
@@ -285,7 +285,7 @@ impl From<Member> for member::MemberRecord {
             blamed: old.blamed,
             produced: old.produced,
             consumed: old.consumed,
-            ..Self::new(member::Identity { id: member::MemberId(id), pod, replica: replica.map(Into::into) })
+            ..Self::new(member::Identity { id: super::MemberId(id), pod, replica: replica.map(Into::into) })
         }
     }
 }

@@ -15,8 +15,8 @@ struct Asker {
     member: MemberRecord,
     demand: Demand,
     /// Its claims that have not started.
-    stock: usize,
-    /// How high `stock` may go in the present sweep.
+    prefetch: usize,
+    /// How high `prefetch` may go in the present sweep.
     target: usize,
     slowed: bool,
     /// Whether it may have an item's last attempt.
@@ -47,7 +47,7 @@ impl Txn<'_> {
         if limits.room_under_permits.is_none() {
             let batch = self.ledger.settings.batch_size() as usize;
             for asker in askers.iter_mut().filter(|asker| !asker.slowed) {
-                let in_work = asker.member.claims.len() - asker.stock;
+                let in_work = asker.member.claims.len() - asker.prefetch;
                 let wanted = asker.demand.free as usize + asker.demand.ahead as usize;
                 asker.target = wanted.min(limits.fair_share.saturating_sub(in_work)) / batch * batch;
             }
@@ -80,8 +80,8 @@ impl Txn<'_> {
                 demand.free = demand.free.min(attempts * self.ledger.settings.batch_size() as u32);
             }
             if !member.revoking && !self.would_overtake(&member, demand) {
-                let (stock, trusted) = (member.unstarted().count(), best.is_matched_by(&member));
-                askers.push(Asker { member, demand, stock, target: 0, slowed, trusted });
+                let (prefetch, trusted) = (member.unstarted().count(), best.is_matched_by(&member));
+                askers.push(Asker { member, demand, prefetch, target: 0, slowed, trusted });
             }
         }
         Ok(askers)
@@ -92,8 +92,8 @@ impl Txn<'_> {
     }
 
     fn would_overtake(&self, member: &MemberRecord, demand: Demand) -> bool {
-        let has_stock = |other: &MemberRecord| other.unstarted().next().is_some();
-        demand.in_order && self.consumers().any(|other| other.identity.id != member.identity.id && has_stock(other))
+        let has_prefetch = |other: &MemberRecord| other.unstarted().next().is_some();
+        demand.in_order && self.consumers().any(|other| other.identity.id != member.identity.id && has_prefetch(other))
     }
 
     fn limits(&self, askers: usize) -> Limits {
@@ -114,7 +114,7 @@ impl Txn<'_> {
     /// Tops each asker up to its target: first with an even share of what there is, and then with what is left.
     fn share_out(&mut self, askers: &mut [Asker], limits: &mut Limits) -> Result<(), Gap> {
         for first_sweep in [true, false] {
-            let mut short: Vec<&mut Asker> = askers.iter_mut().filter(|asker| asker.stock < asker.target).collect();
+            let mut short: Vec<&mut Asker> = askers.iter_mut().filter(|asker| asker.prefetch < asker.target).collect();
             let others_are_short = first_sweep && short.len() > 1;
             let count = short.len();
             for (served, asker) in short.iter_mut().enumerate() {
@@ -132,12 +132,12 @@ impl Txn<'_> {
     }
 
     fn top_up(&mut self, asker: &mut Asker, most: usize, others_are_short: bool) -> Result<usize, Gap> {
-        // An earlier grant of this commit may have given another member stock.
+        // An earlier grant of this commit may have given another member items to prefetch.
         if self.would_overtake(&asker.member, asker.demand) {
             return Ok(0);
         }
         let held = asker.member.claims.len();
-        let most = (most.min(asker.target - asker.stock))
+        let most = (most.min(asker.target - asker.prefetch))
             .min((2 * MAX_CLAIMS).saturating_sub(held))
             .min(self.room_for_claims().saturating_sub(held));
         let (mut granted, mut start_at) = (0, None);
@@ -150,7 +150,7 @@ impl Txn<'_> {
             asker.member.last_serial += 1;
             asker.member.claims.insert(asker.member.last_serial, Claim { place, epoch: self.ledger.epoch, start_at });
             self.ledger.granted += 1;
-            asker.stock += 1;
+            asker.prefetch += 1;
             granted += 1;
         }
         if granted > 0 {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-use super::member::MemberId;
+use super::member_id::MemberId;
 
 /// An item in its envelope.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]

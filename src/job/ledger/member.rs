@@ -1,34 +1,15 @@
 //! A member's two records. Holders of the mutex write its [`MemberRecord`], and only the member writes its [`Report`].
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::time::Duration;
 
 use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 use super::item::{Failure, Place};
+use super::member_id::MemberId;
 use super::results::Unlogged;
 use crate::job::{ReplicaId, Role};
-
-/// One run of one sidecar. Later runs have higher ids, as far as clocks agree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
-#[cbor(transparent)]
-pub struct MemberId(pub u64);
-
-impl fmt::Display for MemberId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
-    }
-}
-
-impl std::str::FromStr for MemberId {
-    type Err = std::num::ParseIntError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        u64::from_str_radix(text, 16).map(Self)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Identity {
@@ -205,7 +186,7 @@ pub struct Report {
     pub demand: Demand,
     #[n(7)]
     pub results: Unlogged,
-    /// For onlookers: when the claims in work started, in milliseconds since the Unix epoch. Each time holds from its
+    /// For observers: when the claims in work started, in milliseconds since the Unix epoch. Each time holds from its
     /// serial up to the next.
     #[cbor(n(8), default)]
     pub start_times: BTreeMap<u64, u64>,

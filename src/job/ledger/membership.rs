@@ -11,14 +11,14 @@ impl Txn<'_> {
     pub fn join(&mut self) -> Result<(), Gap> {
         let Some(actor) = self.actor else { return Ok(()) };
         let id = actor.identity.id;
-        if actor.standing == Standing::Joined && self.member(id)?.is_some() {
+        if actor.participation == Participation::Joined && self.member(id)?.is_some() {
             return Ok(());
         }
         self.require([Key::Member(id), Key::Lost(id), Key::Alive(id), Key::Report(id)])?;
         let mut me = match (self.member(id)?.cloned(), self.lost_member(id)?.cloned()) {
             (Some(me), _) => me,
             (None, Some(lost)) => self.pardon(lost)?,
-            (None, None) if actor.standing == Standing::New => MemberRecord::new(actor.identity.clone()),
+            (None, None) if actor.participation == Participation::New => MemberRecord::new(actor.identity.clone()),
             (None, None) => return Err(Gap::Forgotten),
         };
         // Its earlier session is closed, so its report is final.
@@ -84,7 +84,7 @@ impl Txn<'_> {
             && let Some((_, claim)) = lost.claims.pop_first()
         {
             self.require_chunk(claim.place.chunk, lost.claims.values().map(|claim| claim.place.chunk))?;
-            let item = self.lift(claim.place)?;
+            let item = self.take_started(claim.place)?;
             let id = item.id;
             ids.push(id);
             lost.blamed = self.charge_crash(&lost.identity.pod, item, charge, !lost.crowded, None)?.then_some(id);

@@ -14,6 +14,7 @@
 //! Every commit settles the reports of all consumers and grants them more items, whoever makes it.
 
 mod barrier;
+mod deduplicate;
 mod ending;
 mod format;
 mod format1;
@@ -22,6 +23,7 @@ mod item;
 mod keys;
 mod lanes;
 mod member;
+mod member_id;
 mod membership;
 mod put;
 mod records;
@@ -45,6 +47,7 @@ pub use format::{FORMAT, FormatError, encode};
 pub use item::*;
 pub use keys::{BYTES_PER_KEY, ItemKey, KeyTable};
 pub use member::*;
+pub use member_id::MemberId;
 pub use records::*;
 pub use request::*;
 pub use results::*;

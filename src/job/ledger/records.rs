@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::item::{Chunk, ChunkId, Item, Lane, Place};
 use super::keys::{ItemKey, KeyTable};
-use super::member::{MemberId, MemberRecord, Report};
+use super::member::{MemberRecord, Report};
+use super::member_id::MemberId;
 use super::results::{ResultLog, Segment};
 use crate::job::{Counts, MAX_BACKOFF, Notice, Outcome, ReplicaId, Settings};
 
@@ -52,7 +53,7 @@ pub struct Ledger {
     pub revoked: BTreeSet<Place>,
     /// `None` once the barrier has opened.
     #[n(10)]
-    pub gate: Option<Gate>,
+    pub barrier: Option<ClosedBarrier>,
     #[n(11)]
     pub finished: BTreeSet<u32>,
     /// Failed runs of the commands that start once per pod.
@@ -93,7 +94,7 @@ impl Ledger {
             pins: BTreeMap::new(),
             granted: 0,
             revoked: BTreeSet::new(),
-            gate: Some(Gate { since: now, ..Gate::default() }),
+            barrier: Some(ClosedBarrier { since: now, ..ClosedBarrier::default() }),
             finished: BTreeSet::new(),
             failures: BTreeMap::new(),
             closed: false,
@@ -112,7 +113,7 @@ impl Ledger {
     }
 
     pub fn lets_items_start(&self) -> bool {
-        self.outcome.is_none() && self.gate.is_none() && !self.settings.suspended
+        self.outcome.is_none() && self.barrier.is_none() && !self.settings.suspended
     }
 
     /// `None` if the job keeps no results.
@@ -150,7 +151,7 @@ pub struct Queue {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-pub struct Gate {
+pub struct ClosedBarrier {
     /// When the barrier's timeout began to run.
     #[n(0)]
     pub since: u64,

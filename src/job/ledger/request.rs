@@ -7,7 +7,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::item::Failure;
-use super::member::{Identity, MemberId, MemberRecord};
+use super::member::{Identity, MemberRecord};
+use super::member_id::MemberId;
 use super::records::{Cursor, Ledger, Source};
 use super::results::{Advance, Reader};
 use super::view::Write;
@@ -27,13 +28,13 @@ pub struct Context<'a> {
 #[derive(Clone, Debug)]
 pub struct Actor<'a> {
     pub identity: &'a Identity,
-    pub standing: Standing,
+    pub participation: Participation,
     /// Whether its worker is up and would start at the barrier.
     pub present: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Participation {
     /// It has never joined.
     New,
     /// It joined on a session that is gone.

@@ -8,7 +8,7 @@ use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 use super::item::byte_string;
-use super::member::MemberId;
+use super::member_id::MemberId;
 use crate::job::JobRef;
 
 /// What a node costs a server beyond its data.

@@ -11,7 +11,7 @@ const SHORTEST_JITTERED: Duration = Duration::from_millis(50);
 
 impl Txn<'_> {
     pub fn set_back(&mut self, member: &mut MemberRecord, place: Place, verdict: &Verdict) -> Result<(), Gap> {
-        let (item, pod) = (self.lift(place)?, &member.identity.pod);
+        let (item, pod) = (self.take_started(place)?, &member.identity.pod);
         match verdict {
             Verdict::Nack(failure) => {
                 self.fail_attempt(&member.identity, item, failure, false)?;
@@ -36,7 +36,7 @@ impl Txn<'_> {
     }
 
     /// Takes a started item out of its place.
-    pub fn lift(&mut self, place: Place) -> Result<Item, Gap> {
+    pub fn take_started(&mut self, place: Place) -> Result<Item, Gap> {
         let mut item = self.item_at(place)?.clone();
         item.history().due = 0;
         self.vacate(place);
@@ -48,7 +48,7 @@ impl Txn<'_> {
         let (retry, failures) = (self.ledger.settings.retry, item.failures() + 1);
         item.history().failures = failures;
         if hopeless || failures >= retry.max_attempts {
-            return self.bury(&on.pod, item, failure.clone());
+            return self.mark_dead(&on.pod, item, failure.clone());
         }
         let message = format!("item {} failed attempt {failures} of {}: {failure}", item.id, retry.max_attempts);
         self.notice_of(&on.pod, NoticeKind::AttemptFailed, message)?;
@@ -121,7 +121,7 @@ impl Txn<'_> {
         if dies {
             let last = exit.as_ref().map(|exit| format!(", the last time with {}", exit.reason)).unwrap_or_default();
             let reason = format!("its worker vanished {count} times{last}");
-            self.bury(pod, item, Failure { reason, ..exit.unwrap_or_default() })?;
+            self.mark_dead(pod, item, Failure { reason, ..exit.unwrap_or_default() })?;
         } else {
             // Isolation slows a pod, so it begins late, but early enough to leave bystanders a crash to spare.
             self.enqueue(if count + 2 >= limit { Lane::SUSPECT } else { Lane::RETURNED }, item);
@@ -136,7 +136,7 @@ impl Txn<'_> {
         })
     }
 
-    fn bury(&mut self, pod: &str, mut item: Item, failure: Failure) -> Result<(), Gap> {
+    fn mark_dead(&mut self, pod: &str, mut item: Item, failure: Failure) -> Result<(), Gap> {
         self.notice_of(pod, NoticeKind::ItemDead, format!("item {} is dead: {failure}", item.id))?;
         self.ledger.counts.dead += 1;
         self.log_no_result(item.id, Fate::Dead);

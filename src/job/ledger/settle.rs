@@ -107,7 +107,7 @@ fn count_starts(counts: &mut Counts, member: &MemberRecord, report: &Report) -> 
     started
 }
 
-/// Adds to `counts` what a member has reported since the last commit, for onlookers. An item that has failed shows as
+/// Adds to `counts` what a member has reported since the last commit, for observers. An item that has failed shows as
 /// buffered until a commit decides its fate. Returns the member's own items in flight and consumed.
 pub fn count_unsettled(counts: &mut Counts, member: &MemberRecord, report: &Report) -> (u64, u64) {
     let is_open = |serial: &&u64| member.claims.contains_key(serial);

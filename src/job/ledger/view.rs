@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::Lane;
-use super::member::{MemberId, MemberRecord, Report};
+use super::member::{MemberRecord, Report};
+use super::member_id::MemberId;
 use super::records::{Key, Ledger, Node, PAGE_CHUNKS};
 
 /// The ledger, and those of the other records that have been read. `None` is a record known to be absent.

@@ -8,13 +8,15 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::consumer::{Need, Outlook};
-use super::narrator::{Narrator, Obstacle};
+use super::activity_log::{ActivityLog, Obstacle};
+use super::consumer::{LedgerSummary, Need};
 use super::requests::Requests;
 use super::schedule::{Prospect, Schedule, Situation, Step};
 use super::shared::Shared;
 use super::stalls::Stalls;
-use crate::job::ledger::{Actor, Context, Key, Ledger, MemberId, Node, Plan, Reply, Request, Standing, Stored, View};
+use crate::job::ledger::{
+    Actor, Context, Key, Ledger, MemberId, Node, Participation, Plan, Reply, Request, Stored, View,
+};
 use crate::job::lock::{Commit, CommitLock};
 use crate::job::store::{Query, Store};
 use crate::job::{Error, Result, layout, migrate, now_ms};
@@ -28,9 +30,9 @@ const LINGER: Duration = Duration::from_millis(3);
 pub struct Committer {
     shared: Arc<Shared>,
     requests: Requests,
-    narrator: Narrator,
+    activity_log: ActivityLog,
     stalls: Stalls,
-    standing: Standing,
+    participation: Participation,
     /// As of the last time that all were read.
     consumers: Vec<MemberId>,
     /// A commit that was sent and not confirmed.
@@ -55,11 +57,11 @@ struct Run<'a> {
 impl Committer {
     pub fn new(shared: Arc<Shared>) -> Self {
         Self {
-            narrator: Narrator::new(&shared.identity),
+            activity_log: ActivityLog::new(&shared.identity),
             shared,
             requests: Requests::default(),
             stalls: Stalls::default(),
-            standing: Standing::New,
+            participation: Participation::New,
             consumers: Vec::new(),
             doubt: None,
             left: false,
@@ -68,8 +70,8 @@ impl Committer {
 
     /// Ends when the member has left, or on an error that trying again cannot mend.
     pub async fn serve(&mut self, store: &Store) -> Result<()> {
-        if self.standing == Standing::Joined {
-            self.standing = Standing::Returning;
+        if self.participation == Participation::Joined {
+            self.participation = Participation::Returning;
         }
         let is_gateway = self.shared.identity.replica.is_none();
         loop {
@@ -83,7 +85,7 @@ impl Committer {
     }
 
     pub async fn pause_after(&mut self, error: &Error) {
-        self.narrator.trouble(error);
+        self.activity_log.trouble(error);
         self.collect();
         self.requests.expire(Instant::now());
         sleep(RETRY_PAUSE).await;
@@ -124,7 +126,7 @@ impl Committer {
                         if run.schedule.may_expire(&situation) && self.requests.expire(situation.now) {
                             continue;
                         }
-                        self.narrator.waits(self.obstacle(ledger, need), ledger);
+                        self.activity_log.waits(self.obstacle(ledger, need), ledger);
                     }
                     self.wait(&mut run, until).await;
                 }
@@ -139,7 +141,7 @@ impl Committer {
 
     fn context(&self, stalled: Vec<MemberId>) -> Context<'_> {
         let present = self.shared.present.load(Ordering::Relaxed);
-        let actor = Actor { identity: &self.shared.identity, standing: self.standing, present };
+        let actor = Actor { identity: &self.shared.identity, participation: self.participation, present };
         Context { actor: Some(actor), now: now_ms(), stalled }
     }
 
@@ -151,7 +153,7 @@ impl Committer {
 
     async fn prospect(&self, run: &mut Run<'_>) -> Result<Prospect> {
         let idle = if self.requests.is_empty() { Prospect::NoRequests } else { Prospect::Blocked };
-        if idle == Prospect::NoRequests && run.view.ledger.gate.is_none() {
+        if idle == Prospect::NoRequests && run.view.ledger.barrier.is_none() {
             return Ok(idle);
         }
         // What keeps a member from leaving is in its report, which a dry run does not read.
@@ -269,13 +271,13 @@ impl Committer {
             };
             plan = sent;
             run.place = place.map(|place| (place, Instant::now()));
-            self.narrator.committed(&run.view.ledger, &plan);
+            self.activity_log.committed(&run.view.ledger, &plan);
             self.shared.progress.lock().produced += plan.ledger.counts.produced - run.view.ledger.counts.produced;
         }
-        let before = std::mem::replace(&mut self.standing, Standing::Joined);
-        let has_joined = before != Standing::Joined;
+        let before = std::mem::replace(&mut self.participation, Participation::Joined);
+        let has_joined = before != Participation::Joined;
         if has_joined {
-            self.narrator.joined(before == Standing::Returning);
+            self.activity_log.joined(before == Participation::Returning);
         }
         self.left = plan.record.is_none();
         if let Some(record) = plan.record.filter(|record| record.identity.is_consumer()) {
@@ -302,8 +304,8 @@ impl Committer {
         });
         let landed = stored == plan.record.as_ref().map(|record| record.commit);
         // It may have been the join, and of an earlier session.
-        if landed && self.standing == Standing::New {
-            self.standing = Standing::Returning;
+        if landed && self.participation == Participation::New {
+            self.participation = Participation::Returning;
         }
         self.left = landed && plan.record.is_none();
         self.requests.deliver(if landed { plan.replies } else { Default::default() });
@@ -314,7 +316,7 @@ impl Committer {
         let ledger = &run.view.ledger;
         self.shared.state.send_if_modified(|state| {
             let before = *state;
-            state.barrier_open |= ledger.gate.is_none();
+            state.barrier_open |= ledger.barrier.is_none();
             state.over = ledger.outcome.is_some();
             *state != before
         });
@@ -324,7 +326,7 @@ impl Committer {
             progress.result_room = ledger.room_for_results().unwrap_or(0);
         }
         if self.shared.identity.is_consumer() {
-            let outlook = Outlook {
+            let summary = LedgerSummary {
                 epoch: ledger.lets_items_start().then_some(ledger.epoch),
                 over: ledger.outcome.is_some(),
                 semaphore: run.store.layout.semaphore(&ledger.settings),
@@ -334,14 +336,14 @@ impl Committer {
                 rate_limit: ledger.settings.rate_limit,
                 exit_codes: ledger.settings.exit_codes.clone(),
             };
-            if self.shared.consumer.lock().take_outlook(outlook, Instant::now()) {
+            if self.shared.consumer.lock().take_summary(summary, Instant::now()) {
                 self.shared.wake_reporter.notify_one();
             }
         }
     }
 
     fn obstacle(&self, ledger: &Ledger, need: Need) -> Option<Obstacle> {
-        if ledger.gate.is_some() {
+        if ledger.barrier.is_some() {
             Some(Obstacle::Barrier)
         } else if self.requests.iter().any(|request| matches!(request, Request::Put(_))) {
             Some(Obstacle::Full)

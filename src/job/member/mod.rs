@@ -6,17 +6,17 @@
 //! ```text
 //!  puts, cursors, ... ──▶ committer ── takes the mutex, and commits for all pods
 //!                          ▲     │
-//!                     need │     │ outlook
+//!                     need │     │ summary
 //!                          │     ▼
 //!  claims, answers ─────▶ consumer ◀──▶ reporter ── writes reports and reads items, with no mutex
 //! ```
 //!
 //! `consumer` and the committer's `schedule` make the decisions, and do no I/O.
 
+mod activity_log;
 mod committer;
 mod consumer;
 mod held;
-mod narrator;
 mod permits;
 mod replica_lock;
 mod reporter;

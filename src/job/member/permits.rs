@@ -25,7 +25,7 @@ const LONGEST_TURN: Duration = Duration::from_secs(5);
 const WRITES_SPARE: u32 = 10;
 const SHORTEST_SPARE: Duration = Duration::from_millis(10);
 const LONGEST_SPARE: Duration = Duration::from_millis(100);
-const LOOKOUT_PAUSE: Duration = Duration::from_millis(25);
+const LINE_WATCH_PAUSE: Duration = Duration::from_millis(25);
 /// A long line changes with every hand-over, and all that matters is whether it is empty.
 const LONG_LINE_PAUSE: Duration = Duration::from_millis(500);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -36,7 +36,7 @@ pub struct Permits {
     /// Oldest first.
     leases: Vec<Lease>,
     acquiring: Option<AbortOnDropHandle<Vec<Permit>>>,
-    lookout: Option<(watch::Receiver<Seen>, AbortOnDropHandle<()>)>,
+    line_watch: Option<(watch::Receiver<Seen>, AbortOnDropHandle<()>)>,
     spare_since: Option<Instant>,
     write_time: Duration,
 }
@@ -59,7 +59,7 @@ const NOTHING_SEEN: Seen = Seen { others_wait: false, limit: u32::MAX };
 impl Permits {
     pub fn new(store: Store) -> Self {
         let write_time = Duration::ZERO;
-        Self { store, path: None, leases: Vec::new(), acquiring: None, lookout: None, spare_since: None, write_time }
+        Self { store, path: None, leases: Vec::new(), acquiring: None, line_watch: None, spare_since: None, write_time }
     }
 
     pub fn held(&self) -> usize {
@@ -68,7 +68,7 @@ impl Permits {
 
     /// Resolves when permits have been granted, or the line or the limit has changed.
     pub async fn changed(&mut self) {
-        let looked = self.lookout.as_mut().map(|(seen, _)| seen.changed());
+        let looked = self.line_watch.as_mut().map(|(seen, _)| seen.changed());
         tokio::select! {
             Some(permits) = OptionFuture::from(self.acquiring.as_mut()) => {
                 let lease = |permit| Lease { permit, since: Instant::now(), retiring: false };
@@ -81,7 +81,7 @@ impl Permits {
     }
 
     fn seen(&self) -> Seen {
-        self.lookout.as_ref().map_or(NOTHING_SEEN, |(seen, _)| *seen.borrow())
+        self.line_watch.as_ref().map_or(NOTHING_SEEN, |(seen, _)| *seen.borrow())
     }
 
     fn turn(&self) -> Duration {
@@ -104,7 +104,7 @@ impl Permits {
         self.write_time = write_time;
         let moved = path != self.path.as_ref();
         if moved {
-            (self.path, self.acquiring, self.lookout) = (path.cloned(), None, None);
+            (self.path, self.acquiring, self.line_watch) = (path.cloned(), None, None);
         }
         let (seen, turn) = (self.seen(), self.turn());
         for lease in &mut self.leases {
@@ -136,10 +136,10 @@ impl Permits {
             self.acquiring = Some(spawn(acquire(self.store.clone(), path.clone(), wanted - self.leases.len())));
         }
         if self.leases.is_empty() {
-            self.lookout = None;
-        } else if self.lookout.is_none() {
+            self.line_watch = None;
+        } else if self.line_watch.is_none() {
             let (report, seen) = watch::channel(NOTHING_SEEN);
-            self.lookout = Some((seen, spawn(look_out(self.store.clone(), path.clone(), report))));
+            self.line_watch = Some((seen, spawn(watch_line(self.store.clone(), path.clone(), report))));
         }
     }
 }
@@ -159,7 +159,7 @@ async fn acquire(store: Store, path: SemaphorePath, count: usize) -> Vec<Permit>
     }
 }
 
-async fn look_out(store: Store, path: SemaphorePath, report: watch::Sender<Seen>) {
+async fn watch_line(store: Store, path: SemaphorePath, report: watch::Sender<Seen>) {
     loop {
         let look = async {
             let semaphore = limit::semaphore(&store.session, &path)?;
@@ -176,6 +176,6 @@ async fn look_out(store: Store, path: SemaphorePath, report: watch::Sender<Seen>
             }
         };
         let result: Result<()> = look.await;
-        sleep(if result.is_ok() { LOOKOUT_PAUSE } else { RETRY_PAUSE }).await;
+        sleep(if result.is_ok() { LINE_WATCH_PAUSE } else { RETRY_PAUSE }).await;
     }
 }

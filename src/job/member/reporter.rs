@@ -9,8 +9,8 @@ use futures::future::{Fuse, FusedFuture};
 use tokio::time::{Instant, sleep, sleep_until};
 use zookeeper_client::CreateMode;
 
+use super::activity_log::ActivityLog;
 use super::consumer::{Outgoing, Tally};
-use super::narrator::Narrator;
 use super::permits::Permits;
 use super::shared::Shared;
 use crate::job::ledger::{self, ChunkId, Key, Node};
@@ -29,7 +29,7 @@ pub async fn run(shared: &Shared, store: &Store) -> Infallible {
     let (mut write, mut read, mut follow) =
         (pin!(Fuse::terminated()), pin!(Fuse::terminated()), pin!(Fuse::terminated()));
     let (mut alarm, mut read_failures, mut failures_told) = (pin!(sleep(NO_ALARM)), 0, Throttle::default());
-    let mut narrator = Narrator::new(&shared.identity);
+    let mut activity_log = ActivityLog::new(&shared.identity);
     loop {
         let (now, now_ms) = (Instant::now(), now_ms());
         let due = {
@@ -57,7 +57,7 @@ pub async fn run(shared: &Shared, store: &Store) -> Infallible {
             consumer.alarm(now, now_ms).into_iter().chain(permits.alarm()).min().unwrap_or(now + NO_ALARM)
         };
         let before = std::mem::replace(&mut shared.progress.lock().permits, permits.held());
-        narrator.holds_permits(before, permits.held());
+        activity_log.holds_permits(before, permits.held());
         // An alarm that comes too early does no harm, and setting one for each item would cost more.
         if alarm.is_elapsed() || due < alarm.deadline() {
             alarm.set(sleep_until(due));

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::consumer::{Need, Settling, StockLevel};
+use super::consumer::{Need, PrefetchLevel, Settling};
 use crate::job::ledger::Ledger;
 
 /// A busy ledger changes hundreds of times a second. Each look that finds nothing doubles the pause before the next.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(64);
 /// The pause of a member that waits for nothing, and only looks for the roll call, new settings and the end.
-const ONLOOKER_PAUSE: Duration = Duration::from_millis(128);
+const OBSERVER_PAUSE: Duration = Duration::from_millis(128);
 /// How long a batch waits for a useful amount of room before it takes what there is.
 const PUT_PATIENCE: Duration = Duration::from_millis(500);
 /// A line that has not served us for this long may have a dead pod at its head, which only a waiter can throw out.
@@ -43,7 +43,7 @@ pub enum Step {
 pub enum Prospect {
     NoRequests,
     Blocked,
-    /// A commit would only top up a well-stocked buffer with a few items of a batch.
+    /// A commit would only top up a well-filled buffer with a few items of a batch.
     Trickle,
     Progress,
 }
@@ -99,7 +99,7 @@ impl Schedule {
         if need.last_serial != self.last_serial {
             (self.last_serial, self.wanted, self.stall_check, self.refusals) = (need.last_serial, None, None, 0);
         }
-        if !available || need.stock == StockLevel::Enough {
+        if !available || need.prefetch == PrefetchLevel::Enough {
             self.refusals = 0;
         }
         let candidates = [
@@ -126,9 +126,9 @@ impl Schedule {
             _ if situation.prospect != Prospect::NoRequests || situation.is_refiller && is_short(situation) => {
                 self.pause
             }
-            _ if situation.need.is_asking => self.pause.max(LONGEST_PAUSE / 4 * (crowding - 1)).min(ONLOOKER_PAUSE),
-            _ if is_short(situation) || !situation.ledger.lets_items_start() => ONLOOKER_PAUSE,
-            _ => ONLOOKER_PAUSE * crowding.min(CROWD),
+            _ if situation.need.is_asking => self.pause.max(LONGEST_PAUSE / 4 * (crowding - 1)).min(OBSERVER_PAUSE),
+            _ if is_short(situation) || !situation.ledger.lets_items_start() => OBSERVER_PAUSE,
+            _ => OBSERVER_PAUSE * crowding.min(CROWD),
         }
     }
 
@@ -221,7 +221,7 @@ impl Schedule {
 }
 
 fn is_short(situation: &Situation) -> bool {
-    situation.need.stock <= if situation.is_refiller { StockLevel::Half } else { StockLevel::Low }
+    situation.need.prefetch <= if situation.is_refiller { PrefetchLevel::Half } else { PrefetchLevel::Low }
 }
 
 /// An inspection reads all consumers, so each of many must make fewer.
@@ -240,11 +240,11 @@ mod tests {
 
     fn ledger(consumers: u32, available: u64) -> Ledger {
         let lanes = [(Lane::FRESH, Queue { items: available, ..Queue::default() })].into();
-        Ledger { gate: None, lanes, ..Ledger::new(Settings { consumers, ..settings() }, 0) }
+        Ledger { barrier: None, lanes, ..Ledger::new(Settings { consumers, ..settings() }, 0) }
     }
 
-    fn situation(ledger: &Ledger, stock: StockLevel, now: Instant) -> Situation<'_> {
-        let (prospect, need) = (Prospect::NoRequests, Need { stock, write_time: WRITE, ..Need::default() });
+    fn situation(ledger: &Ledger, prefetch: PrefetchLevel, now: Instant) -> Situation<'_> {
+        let (prospect, need) = (Prospect::NoRequests, Need { prefetch, write_time: WRITE, ..Need::default() });
         Situation {
             prospect,
             deadline: None,
@@ -259,9 +259,9 @@ mod tests {
     }
 
     #[test]
-    fn the_refiller_commits_at_half_stock_and_the_others_wait() {
+    fn the_refiller_commits_at_half_prefetch_and_the_others_wait() {
         let (ledger, now) = (ledger(8, 100), Instant::now());
-        let half = situation(&ledger, StockLevel::Half, now);
+        let half = situation(&ledger, PrefetchLevel::Half, now);
         assert_eq!(Schedule::new(now).next(&half), Step::Wait(None));
         assert_eq!(Schedule::new(now).next(&Situation { is_refiller: true, ..half }), Step::Commit);
     }
@@ -269,7 +269,7 @@ mod tests {
     #[test]
     fn a_consumer_that_is_low_commits_only_if_nobody_else_is_about_to() {
         let (ledger, began) = (ledger(8, 100), Instant::now());
-        let (mut schedule, low) = (Schedule::new(began), |now| situation(&ledger, StockLevel::Low, now));
+        let (mut schedule, low) = (Schedule::new(began), |now| situation(&ledger, PrefetchLevel::Low, now));
         let Step::Wait(Some(now)) = schedule.next(&low(began)) else { panic!() };
         assert_eq!(schedule.next(&low(now)), Step::CheckLine);
         schedule.line_checked(false, WRITE, now);
@@ -282,9 +282,9 @@ mod tests {
     fn a_line_that_never_moves_is_joined_in_the_end() {
         let (ledger, began) = (ledger(8, 100), Instant::now());
         let mut schedule = Schedule::new(began);
-        schedule.next(&situation(&ledger, StockLevel::Low, began));
+        schedule.next(&situation(&ledger, PrefetchLevel::Low, began));
         assert_eq!(
-            schedule.next(&situation(&ledger, StockLevel::Low, began + Duration::from_millis(200))),
+            schedule.next(&situation(&ledger, PrefetchLevel::Low, began + Duration::from_millis(200))),
             Step::Commit
         );
     }
@@ -293,11 +293,11 @@ mod tests {
     fn with_nothing_to_grant_it_only_watches_and_after_a_refusal_it_only_inspects() {
         let (empty, full, now) = (ledger(1, 0), ledger(1, 100), Instant::now());
         let mut schedule = Schedule::new(now);
-        assert_eq!(schedule.next(&situation(&empty, StockLevel::Low, now)), Step::Wait(None));
-        assert_eq!(schedule.next(&situation(&full, StockLevel::Low, now)), Step::Commit);
+        assert_eq!(schedule.next(&situation(&empty, PrefetchLevel::Low, now)), Step::Wait(None));
+        assert_eq!(schedule.next(&situation(&full, PrefetchLevel::Low, now)), Step::Commit);
         schedule.committed(now);
-        let Step::Wait(Some(later)) = schedule.next(&situation(&full, StockLevel::Low, now)) else { panic!() };
-        assert_eq!(schedule.next(&situation(&full, StockLevel::Low, later)), Step::Inspect);
+        let Step::Wait(Some(later)) = schedule.next(&situation(&full, PrefetchLevel::Low, now)) else { panic!() };
+        assert_eq!(schedule.next(&situation(&full, PrefetchLevel::Low, later)), Step::Inspect);
     }
 
     #[test]
@@ -307,7 +307,7 @@ mod tests {
         let due = Situation {
             prospect: Prospect::Blocked,
             deadline: Some(now),
-            ..situation(&ledger, StockLevel::Enough, now)
+            ..situation(&ledger, PrefetchLevel::Enough, now)
         };
         let mut schedule = Schedule::new(now);
         assert_eq!((schedule.may_expire(&due), schedule.next(&due)), (false, Step::Inspect));
@@ -320,7 +320,7 @@ mod tests {
         let (mut ledger, now) = (ledger(2, 0), Instant::now());
         for (granted, step) in [(0, Step::Wait(None)), (1, Step::Wait(Some(now + STALL_CHECK)))] {
             ledger.granted = granted;
-            let mut idle = situation(&ledger, StockLevel::Low, now);
+            let mut idle = situation(&ledger, PrefetchLevel::Low, now);
             idle.need.is_asking = true;
             assert_eq!(Schedule::new(now).next(&idle), step);
         }

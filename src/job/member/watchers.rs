@@ -36,7 +36,7 @@ async fn await_barrier(shared: &Shared, store: &Store) -> Result<()> {
     // A job that is not there has no barrier node either.
     store.read(&store.query([])).await?;
     Barrier::new(&store.session, store.layout.path(&Key::Barrier))?.wait().await?;
-    if store.read(&store.query([])).await?.0.ledger.gate.is_none() {
+    if store.read(&store.query([])).await?.0.ledger.barrier.is_none() {
         shared.state.send_if_modified(|state| !std::mem::replace(&mut state.barrier_open, true));
     }
     Ok(())

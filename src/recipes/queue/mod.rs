@@ -1,3 +1,4 @@
+mod backlog;
 mod claim;
 mod format;
 mod put;
@@ -8,11 +9,9 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, OnceCell};
 use zookeeper_client::CreateMode;
 
+use self::backlog::Backlog;
 pub use self::claim::Claim;
-use self::take::Backlog;
 use super::{Error, Result, Session, path};
-
-const ITEM_PREFIX: &str = "queue-";
 
 /// About as many entries as a Java client can list. With more, it drops its connection.
 const DEFAULT_BOUND: usize = 50_000;

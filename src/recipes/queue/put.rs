@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use zookeeper_client::{self as zk, CreateMode};
 
-use super::{ITEM_PREFIX, Queue, format};
+use super::backlog::ITEM_PREFIX;
+use super::{Queue, format};
 use crate::recipes::line::{self, Ticket, View};
 use crate::recipes::read::{self, Read};
 use crate::recipes::{Error, Result, Transaction, watch, within};

@@ -1,42 +1,17 @@
 //! Finding the oldest unclaimed entry without listing the queue each time.
 
-use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use tracing::warn;
 
+use super::Queue;
+use super::backlog::{Backlog, PROBES};
 use super::claim::{Attempt, Claim};
-use super::{ITEM_PREFIX, Queue};
 use crate::recipes::read::{self, Read};
 use crate::recipes::{Change, Result, watch, within};
 
-/// How many of the oldest unclaimed entries one read checks on. If others took them all, the queue is listed again.
-const PROBES: usize = 12;
 /// Keeps that read small, however many entries are claimed.
 const MAX_CLAIMED_PROBES: usize = 100;
-
-/// The entries of the last listing that are not known to be gone. Any others are younger.
-#[derive(Debug, Default)]
-pub(super) struct Backlog {
-    names: BTreeSet<String>,
-    malformed: HashSet<String>,
-    /// How many were claimed at the last look.
-    claimed: usize,
-}
-
-impl Backlog {
-    fn replace(&mut self, listing: Vec<String>) {
-        self.names = listing.into_iter().filter(|name| name.starts_with(ITEM_PREFIX)).collect();
-        self.malformed.retain(|name| self.names.remove(name));
-    }
-
-    /// The first few unclaimed entries among the `among` oldest.
-    fn unclaimed(&mut self, among: usize, claims: Vec<String>) -> Vec<String> {
-        let claims: HashSet<_> = claims.into_iter().filter(|name| self.names.contains(name)).collect();
-        self.claimed = claims.len();
-        self.names.iter().take(among).filter(|&name| !claims.contains(name)).take(PROBES).cloned().collect()
-    }
-}
 
 impl Queue {
     /// Waits for an entry, and claims it.

@@ -173,7 +173,7 @@ async fn a_job_in_mid_run_is_resumed_and_does_each_item_once() {
 async fn a_queue_behind_a_shut_barrier_keeps_its_place_in_a_put() {
     let copy = Copy::of("queue", QUEUE).await;
     let status = copy.json("status", &[]).await;
-    assert!(counts(&status).buffered == 10 && copy.ledger().await.gate.is_some(), "{status}");
+    assert!(counts(&status).buffered == 10 && copy.ledger().await.barrier.is_some(), "{status}");
     std::fs::write(copy.rig.path("rows"), lines(15)).unwrap();
     let feed = async {
         copy.rig.until_lines("done", 10).await;

@@ -60,7 +60,7 @@ fn the_stored_format_is_format_2() {
 fn format_1_reads_as_the_same_job() {
     let old: Vec<Vec<u8>> = include_str!("format-1.txt").lines().map(unhex).collect();
     let (before_opening, world) = history();
-    assert_eq!(Ledger::decode(&old[0]).unwrap().gate, Ledger::decode(&before_opening).unwrap().gate);
+    assert_eq!(Ledger::decode(&old[0]).unwrap().barrier, Ledger::decode(&before_opening).unwrap().barrier);
     let (ledger, new) = (Ledger::decode(&old[1]).unwrap(), &world.ledger);
     assert!(ledger.needs_migration() && !new.needs_migration());
     assert_eq!((&ledger.settings, ledger.counts, ledger.bytes), (&new.settings, new.counts, new.bytes));

@@ -11,13 +11,13 @@ fn nack() -> Verdict {
 }
 
 #[test]
-fn one_commit_serves_all_free_workers_before_anybody_stocks_up_and_reads_no_item() {
+fn one_commit_serves_all_free_workers_before_anybody_prefetches_and_reads_no_item() {
     let (mut world, [mut greedy, mut second, mut third]) = (World::new(settings()), pods());
     world.ask_for(&mut greedy, 1, 100);
     world.ask_for(&mut second, 2, 0);
     world.ask_for(&mut third, 1, 100);
     world.manage(put(vec!["x"; 6]));
-    assert_eq!([&greedy, &second, &third].map(|pod| ids(&world.stock(pod))), [vec![1, 5], vec![2, 3], vec![4, 6]]);
+    assert_eq!([&greedy, &second, &third].map(|pod| ids(&world.prefetch(pod))), [vec![1, 5], vec![2, 3], vec![4, 6]]);
     assert_eq!((world.ledger.counts.buffered, world.ledger.counts.in_flight), (6, 0));
 
     let mut world = World::new(settings());
@@ -53,7 +53,7 @@ fn a_silent_pod_gets_nothing_more_and_its_loss_blames_only_what_it_started() {
     world.report(&mut dead, |report| report.started = 1);
     world.stalled = vec![dead.identity.id];
     (0..3).for_each(|_| drop(world.commit(None, &[])));
-    assert_eq!(world.stock(&dead), []);
+    assert_eq!(world.prefetch(&dead), []);
     world.lose(&mut dead);
     assert_eq!(ids(&world.claim(&mut other, 9)), [1, 2, 3, 4]);
     assert_eq!(world.ledger.counts.redelivered, 1);
@@ -78,10 +78,10 @@ fn the_only_permit_gets_no_item_while_an_earlier_one_may_come_back() {
     after.report.demand.in_order = true;
     world.ask_for(&mut after, 1, 0);
     world.commit(None, &[]);
-    assert_eq!(world.stock(&after), []);
+    assert_eq!(world.prefetch(&after), []);
     world.report(&mut before, |report| (report.gave_back, report.demand) = (report.number, Demand::default()));
     world.commit(None, &[]);
-    assert_eq!(ids(&world.stock(&after)), [1]);
+    assert_eq!(ids(&world.prefetch(&after)), [1]);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn two_pods_that_both_report_the_only_permit_do_not_both_get_items() {
         world.ask_for(pod, 1, 0);
     }
     world.manage(put(["a", "b"]));
-    assert_eq!(pods.iter().flat_map(|pod| ids(&world.stock(pod))).collect::<Vec<_>>(), [1]);
+    assert_eq!(pods.iter().flat_map(|pod| ids(&world.prefetch(pod))).collect::<Vec<_>>(), [1]);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn a_retry_goes_to_another_pod_that_asks_and_else_to_the_same() {
     world.ask_for(&mut first, 1, 0);
     world.ask_for(&mut second, 1, 0);
     world.commit(None, &[]);
-    assert_eq!((world.stock(&first).len(), world.stock(&second).len()), (0, 1));
+    assert_eq!((world.prefetch(&first).len(), world.prefetch(&second).len()), (0, 1));
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn the_barrier_opens_on_answers_and_not_on_a_pod_that_only_seems_present() {
     let mut successor = pod(4, Role::Consumer, 0);
     world.commit(Some(&mut successor), &[]);
     world.commit(Some(&mut second), &[]);
-    assert!(world.ledger.gate.is_some(), "an answer from before the successor came is void");
+    assert!(world.ledger.barrier.is_some(), "an answer from before the successor came is void");
     assert_eq!(ids(&world.claim(&mut third, 1)), [1]);
     assert_eq!(world.node(&Key::Barrier), None);
 }

@@ -43,7 +43,7 @@ fn items_go_out_in_whole_batches_until_the_wait_is_over_or_no_more_can_come() {
     let batches = Settings { batch: Some(Batch { size: 10, wait: 2 * SECOND }), ..settings() };
     let (mut world, mut first, mut second) = (with_items(batches, 13), consumer(1), consumer(2));
     world.ask_for(&mut second, 10, 0);
-    assert_eq!((world.claim(&mut first, 10).len(), world.stock(&second).len()), (0, 10));
+    assert_eq!((world.claim(&mut first, 10).len(), world.prefetch(&second).len()), (0, 10));
     assert_eq!(world.ledger.next_due(0), Some(2000));
     world.ask_for(&mut second, 0, 0);
     world.now = 2000;

@@ -22,7 +22,7 @@ pub struct World {
 #[derive(Clone)]
 pub struct Pod {
     pub identity: Identity,
-    pub standing: Standing,
+    pub participation: Participation,
     pub present: bool,
     pub report: Report,
 }
@@ -55,7 +55,7 @@ pub fn settings() -> Settings {
 
 pub fn pod(id: u64, role: Role, index: u32) -> Pod {
     let identity = Identity { id: MemberId(id), pod: format!("pod-{id}"), replica: Some(ReplicaId { role, index }) };
-    Pod { identity, standing: Standing::New, present: true, report: Report::default() }
+    Pod { identity, participation: Participation::New, present: true, report: Report::default() }
 }
 
 pub fn put(items: impl IntoIterator<Item = impl Into<Bytes>>) -> Request {
@@ -90,7 +90,8 @@ impl World {
     }
 
     pub fn plan(&self, pod: Option<&Pod>, requests: &[Request]) -> Plan {
-        let actor = pod.map(|pod| Actor { identity: &pod.identity, standing: pod.standing, present: pod.present });
+        let actor =
+            pod.map(|pod| Actor { identity: &pod.identity, participation: pod.participation, present: pod.present });
         let (context, mut view) = (Context { actor, now: self.now, stalled: self.stalled.clone() }, self.view());
         loop {
             match plan(&view, &context, &(0..).map(RequestId).zip(requests).collect::<Vec<_>>()) {
@@ -136,7 +137,7 @@ impl World {
         let plan = self.plan(pod.as_deref(), requests);
         assert!(self.store(&plan));
         if let Some(pod) = pod {
-            pod.standing = Standing::Joined;
+            pod.participation = Participation::Joined;
         }
         plan
     }
@@ -156,7 +157,7 @@ impl World {
 
     /// Joins if need be, and writes the pod's report with a change.
     pub fn report(&mut self, pod: &mut Pod, change: impl FnOnce(&mut Report)) {
-        if pod.standing != Standing::Joined {
+        if pod.participation != Participation::Joined {
             self.commit(Some(pod), &[]);
         }
         let record = self.record(pod.identity.id).unwrap();
@@ -172,7 +173,7 @@ impl World {
     }
 
     /// The items that the pod was granted and has not started.
-    pub fn stock(&self, pod: &Pod) -> Vec<Claimed> {
+    pub fn prefetch(&self, pod: &Pod) -> Vec<Claimed> {
         let record = self.record(pod.identity.id).unwrap();
         let read = |(&serial, claim): (&u64, &Claim)| {
             let Some(Node::Chunk(chunk)) = self.node(&Key::Chunk(claim.place.chunk)) else { panic!("{claim:?}") };
@@ -192,7 +193,7 @@ impl World {
     pub fn claim(&mut self, pod: &mut Pod, max: u32) -> Vec<Claimed> {
         self.ask_for(pod, max, 0);
         self.commit(Some(pod), &[]);
-        let claims = self.stock(pod);
+        let claims = self.prefetch(pod);
         self.report(pod, |report| {
             report.started = claims.last().map_or(report.started, |claim| claim.serial);
             report.demand = Demand::default();
@@ -216,8 +217,8 @@ impl World {
 
     pub fn end_session(&mut self, pod: &mut Pod) {
         self.nodes.remove(&Key::Alive(pod.identity.id));
-        if pod.standing == Standing::Joined {
-            pod.standing = Standing::Returning;
+        if pod.participation == Participation::Joined {
+            pod.participation = Participation::Returning;
         }
     }
 

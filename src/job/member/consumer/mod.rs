@@ -8,11 +8,12 @@
 
 mod need;
 mod pace;
+mod prefetch;
 mod reports;
-mod stock;
 #[cfg(test)]
 mod tests;
 mod verdicts;
+mod waiting;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -25,13 +26,13 @@ use tokio::time::Instant;
 use crate::job::layout::SemaphorePath;
 use crate::job::ledger::{Chunk, ChunkId, Claimed, Demand, Failure, MemberRecord, Part, Report, Segment, Verdict};
 use crate::job::{ExitCodes, MAX_ITEM_BYTES, RateLimit};
-pub use need::{Need, Settling, StockLevel};
+pub use need::{Need, PrefetchLevel, Settling};
 use pace::Pace;
-use stock::Stock;
+use prefetch::Prefetch;
 
 /// What the ledger shows, as last seen.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Outlook {
+pub struct LedgerSummary {
     /// `None` while no item may start.
     pub epoch: Option<u32>,
     pub over: bool,
@@ -114,16 +115,16 @@ pub struct Consumer {
     sent: Option<Sent>,
     /// A report was refused at this fence, so the next must wait for a newer record.
     refused_at: Option<i32>,
-    stock: Stock,
-    /// The stock that the last commit left it, and the part of that below which it counts as low.
+    prefetch: Prefetch,
+    /// How many items the last commit left it, and the part of that below which it counts as low.
     topped_up_to: usize,
     low_share: f64,
     /// Started, and with no durable answer.
     running: HashMap<u64, Running>,
     claims: VecDeque<WaitingClaim>,
     answers: VecDeque<WaitingAnswer>,
-    outlook: Outlook,
-    /// When the outlook was last known to be current.
+    summary: LedgerSummary,
+    /// When the summary was last known to be current.
     current_at: Option<Instant>,
     permits: Option<PermitCount>,
     /// Known from the first grant on, also between sessions.
@@ -184,22 +185,22 @@ impl Consumer {
     }
 
     /// Says whether it has changed.
-    pub fn take_outlook(&mut self, outlook: Outlook, now: Instant) -> bool {
-        if outlook.is_current || self.outlook.is_current {
+    pub fn take_summary(&mut self, summary: LedgerSummary, now: Instant) -> bool {
+        if summary.is_current || self.summary.is_current {
             self.current_at = Some(now);
         }
-        let changed = self.outlook != outlook;
-        self.outlook = outlook;
+        let changed = self.summary != summary;
+        self.summary = summary;
         changed
     }
 
     pub fn semaphore(&self) -> Option<&SemaphorePath> {
-        self.outlook.semaphore.as_ref()
+        self.summary.semaphore.as_ref()
     }
 
     pub fn lose_session(&mut self) {
-        (self.record, self.refused_at, self.outlook.is_current) = (None, None, false);
-        self.stock.clear();
+        (self.record, self.refused_at, self.summary.is_current) = (None, None, false);
+        self.prefetch.clear();
     }
 
     pub fn set_record_old(&mut self, is_old: bool) {
@@ -229,12 +230,12 @@ impl Consumer {
         self.drop_settled();
         let Some(record) = &self.record else { return };
         if self.is_giving_back() {
-            self.stock.clear();
+            self.prefetch.clear();
         } else {
-            self.stock.follow(record, self.report.started.max(record.started), now);
+            self.prefetch.follow(record, self.report.started.max(record.started), now);
         }
         self.keeps_results = record.result_limit.is_some();
-        self.topped_up_to = self.stock.len();
+        self.topped_up_to = self.prefetch.len();
         self.unsettled_since = None;
     }
 
@@ -251,11 +252,11 @@ impl Consumer {
     }
 
     pub fn take_chunk(&mut self, id: ChunkId, chunk: Arc<Chunk>) {
-        self.stock.fill(id, chunk);
+        self.prefetch.fill(id, chunk);
     }
 
     pub fn unread_chunks(&self) -> Vec<ChunkId> {
-        self.stock.unread_chunks(self.waiting() + self.starting())
+        self.prefetch.unread_chunks(self.waiting() + self.starting())
     }
 
     fn waiting(&self) -> usize {
@@ -292,11 +293,11 @@ impl Consumer {
     /// The attempts that need a permit now, and how many more permits it could use.
     pub fn use_for_permits(&self, now_ms: u64) -> (usize, usize) {
         let attempts = |items: usize| items.div_ceil(self.batch_size.unwrap_or(1)).min(self.attempts_waiting());
-        let stock = self.stock.len().saturating_sub(self.starting());
+        let prefetch = self.prefetch.len().saturating_sub(self.starting());
         let in_work =
             self.attempts_running(&[]) + self.sent.as_ref().map_or(0, |sent| self.attempts_starting(&sent.starts));
-        let scheduled = self.outlook.rate_limit.map_or(0, |_| attempts(stock).min(self.may_start(in_work)));
-        let wanted = if self.paused_until(now_ms).is_some() { 0 } else { attempts(stock + self.outlook.available) };
+        let scheduled = self.summary.rate_limit.map_or(0, |_| attempts(prefetch).min(self.may_start(in_work)));
+        let wanted = if self.paused_until(now_ms).is_some() { 0 } else { attempts(prefetch + self.summary.available) };
         (in_work + scheduled, wanted.saturating_sub(scheduled))
     }
 

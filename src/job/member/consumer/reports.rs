@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::stock::Terms;
+use super::prefetch::Terms;
 use super::{Consumer, Outgoing, PermitCount, Running, Sent, Tally, WaitingAnswer, WaitingClaim};
 use crate::job::ledger::{Claimed, Demand, Entry, Fate, Report, Verdict};
 use crate::job::{MAX_CLAIMS, RateLimit};
@@ -38,7 +38,7 @@ impl Consumer {
         let result_bytes = self.report.results.bytes + results.iter().map(Entry::bytes).sum::<u64>();
         let lacks_room = result_limit.is_some_and(|limit| result_bytes >= limit);
         let running = self.attempts_running(&answers);
-        // An item that reached no worker goes back with the stock, which would otherwise overtake it.
+        // An item that reached no worker goes back with the prefetched ones, which would otherwise overtake it.
         let returns_unseen = answers.iter().any(|answer| answer.caller.is_none());
         // An item starts only once all answers before it are durable.
         let may_start = !lacks_room && !returns_unseen && self.answers.is_empty();
@@ -51,17 +51,18 @@ impl Consumer {
         self.excess_since = is_excess.then(|| self.excess_since.unwrap_or(now));
         let has_lingered = self.excess_since.is_some_and(|since| now >= since + DEMAND_LINGER);
         let is_idle = has_lingered && demand == Demand::default();
-        let is_stale = self.stock.granted_at(started + demand.free as usize).is_some_and(|at| now >= at + LONGEST_KEPT);
-        let is_late = self.stock.start_time(started).is_some_and(|at| at < *self.start_times(now_ms).start());
+        let is_stale =
+            self.prefetch.granted_at(started + demand.free as usize).is_some_and(|at| now >= at + LONGEST_KEPT);
+        let is_late = self.prefetch.start_time(started).is_some_and(|at| at < *self.start_times(now_ms).start());
         let lacks_permits = self.may_start(0) == 0;
-        let gives_back = self.stock.len() > started
+        let gives_back = self.prefetch.len() > started
             && (is_idle || is_stale || is_late || lacks_permits || lacks_room || returns_unseen);
         self.missed_starts = self.missed_starts.saturating_add(is_late.into());
         if gives_back && (is_idle || is_stale || is_late) {
             self.pace.forget();
             demand.ahead = 0;
         }
-        let asks_more = demand.free > self.report.demand.free.max(self.stock.len() as u32)
+        let asks_more = demand.free > self.report.demand.free.max(self.prefetch.len() as u32)
             || demand.waiting && (!self.report.demand.waiting || is_thought_silent);
         if answers.is_empty() && starts.is_empty() && !gives_back && !asks_more && !has_lingered {
             return None;
@@ -107,7 +108,7 @@ impl Consumer {
     }
 
     pub(super) fn report_alarms(&self) -> impl Iterator<Item = Instant> {
-        let stale = self.stock.granted_at(0).map(|at| at + LONGEST_KEPT);
+        let stale = self.prefetch.granted_at(0).map(|at| at + LONGEST_KEPT);
         stale.into_iter().chain(self.excess_since.map(|since| since + DEMAND_LINGER))
     }
 
@@ -149,7 +150,7 @@ impl Consumer {
 
     /// How many more attempts may start. One that has a start time keeps its permit, or that time would go unused.
     pub(super) fn may_start(&self, running: usize) -> usize {
-        if self.outlook.rate_limit.is_some() { self.room_beside(running, 0) } else { self.permitted(running) }
+        if self.summary.rate_limit.is_some() { self.room_beside(running, 0) } else { self.permitted(running) }
     }
 
     fn room_beside(&self, running: usize, retiring: usize) -> usize {
@@ -165,14 +166,14 @@ impl Consumer {
 
     fn take_starts(&mut self, mut attempts: usize, now_ms: u64) -> Vec<(WaitingClaim, Vec<Claimed>)> {
         let (mut starts, is_batch, keeps_results) = (Vec::new(), self.batch_size.is_some(), self.keeps_results);
-        while let (Some(claim), Some(epoch), 1..) = (self.claims.front(), self.outlook.epoch, attempts)
+        while let (Some(claim), Some(epoch), 1..) = (self.claims.front(), self.summary.epoch, attempts)
             && let terms = (Terms { epoch, start_times: self.start_times(now_ms), is_batch, keeps_results })
             && let most = (if is_batch { claim.max } else { claim.max.min(attempts) })
-            && let items = self.stock.pick(last_serial(&starts).unwrap_or(0), most, &terms)
+            && let items = self.prefetch.pick(last_serial(&starts).unwrap_or(0), most, &terms)
             && let Some(claim) = self.claims.pop_front_if(|_| !items.is_empty())
         {
             attempts -= self.attempts_of(items.len());
-            if let Some(at) = items.last().and_then(|item| self.stock.start_time_of(item.serial)) {
+            if let Some(at) = items.last().and_then(|item| self.prefetch.start_time_of(item.serial)) {
                 (self.last_start, self.missed_starts) = (at, 0);
             }
             starts.push((claim, items));
@@ -189,7 +190,7 @@ impl Consumer {
         let free = waiting.min(self.permitted(running).saturating_sub(started));
         // Start times in a row are of use only to a pod that could reach the rate alone.
         let keeps_up = |limit: RateLimit| self.pace.keeps_up(workers, Duration::from_micros(limit.interval()));
-        let ahead = if self.outlook.rate_limit.is_none_or(keeps_up) { self.pace.ahead(workers) } else { 0 };
+        let ahead = if self.summary.rate_limit.is_none_or(keeps_up) { self.pace.ahead(workers) } else { 0 };
         let (free, ahead) = match self.batch_size {
             Some(size) => (self.claims.iter().take(free).map(|claim| claim.max).sum(), ahead * size as u32),
             None => (free, ahead),
@@ -207,7 +208,7 @@ impl Consumer {
         asked.free > wanted.free
             || asked.waiting && !wanted.waiting
             || asked.ahead > 0 && wanted.ahead == 0
-            || wanted == Demand::default() && self.stock.len() > 0
+            || wanted == Demand::default() && self.prefetch.len() > 0
     }
 
     /// Replies to the calls of the report that was sent. `hand_out` says whether it is safe to work on some items.
@@ -216,11 +217,11 @@ impl Consumer {
             return Tally::default();
         };
         self.pace.wrote(now - at);
-        let mut tally = Tally { redelivered: self.stock.remove_started(report.started), ..Tally::default() };
+        let mut tally = Tally { redelivered: self.prefetch.remove_started(report.started), ..Tally::default() };
         self.report = report;
         self.drop_settled();
         if self.report.gave_back == self.report.number {
-            self.stock.clear();
+            self.prefetch.clear();
             self.follow_record(now);
         }
         for answer in answers {

@@ -18,11 +18,11 @@ impl Consumer {
             let Verdict::Nack(failure) = &answer.verdict else { continue };
             let (among, is_told) = failed.entry(batch_of(answer.serial)).or_default();
             answer.verdict = match *among {
-                _ if has(&self.outlook.exit_codes.later, failure) => Verdict::Later { delay: None },
+                _ if has(&self.summary.exit_codes.later, failure) => Verdict::Later { delay: None },
                 among @ 2.. => {
                     Verdict::Split { among, failure: (!std::mem::replace(is_told, true)).then(|| failure.clone()) }
                 }
-                _ if has(&self.outlook.exit_codes.fatal, failure) => Verdict::Reject(failure.clone()),
+                _ if has(&self.summary.exit_codes.fatal, failure) => Verdict::Reject(failure.clone()),
                 _ => continue,
             };
         }

@@ -43,8 +43,9 @@ impl Rig {
         let plan = self.world.commit(Some(&mut self.pod), &[]);
         let (epoch, available) = (Some(plan.ledger.epoch), plan.ledger.available(self.world.now) as usize);
         let Settings { rate_limit, exit_codes, .. } = plan.ledger.settings;
-        let outlook = Outlook { epoch, available, is_current: true, rate_limit, exit_codes, ..Outlook::default() };
-        self.consumer.take_outlook(outlook, self.now);
+        let summary =
+            LedgerSummary { epoch, available, is_current: true, rate_limit, exit_codes, ..LedgerSummary::default() };
+        self.consumer.take_summary(summary, self.now);
         self.consumer.take_record(plan.record.unwrap(), self.now);
         self.consumer.set_record_old(false);
         for id in self.consumer.unread_chunks() {
@@ -75,11 +76,11 @@ impl Rig {
 }
 
 #[test]
-fn quick_items_are_stocked_and_cost_one_write_each_and_slow_ones_are_not_stocked() {
+fn quick_items_are_prefetched_and_cost_one_write_each_and_slow_ones_are_not_prefetched() {
     let mut rig = Rig::with_items(100);
     let item = rig.work(9, Duration::from_millis(10));
-    let (stock, writes) = (rig.consumer.stock.len(), rig.consumer.report.number);
-    assert!((30..=40).contains(&stock), "{stock}");
+    let (prefetch, writes) = (rig.consumer.prefetch.len(), rig.consumer.report.number);
+    assert!((30..=40).contains(&prefetch), "{prefetch}");
     let (mut acked, mut next) =
         (rig.consumer.answer(item.serial, Verdict::Ack, Bytes::new(), rig.now), rig.consumer.claim(1, rig.now));
     assert!(acked.is_empty() && next.is_empty() && rig.report());
@@ -88,7 +89,7 @@ fn quick_items_are_stocked_and_cost_one_write_each_and_slow_ones_are_not_stocked
 
     let mut rig = Rig::with_items(100);
     rig.work(20, Duration::from_secs(1));
-    assert_eq!(rig.consumer.stock.len(), 0);
+    assert_eq!(rig.consumer.prefetch.len(), 0);
 }
 
 #[test]

@@ -102,7 +102,7 @@ struct Pod {
 impl Pod {
     fn new(id: u64, index: usize) -> Self {
         let (member, mut consumer) = (world::pod(id, Role::Consumer, index as u32), Consumer::new(0.5));
-        // Half of the pods stock up from the start.
+        // Half of the pods prefetch from the start.
         (0..8 * (id % 2)).for_each(|_| consumer.pace.worked(Duration::from_millis(40)));
         consumer.set_batch_size((index == 0).then_some(4));
         Self { member, consumer, wire: None, claims: Vec::new(), in_work: Vec::new(), answers: Vec::new() }
@@ -210,8 +210,13 @@ impl Run {
         let (now, world) = (self.now(), &self.world);
         let Pod { member, consumer, .. } = &mut self.pods[pod];
         let epoch = world.ledger.lets_items_start().then_some(world.ledger.epoch);
-        consumer.take_outlook(
-            Outlook { epoch, is_current: true, rate_limit: world.ledger.settings.rate_limit, ..Outlook::default() },
+        consumer.take_summary(
+            LedgerSummary {
+                epoch,
+                is_current: true,
+                rate_limit: world.ledger.settings.rate_limit,
+                ..LedgerSummary::default()
+            },
             now,
         );
         world.record(member.identity.id).into_iter().for_each(|record| consumer.take_record(record, now));
@@ -225,7 +230,7 @@ impl Run {
         let (now, Some((by, plan))) = (self.now(), self.planned.take()) else { return };
         if self.world.store(&plan)
             && let Some(pod) = self.pods.get_mut(by)
-            && std::mem::replace(&mut pod.member.standing, Standing::Joined) != Standing::Joined
+            && std::mem::replace(&mut pod.member.participation, Participation::Joined) != Participation::Joined
         {
             pod.consumer.joined(plan.record.unwrap(), now);
         }

@@ -16,7 +16,7 @@ const KEPT_CHUNK_BYTES: usize = 32 * 1024;
 const MOST_READS_AT_ONCE: usize = 32;
 
 #[derive(Default)]
-pub struct Stock {
+pub struct Prefetch {
     items: BTreeMap<u64, Granted>,
     unread: usize,
     last_chunk: Option<(ChunkId, Arc<Chunk>)>,
@@ -56,7 +56,7 @@ impl Terms {
     }
 }
 
-impl Stock {
+impl Prefetch {
     pub fn len(&self) -> usize {
         self.items.len()
     }

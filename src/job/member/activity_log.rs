@@ -20,7 +20,7 @@ pub enum Obstacle {
 }
 
 #[derive(Default)]
-pub struct Narrator {
+pub struct ActivityLog {
     /// A gateway shares the terminal of the command that it serves, and tells only of trouble.
     tells_steps: bool,
     pod: String,
@@ -30,7 +30,7 @@ pub struct Narrator {
     troubled: Option<Instant>,
 }
 
-impl Narrator {
+impl ActivityLog {
     pub fn new(identity: &Identity) -> Self {
         Self { tells_steps: identity.replica.is_some(), pod: identity.pod.clone(), ..Self::default() }
     }

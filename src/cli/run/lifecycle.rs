@@ -8,28 +8,29 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Level, error, info, warn};
 
+use super::context::{RunContext, list_jobs};
+use super::failure;
 use super::signals::Signals;
 use super::stage::Stage;
 use super::store::PrivateStore;
-use super::{RunContext, failure, list_jobs};
 use crate::job::local::{Run, name_of};
 use crate::local;
 use crate::remote::{Direct, Site};
 
-const ONLOOKER_LIMIT: Duration = Duration::from_secs(4);
+const OBSERVER_LIMIT: Duration = Duration::from_secs(4);
 /// Time for an open page to fetch the end.
 const LAST_PAGE: Duration = Duration::from_millis(1200);
 const TIDY_LIMIT: Duration = Duration::from_secs(60);
 const HURRIED_TIDY_LIMIT: Duration = Duration::from_secs(3);
 
-pub struct Life<'a> {
+pub struct Lifecycle<'a> {
     pub run: &'a RunContext,
     /// In the order of the file, and never empty.
     pub stages: &'a [Stage<'a>],
     pub dashboard: bool,
 }
 
-impl Life<'_> {
+impl Lifecycle<'_> {
     /// The stages tell afterwards how far each has come.
     pub async fn run(&self, signals: &mut Signals) -> anyhow::Result<()> {
         let store = &self.run.store;
@@ -131,7 +132,7 @@ impl Life<'_> {
     async fn end(&self, has_error: bool, limit: Duration) {
         self.stages.iter().for_each(Stage::report_end);
         if self.stages.iter().any(|stage| stage.status().phase.is_finished()) {
-            let _ = timeout(ONLOOKER_LIMIT, self.let_onlookers_see()).await;
+            let _ = timeout(OBSERVER_LIMIT, self.let_observers_see()).await;
         }
         // Dead items that a job tolerates stay listed.
         let is_done = |stage: &Stage| stage.is_complete() && stage.status().counts.dead == 0;
@@ -146,7 +147,7 @@ impl Life<'_> {
     }
 
     /// The jobs' data is about to go, and perhaps their ZooKeeper too.
-    async fn let_onlookers_see(&self) -> anyhow::Result<()> {
+    async fn let_observers_see(&self) -> anyhow::Result<()> {
         if self.dashboard {
             tokio::time::sleep(LAST_PAGE).await;
         }
@@ -160,7 +161,7 @@ impl Life<'_> {
         let runners = self.stages.iter().map(|stage| &stage.runner);
         if let Some(PrivateStore { folder, lock, .. }) = &self.run.store.private {
             join_all(runners.map(|runner| runner.connection.close())).await;
-            return Ok(folder.remove(lock).await?);
+            return Ok(local::remove_run(folder, lock).await?);
         }
         for runner in runners {
             runner.job().await?.remove().await?;

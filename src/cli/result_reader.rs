@@ -1,0 +1,62 @@
+//! Reads a job's results page by page, puts them in item order, and frees those that have been written.
+
+use std::time::Duration;
+
+use crate::api::{self, Client, Take};
+use crate::job::ledger::Advance;
+use crate::job::{InOrder, Page};
+
+/// Short enough that a connection which has died silently is noticed.
+const PAGE_WAIT: Duration = Duration::from_secs(20);
+/// Between two pages of a job at work, so that each commit that frees results frees many.
+const PAUSE: Duration = Duration::from_millis(10);
+
+pub struct ResultReader<'a> {
+    client: &'a Client,
+    /// How long an outage is waited out. `None` is for ever.
+    patience: Option<Duration>,
+    /// Names this reader, if it frees results.
+    epoch: Option<u64>,
+    freed: Option<Advance>,
+    pub order: InOrder,
+}
+
+impl<'a> ResultReader<'a> {
+    /// Also returns the first page. With `takes`, it first becomes the job's one reader.
+    pub async fn open(client: &'a Client, patience: Option<Duration>, takes: bool) -> anyhow::Result<(Self, Page)> {
+        let epoch = takes.then(rand::random);
+        if let Some(epoch) = epoch {
+            api::retry(patience, || client.take_results(Take { epoch, advance: None })).await?;
+        }
+        let page = api::retry(patience, || client.results(0, Duration::ZERO)).await?;
+        Ok((Self { client, patience, epoch, freed: None, order: InOrder::new(&page.log) }, page))
+    }
+
+    /// The next results that are there now.
+    pub async fn read(&self) -> Result<Page, api::Error> {
+        self.read_within(Duration::ZERO).await
+    }
+
+    /// The same, but a reader that has caught up waits a while for more.
+    pub async fn follow(&self, has_caught_up: bool) -> Result<Page, api::Error> {
+        if has_caught_up {
+            tokio::time::sleep(PAUSE).await;
+        }
+        self.read_within(PAGE_WAIT).await
+    }
+
+    async fn read_within(&self, wait: Duration) -> Result<Page, api::Error> {
+        api::retry(self.patience, || self.client.results(self.order.next_segment(), wait)).await
+    }
+
+    /// Frees all that `order` has given out, if this reader takes results.
+    pub async fn free_written(&mut self) -> Result<(), api::Error> {
+        let advance = Some(self.order.advance());
+        match (std::mem::replace(&mut self.freed, advance) != advance, self.epoch) {
+            (true, Some(epoch)) => {
+                api::retry(self.patience, || self.client.take_results(Take { epoch, advance })).await
+            }
+            _ => Ok(()),
+        }
+    }
+}
