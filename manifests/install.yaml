@@ -69,7 +69,9 @@ spec:
                     maxItems: 64
                     type: array
                   consumers:
-                    description: Consumer pods that must be up. Unset is all replicas.
+                    description: >-
+                      Consumer pods that must be up. Unset is all replicas, or
+                      `consumers.autoscale.min`.
                     format: int32
                     maximum: 1000
                     minimum: 0
@@ -93,6 +95,7 @@ spec:
               buffer:
                 default:
                   capacity: 1000
+                  deduplicate: Never
                   maxBytes: 16Mi
                 description: How much may wait between producers and consumers.
                 properties:
@@ -105,6 +108,14 @@ spec:
                     maximum: 1000000
                     minimum: 1
                     type: integer
+                  deduplicate:
+                    default: Never
+                    description: "`WhilePending` skips an item that is already waiting for its first attempt, and `Always` one that the job has ever accepted. It cannot be changed later."
+                    enum:
+                    - Never
+                    - WhilePending
+                    - Always
+                    type: string
                   maxBytes:
                     default: 16Mi
                     description: >-
@@ -113,7 +124,20 @@ spec:
                     minimum: 1
                     pattern: ^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$
                     x-kubernetes-int-or-string: true
+                  maxKeys:
+                    description: "With `Always`: puts wait once the job has accepted so many items. Unset is 2,000,000. The job reserves 40 bytes for each from its namespace's quota. Live."
+                    format: int32
+                    maximum: 50000000
+                    minimum: 1
+                    type: integer
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .deduplicate
+                  message: cannot be changed in an existing job
+                  rule: self.deduplicate == oldSelf.deduplicate
+                - fieldPath: .maxKeys
+                  message: "is for deduplicate: Always"
+                  rule: "!has(self.maxKeys) || self.deduplicate == 'Always'"
               consumers:
                 description: The pods that work on items.
                 properties:
@@ -124,6 +148,70 @@ spec:
                       argument with `-` is dead at once, unless `--` or a shell script comes before it, or it
                       is a number. A change replaces the consumers' pods.
                     type: boolean
+                  autoscale:
+                    description: >-
+                      The operator sets the number of pods by the backlog and the time per item.
+                      `replicas` then counts only for `prodcon run`, and `kubectl scale` is refused. Live.
+                    properties:
+                      idleAfter:
+                        default: 60s
+                        description: How long a pod stays after it was last needed.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration with a unit, such as 500ms, 30s or 1h30m
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$')
+                        - message: must be from 1s to 24h
+                          rule: "!self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$') || (duration(self) >= duration('1s') && duration(self) <= duration('24h'))"
+                      max:
+                        default: 8
+                        description: The most pods.
+                        format: int32
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                      min:
+                        default: 0
+                        description: The pods that stay when there is no work.
+                        format: int32
+                        maximum: 1000
+                        minimum: 0
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .min
+                      message: is more than autoscale.max
+                      rule: self.min <= self.max
+                  batch:
+                    description: "For `Stdio` and `Http`: one attempt takes several items, and counts once for permits and the rate. `{}` expands to all of them, or else they are lines on standard input. A failed batch is split, so that only the guilty item uses up attempts."
+                    properties:
+                      size:
+                        default: 100
+                        description: The most items of one attempt. A change replaces the consumers' pods.
+                        format: int32
+                        maximum: 1024
+                        minimum: 1
+                        type: integer
+                      wait:
+                        default: 1s
+                        description: How long fewer items wait for more, while more can come. Live.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration with a unit, such as 500ms, 30s or 1h30m
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$')
+                        - message: must be from 0s to 5m
+                          rule: "!self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$') || (duration(self) >= duration('0s') && duration(self) <= duration('5m'))"
+                    type: object
+                  columns:
+                    description: "For `Stdio`: items are JSON objects, and `{NAME}` in the command is replaced by that field, for these names and in any letter case. An item that lacks one is dead at once."
+                    items:
+                      maxLength: 128
+                      minLength: 1
+                      pattern: ^[^{}\x00]*[^{}\x00\s][^{}\x00]*$
+                      type: string
+                    maxItems: 64
+                    type: array
                   command:
                     description: >-
                       The program and its arguments, which reach it as typed. Quote numbers. For
@@ -166,9 +254,10 @@ spec:
                     type: string
                   io:
                     default: Stdio
-                    description: "How the command meets items: `Stdio`, through its arguments and standard streams, or `Http`, by calling `PRODCON_URL`."
+                    description: "How the command meets items: `Stdio`, through its arguments and standard streams, or `Http`, by calling `PRODCON_URL`. A `Lines` consumer starts once per worker, reads a line per item and prints a line in answer."
                     enum:
                     - Stdio
+                    - Lines
                     - Http
                     type: string
                   replicas:
@@ -178,6 +267,19 @@ spec:
                     maximum: 1000
                     minimum: 0
                     type: integer
+                  startupTimeout:
+                    description: "For `Lines` and `Http`: added to `timeout` for a new process's first answer. Unset is 10m."
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 500ms, 30s or 1h30m
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$')
+                    - message: must be from 0s to 8760h
+                      rule: "!self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$') || (duration(self) >= duration('0s') && duration(self) <= duration('8760h'))"
+                  tagLogs:
+                    default: false
+                    description: "For `Stdio` and `Lines`: each line that a command logs starts with its item's ID and attempt."
+                    type: boolean
                   template:
                     description: "A pod template laid over the generated one: volumes, env, resources, placement, grace period. The workload's container is `main`. A change replaces this role's pods."
                     properties:
@@ -3575,7 +3677,9 @@ spec:
                       rule: "!self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$') || (duration(self) >= duration('1ms') && duration(self) <= duration('8760h'))"
                   workers:
                     default: 1
-                    description: Items that one pod works on at once, with `Stdio` and the demo.
+                    description: >-
+                      Items that one pod works on at once, with `Stdio`, `Lines` and the demo. A
+                      batch counts as one.
                     format: int32
                     maximum: 1024
                     minimum: 1
@@ -3593,6 +3697,26 @@ spec:
                 - fieldPath: .command
                   message: the program's name is empty
                   rule: "!has(self.command) || self.command.size() == 0 || self.command[0] != ''"
+                - fieldPath: .batch
+                  message: is for Stdio and Http; a Lines command gets one item at a time
+                  rule: "!has(self.batch) || self.io != 'Lines'"
+                - fieldPath: .columns
+                  message: fill the arguments of a Stdio command
+                  rule: "!has(self.columns) || has(self.command) && self.io == 'Stdio'"
+                - fieldPath: .columns
+                  message: cannot go with batch; read the rows from standard input
+                  rule: "!has(self.columns) || !has(self.batch)"
+                - fieldPath: .startupTimeout
+                  message: is for Lines and Http, whose commands start once
+                  rule: "!has(self.startupTimeout) || self.io != 'Stdio'"
+                - fieldPath: .tagLogs
+                  message: is for Stdio and Lines commands
+                  rule: "!self.tagLogs || has(self.command) && self.io != 'Http'"
+                - fieldPath: .replicas
+                  message: >-
+                    has no effect while consumers.autoscale is set; change its min and max, or
+                    remove it
+                  rule: "!has(self.autoscale) || !has(oldSelf.autoscale) || self.replicas == oldSelf.replicas"
                 - fieldPath: .command
                   message: "{} in the program's name would let an item run as code. Pass it as an argument: [sh, -c, 'convert \"$1\"', _, \"{}\"]. Write {{}} for a literal {}"
                   rule: >-
@@ -3630,10 +3754,11 @@ spec:
                     type: array
                   delimiter:
                     default: Line
-                    description: "What ends an item in the command's output: `Line`, or `Nul` as `find -print0` writes."
+                    description: "What ends an item in the command's output: `Line`, or `Nul` as `find -print0` writes. With `Csv` the output is a table with a header, and each row becomes a JSON object of strings."
                     enum:
                     - Line
                     - Nul
+                    - Csv
                     type: string
                   demo:
                     description: Makes up items, in place of a command.
@@ -3677,9 +3802,10 @@ spec:
                     type: string
                   io:
                     default: Stdio
-                    description: "How the command meets items: `Stdio`, through its arguments and standard streams, or `Http`, by calling `PRODCON_URL`."
+                    description: "How the command meets items: `Stdio`, through its arguments and standard streams, or `Http`, by calling `PRODCON_URL`. A `Lines` consumer starts once per worker, reads a line per item and prints a line in answer."
                     enum:
                     - Stdio
+                    - Lines
                     - Http
                     type: string
                   replicas:
@@ -7088,6 +7214,12 @@ spec:
                 - fieldPath: .io
                   message: fromJob has no io to choose
                   rule: "!has(self.fromJob) || self.io == 'Stdio'"
+                - fieldPath: .io
+                  message: Lines is for consumers; a Stdio producer prints lines
+                  rule: self.io != 'Lines'
+                - fieldPath: .delimiter
+                  message: Csv is for a Stdio command or fromJob
+                  rule: self.delimiter != 'Csv' || !has(self.demo) && self.io == 'Stdio'
                 - fieldPath: .image
                   message: a command needs an image to run in
                   rule: "!has(self.command) || has(self.image)"
@@ -7097,6 +7229,30 @@ spec:
                 - fieldPath: .command
                   message: the program's name is empty
                   rule: "!has(self.command) || self.command.size() == 0 || self.command[0] != ''"
+              rateLimit:
+                description: >-
+                  A limit on the attempts that start, over all pods and with the retries. They
+                  are evenly spaced. Live.
+                properties:
+                  items:
+                    description: So many attempts start in `per`. A batch counts as one.
+                    format: int32
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                  per:
+                    default: 1s
+                    description: From 1ms to 24h.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 500ms, 30s or 1h30m
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$')
+                    - message: must be from 1ms to 24h
+                      rule: "!self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$') || (duration(self) >= duration('1ms') && duration(self) <= duration('24h'))"
+                required:
+                - items
+                type: object
               results:
                 description: "Keeps each item's result: the standard output of its successful attempt, or the body of its `ack`, of at most 256 KiB. `prodcon results` prints them, and another job can read them. It cannot be added or removed later."
                 properties:
@@ -7116,6 +7272,7 @@ spec:
                   maxAttempts: 3
                   maxCrashes: 5
                   maxDead: 1000
+                  tolerateDead: 0
                 description: What happens to items and producers that fail.
                 properties:
                   backoff:
@@ -7131,6 +7288,26 @@ spec:
                       rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$')
                     - message: must be from 0s to 5m
                       rule: "!self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$') || (duration(self) >= duration('0s') && duration(self) <= duration('5m'))"
+                  fatalExitCodes:
+                    description: >-
+                      A consumer's command that exits with one of these makes its item dead at once.
+                      Live.
+                    items:
+                      format: int32
+                      maximum: 255
+                      minimum: 1
+                      type: integer
+                    maxItems: 255
+                    type: array
+                  laterExitCodes:
+                    description: "These mean \"not now\": the item waits out a backoff, and uses up no attempt. Live."
+                    items:
+                      format: int32
+                      maximum: 255
+                      minimum: 1
+                      type: integer
+                    maxItems: 255
+                    type: array
                   maxAttempts:
                     default: 3
                     description: >-
@@ -7156,7 +7333,23 @@ spec:
                     maximum: 20000
                     minimum: 0
                     type: integer
+                  tolerateDead:
+                    default: 0
+                    description: >-
+                      The job succeeds with up to this many dead items, which stay listed. At most
+                      `maxDead`. Live.
+                    format: int32
+                    maximum: 20000
+                    minimum: 0
+                    type: integer
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .tolerateDead
+                  message: is more than retry.maxDead, at which the job stops; raise that too
+                  rule: self.tolerateDead <= self.maxDead
+                - fieldPath: .laterExitCodes
+                  message: an exit code cannot be in both fatalExitCodes and laterExitCodes
+                  rule: "!has(self.fatalExitCodes) || !has(self.laterExitCodes) || self.fatalExitCodes.all(code, !(code in self.laterExitCodes))"
               semaphore:
                 default: {}
                 description: A limit on the items in work at once, over all pods.
@@ -7222,11 +7415,38 @@ spec:
               rule: >-
                 has(self.producers) || !has(self.barrier.producers) || self.barrier.producers
                 == 0
+            - fieldPath: .consumers.batch.size
+              message: is more than buffer.capacity, so no batch could fill
+              rule: "!has(self.consumers.batch) || self.consumers.batch.size <= self.buffer.capacity"
+            - fieldPath: .retry
+              message: >-
+                exit codes are for Stdio and Lines commands; over Http, a nack can be fatal or
+                name a delay
+              rule: "!has(self.retry.fatalExitCodes) && !has(self.retry.laterExitCodes) || has(self.consumers.command) && self.consumers.io != 'Http'"
+            - fieldPath: .barrier.consumers
+              message: is more than consumers.autoscale.max, so the barrier could never open
+              rule: "!has(self.consumers.autoscale) || !has(self.barrier.consumers) || self.barrier.consumers <= self.consumers.autoscale.max"
           status:
             description: >-
               How the job is doing. `produced = consumed + buffered + inFlight + dead +
               dropped`, always.
             properties:
+              autoscale:
+                description: What `consumers.autoscale` has chosen.
+                properties:
+                  message:
+                    description: Why that many.
+                    type: string
+                  replicas:
+                    description: Consumer pods that the job should have.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                required:
+                - message
+                - replicas
+                type: object
               buffered:
                 description: Items that wait for a consumer or for their next attempt.
                 format: int64
@@ -7298,8 +7518,40 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              deadItems:
+                description: The first 12 dead items, once the job has ended or has no pods.
+                items:
+                  description: A dead item, with its text cut short.
+                  properties:
+                    id:
+                      description: From 1, in the order accepted.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    item:
+                      description: Its first 200 bytes.
+                      type: string
+                    output:
+                      description: The last that its command printed.
+                      type: string
+                    reason:
+                      description: Why its last attempt failed.
+                      type: string
+                  required:
+                  - id
+                  - item
+                  - output
+                  - reason
+                  type: object
+                type: array
               dropped:
                 description: Dead items that were given up with `prodcon dead NAME drop`.
+                format: int64
+                minimum: 0
+                type: integer
+              duplicates:
+                default: 0
+                description: Items that `buffer.deduplicate` has skipped. They do not count as produced.
                 format: int64
                 minimum: 0
                 type: integer
@@ -7387,6 +7639,12 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              revision:
+                description: >-
+                  The commit in ZooKeeper that this status shows, by which `prodcon` tells
+                  whether it is older than a change.
+                format: int32
+                type: integer
               selector:
                 description: The label selector of the consumer pods, for `/scale`.
                 type: string
@@ -7394,6 +7652,38 @@ spec:
                 description: When the job's data was created in ZooKeeper.
                 format: date-time
                 type: string
+              timeline:
+                description: The job's latest notices, oldest first.
+                items:
+                  description: Something that happened to the job and that its owner would want to know.
+                  properties:
+                    at:
+                      description: Milliseconds since the Unix epoch.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    kind:
+                      description: The reason of its Event.
+                      type: string
+                    message:
+                      description: May quote a command's output, so it can hold any character.
+                      type: string
+                    number:
+                      description: Rises by one with each of the job's notices, from 1.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    pod:
+                      description: The pod that it concerns.
+                      type: string
+                  required:
+                  - at
+                  - kind
+                  - message
+                  - number
+                  - pod
+                  type: object
+                type: array
             required:
             - buffered
             - consumed
@@ -7416,6 +7706,24 @@ spec:
             (!has(self.spec.producers) || !has(self.spec.producers.fromJob) ||
             self.spec.producers.fromJob != self.metadata.name) && (!has(self.spec.barrier.after) ||
             !(self.metadata.name in self.spec.barrier.after))
+        - fieldPath: .spec
+          message: >-
+            the job has ended for good, so this change would have no effect. `prodcon rerun
+            NAME` runs the job again as it is. To run the changed spec, apply it under
+            another name, or delete this job first
+          rule: "!has(oldSelf.status) || !(oldSelf.status.phase == 'Succeeded' && oldSelf.status.dead == 0 || (has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(it, it.reason == 'StoreWiped'))) || ((has(self.spec.barrier) ? has(oldSelf.spec.barrier) && self.spec.barrier == oldSelf.spec.barrier : !has(oldSelf.spec.barrier)) && (has(self.spec.buffer) ? has(oldSelf.spec.buffer) && self.spec.buffer == oldSelf.spec.buffer : !has(oldSelf.spec.buffer)) && (has(self.spec.owner) ? has(oldSelf.spec.owner) && self.spec.owner == oldSelf.spec.owner : !has(oldSelf.spec.owner)) && (has(self.spec.producers) ? has(oldSelf.spec.producers) && self.spec.producers == oldSelf.spec.producers : !has(oldSelf.spec.producers)) && (has(self.spec.rateLimit) ? has(oldSelf.spec.rateLimit) && self.spec.rateLimit == oldSelf.spec.rateLimit : !has(oldSelf.spec.rateLimit)) && (has(self.spec.results) ? has(oldSelf.spec.results) && self.spec.results == oldSelf.spec.results : !has(oldSelf.spec.results)) && (has(self.spec.retry) ? has(oldSelf.spec.retry) && self.spec.retry == oldSelf.spec.retry : !has(oldSelf.spec.retry)) && (has(self.spec.semaphore) ? has(oldSelf.spec.semaphore) && self.spec.semaphore == oldSelf.spec.semaphore : !has(oldSelf.spec.semaphore)) && (has(self.spec.sessionTimeout) ? has(oldSelf.spec.sessionTimeout) && self.spec.sessionTimeout == oldSelf.spec.sessionTimeout : !has(oldSelf.spec.sessionTimeout)) && (has(self.spec.consumers.allowOptions) ? has(oldSelf.spec.consumers.allowOptions) && self.spec.consumers.allowOptions == oldSelf.spec.consumers.allowOptions : !has(oldSelf.spec.consumers.allowOptions)) && (has(self.spec.consumers.autoscale) ? has(oldSelf.spec.consumers.autoscale) && self.spec.consumers.autoscale == oldSelf.spec.consumers.autoscale : !has(oldSelf.spec.consumers.autoscale)) && (has(self.spec.consumers.batch) ? has(oldSelf.spec.consumers.batch) && self.spec.consumers.batch == oldSelf.spec.consumers.batch : !has(oldSelf.spec.consumers.batch)) && (has(self.spec.consumers.columns) ? has(oldSelf.spec.consumers.columns) && self.spec.consumers.columns == oldSelf.spec.consumers.columns : !has(oldSelf.spec.consumers.columns)) && (has(self.spec.consumers.command) ? has(oldSelf.spec.consumers.command) && self.spec.consumers.command == oldSelf.spec.consumers.command : !has(oldSelf.spec.consumers.command)) && (has(self.spec.consumers.demo) ? has(oldSelf.spec.consumers.demo) && self.spec.consumers.demo == oldSelf.spec.consumers.demo : !has(oldSelf.spec.consumers.demo)) && (has(self.spec.consumers.image) ? has(oldSelf.spec.consumers.image) && self.spec.consumers.image == oldSelf.spec.consumers.image : !has(oldSelf.spec.consumers.image)) && (has(self.spec.consumers.io) ? has(oldSelf.spec.consumers.io) && self.spec.consumers.io == oldSelf.spec.consumers.io : !has(oldSelf.spec.consumers.io)) && (has(self.spec.consumers.startupTimeout) ? has(oldSelf.spec.consumers.startupTimeout) && self.spec.consumers.startupTimeout == oldSelf.spec.consumers.startupTimeout : !has(oldSelf.spec.consumers.startupTimeout)) && (has(self.spec.consumers.tagLogs) ? has(oldSelf.spec.consumers.tagLogs) && self.spec.consumers.tagLogs == oldSelf.spec.consumers.tagLogs : !has(oldSelf.spec.consumers.tagLogs)) && (has(self.spec.consumers.template) ? has(oldSelf.spec.consumers.template) && self.spec.consumers.template == oldSelf.spec.consumers.template : !has(oldSelf.spec.consumers.template)) && (has(self.spec.consumers.timeout) ? has(oldSelf.spec.consumers.timeout) && self.spec.consumers.timeout == oldSelf.spec.consumers.timeout : !has(oldSelf.spec.consumers.timeout)) && (has(self.spec.consumers.workers) ? has(oldSelf.spec.consumers.workers) && self.spec.consumers.workers == oldSelf.spec.consumers.workers : !has(oldSelf.spec.consumers.workers)))"
+        - fieldPath: .spec.producers
+          message: >-
+            all producers have finished, so this change would have no effect. `prodcon
+            rerun NAME` runs the job again as it is. To run the changed spec, apply it under
+            another name, or delete this job first
+          rule: "!has(oldSelf.status) || !(has(self.spec.producers) && has(oldSelf.spec.producers) && self.spec.producers.replicas <= oldSelf.spec.producers.replicas && (oldSelf.status.phase == 'Draining' || (has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(it, it.reason == 'DeadItems')))) || ((has(self.spec.producers.command) ? has(oldSelf.spec.producers.command) && self.spec.producers.command == oldSelf.spec.producers.command : !has(oldSelf.spec.producers.command)) && (has(self.spec.producers.demo) ? has(oldSelf.spec.producers.demo) && self.spec.producers.demo == oldSelf.spec.producers.demo : !has(oldSelf.spec.producers.demo)) && (has(self.spec.producers.delimiter) ? has(oldSelf.spec.producers.delimiter) && self.spec.producers.delimiter == oldSelf.spec.producers.delimiter : !has(oldSelf.spec.producers.delimiter)))"
+        - fieldPath: .spec.barrier.after
+          message: >-
+            the job has started, so this change would have no effect. `prodcon rerun NAME`
+            runs the job again as it is. To run the changed spec, apply it under another
+            name, or delete this job first
+          rule: "!has(oldSelf.status) || !(has(oldSelf.status.startTime)) || (!has(self.spec.barrier.after) || self.spec.barrier.after.all(name, has(oldSelf.spec.barrier.after) && name in oldSelf.spec.barrier.after))"
     served: true
     storage: true
     subresources:
@@ -7528,6 +7836,7 @@ data:
     set -euo pipefail
     
     KEEP_SNAPSHOTS=3
+    STORES=/tmp/stores
     
     ask() {
       exec 3<>/dev/tcp/127.0.0.1/2181
@@ -7538,7 +7847,12 @@ data:
     settings() {
       cat <<END
     dataDir=/data
+    # Plain text is for the probes, and stays inside the pod.
+    clientPortAddress=127.0.0.1
     clientPort=2181
+    secureClientPortAddress=$POD_IP
+    secureClientPort=2181
+    serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory
     admin.enableServer=false
     4lw.commands.whitelist=ruok,srvr,mntr
     maxClientCnxns=0
@@ -7553,8 +7867,20 @@ data:
     snapSizeLimitInKb=131072
     preAllocSize=16384
     END
+      # Whoever connects checks the server's name, and then proves itself with a password. The name of a client with a
+      # certificate would be checked by a reverse lookup, which for a new pod fails or is stale.
+      for side in ssl ssl.quorum; do
+        cat <<END
+    $side.keyStore.location=$STORES/server.pem
+    $side.trustStore.location=$STORES/authority.pem
+    $side.hostnameVerification=true
+    $side.clientAuth=none
+    END
+      done
       ((SERVERS > 1)) || return 0
       cat <<END
+    sslQuorum=true
+    sslQuorumReloadCertFiles=true
     quorum.auth.enableSasl=true
     quorum.auth.learnerRequireSasl=true
     quorum.auth.serverRequireSasl=true
@@ -7573,6 +7899,28 @@ data:
       password=$(</keys/quorum)
       echo "QuorumServer { $module required user_server=\"$password\"; };"
       echo "QuorumLearner { $module required username=\"server\" password=\"$password\"; };"
+    }
+    
+    # ZooKeeper wants the key and its certificate in one file, and does not notice when the kubelet renews a Secret's.
+    # It does notice a file that is moved into place.
+    update_store() {
+      local text
+      text=$(printf '%s\n' "$(<"$2")" "$(<"${3:-/dev/null}")")
+      [[ -e $STORES/$1 && $text == "$(<"$STORES/$1")" ]] && return
+      echo "$text" >/tmp/store && mv /tmp/store "$STORES/$1" && echo "Loaded $2"
+    }
+    
+    update_stores() {
+      if [[ $(</tls/tls.key) != *"BEGIN PRIVATE KEY"* ]]; then
+        echo "ZooKeeper needs tls.key as PKCS#8 with no password. Convert it with: openssl pkcs8 -topk8 -nocrypt"
+        return 1
+      fi
+      update_store authority.pem /tls/ca.crt
+      update_store server.pem /tls/tls.crt /tls/tls.key
+    }
+    
+    update_stores_forever() {
+      while sleep 5; do update_stores || true; done
     }
     
     # ZooKeeper's own purge runs at most hourly, and a busy job fills a volume in minutes.
@@ -7597,14 +7945,20 @@ data:
         echo "The ensemble has $SERVERS servers and cannot be scaled. Scale the StatefulSet back." | tee /dev/termination-log
         exit 1
       fi
-      echo $((index + 1)) >/data/myid
+      # The group can write the data, so that it opens as any runAsUser. An older myid may be its owner's alone.
       umask 007
+      rm -f /data/myid
+      echo $((index + 1)) >/data/myid
       settings >/tmp/zoo.cfg
       logins >/tmp/jaas.conf
       # In a file, since ZooKeeper logs its settings and anyone on the node can read a command line.
       echo "-Dzookeeper.DigestAuthenticationProvider.superDigest=$(</keys/superDigest)" >/tmp/super.options
+      mkdir -p $STORES
+      update_stores
+      update_stores_forever &
       purge_forever &
-      # From 3.9.4, FIPS mode is on unless turned off, and forbids the DIGEST-MD5 that the servers use with each other.
+      # FIPS mode is on unless turned off. In it the servers check no names among themselves, and from 3.9.4 it forbids the
+      # DIGEST-MD5 that they use with each other.
       export SERVER_JVMFLAGS="@/tmp/super.options -Djava.security.auth.login.config=/tmp/jaas.conf \
         -Dzookeeper.fips-mode=false -Dsun.net.inetaddr.ttl=2 -Dsun.net.inetaddr.negative.ttl=0 \
         -XX:+ExitOnOutOfMemoryError -XX:-HeapDumpOnOutOfMemoryError"
@@ -7683,7 +8037,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: prodcon-
 subjects:
   - {kind: ServiceAccount, name: prodcon-operator, namespace: "prodcon-system"}
 ---
-# In its own namespace: the election, and its keys.
+# In its own namespace: the election, its keys, and the bundled ZooKeeper.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -7698,6 +8052,16 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [prodcon-operator], verbs: [get, patch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [prodcon-keys], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [prodcon-authority, prodcon-tls], verbs: [get, create, patch]}
+  # To finish an update that the StatefulSet cannot.
+  - {apiGroups: [apps], resources: [statefulsets], resourceNames: [prodcon-zookeeper], verbs: [get]}
+  - apiGroups: [""]
+    resources: [pods]
+    resourceNames:
+      - prodcon-zookeeper-0
+      - prodcon-zookeeper-1
+      - prodcon-zookeeper-2
+    verbs: [get, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -7853,6 +8217,7 @@ spec:
             - --pod-log-format=text
             - --zookeeper=prodcon-zookeeper-0.prodcon-system.svc:2181,prodcon-zookeeper-1.prodcon-system.svc:2181,prodcon-zookeeper-2.prodcon-system.svc:2181
             - --bundled
+            - --issue-certificates=90d
             - --namespace-quota=512Mi
             - --image=prodcon:0.1.0
             - --image-pull-policy=IfNotPresent
@@ -7903,8 +8268,10 @@ spec:
         app.kubernetes.io/name: prodcon
         app.kubernetes.io/instance: "prodcon"
         app.kubernetes.io/component: zookeeper
+      # Servers with different Secrets for TLS may not trust each other, so the operator replaces them together.
       annotations:
-        prodcon.dev/script: 64ba537d768b002705c161d8ccfc040cec62faeac3c3084c7e21ac67335d9ea8
+        prodcon.dev/script: ab7b292e556e7ff874c88e266991b2184c462cb88213db369258492a9f5c4298
+        prodcon.dev/tls: prodcon-tls
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -7935,10 +8302,13 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+            # The data's group, whoever the user is. fsGroup would not change it on a hostPath volume, as kind's are.
+            runAsGroup: 65532
           command: [bash, /scripts/zookeeper.sh, start]
           env:
             - {name: SERVERS, value: "3"}
             - {name: NAMESPACE, value: "prodcon-system"}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: ZK_SERVER_HEAP, value: "1024"}
           ports:
             - {name: client, containerPort: 2181}
@@ -7971,6 +8341,7 @@ spec:
             - {name: tmp, mountPath: /tmp}
             - {name: scripts, mountPath: /scripts, readOnly: true}
             - {name: keys, mountPath: /keys, readOnly: true}
+            - {name: tls, mountPath: /tls, readOnly: true}
       volumes:
         - {name: tmp, emptyDir: {}}
         - {name: scripts, configMap: {name: prodcon-zookeeper}}
@@ -7981,6 +8352,13 @@ spec:
             items:
               - {key: quorum, path: quorum}
               - {key: superDigest, path: superDigest}
+        - name: tls
+          secret:
+            secretName: "prodcon-tls"
+            items:
+              - {key: ca.crt, path: ca.crt}
+              - {key: tls.crt, path: tls.crt}
+              - {key: tls.key, path: tls.key}
   volumeClaimTemplates:
     - metadata:
         name: data
