@@ -1,4 +1,4 @@
-//! The reasons of the `Ready` condition, beyond the name of the phase. docs/install.md explains each to users.
+//! The reasons of the `Ready` condition, beyond the name of the phase. docs/operating.md explains each to users.
 
 use std::fmt;
 
