@@ -13,6 +13,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use nix::sys::stat::Mode;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
@@ -29,6 +30,9 @@ const LOG: &str = "zookeeper.log";
 const START_LIMIT: Duration = Duration::from_secs(60);
 const STOP_LIMIT: Duration = Duration::from_secs(30);
 const START_INTERVAL: Duration = Duration::from_millis(10);
+const PROBE_LIMIT: Duration = Duration::from_secs(2);
+/// How the answer to `srvr` begins once the server takes sessions.
+const READY: &[u8] = b"Zookeeper version";
 const CARE_INTERVAL: Duration = Duration::from_millis(500);
 /// With less room than this, the disk is tried with a write. Root may use more than is said to be free.
 const LITTLE_ROOM: u64 = 1 << 20;
@@ -69,7 +73,7 @@ impl PrivateZooKeeper {
                 match (lock.try_lock().is_ok(), address) {
                     (true, None) if !has_started => start(folder, &password, lock)?,
                     (true, _) => return Ok::<_, Error>(None),
-                    (false, Some(address)) if TcpStream::connect(address).await.is_ok() => return Ok(Some(address)),
+                    (false, Some(address)) if is_serving(address).await => return Ok(Some(address)),
                     (false, _) => {
                         sleep(START_INTERVAL).await;
                         continue;
@@ -138,6 +142,16 @@ async fn stop(folder: &RunFolder) -> io::Result<File> {
         true => Ok(lock),
         false => Err(io::Error::other("its ZooKeeper does not stop")),
     }
+}
+
+/// The port opens some time before the server is ready, and a client that connects too early waits seconds in vain.
+async fn is_serving(address: SocketAddr) -> bool {
+    let ask = async {
+        let (mut stream, mut answer) = (TcpStream::connect(address).await?, [0; READY.len()]);
+        stream.write_all(b"srvr").await?;
+        stream.read_exact(&mut answer).await.map(|_| answer == READY)
+    };
+    matches!(timeout(PROBE_LIMIT, ask).await, Ok(Ok(true)))
 }
 
 /// Opened for reading too, it neither waits for a watchdog nor breaks without one.

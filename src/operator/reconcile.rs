@@ -9,7 +9,7 @@ use super::ledger_state::LedgerState;
 use super::memory::Memory;
 use super::plan::{Plan, plan};
 use super::pod_summary::PodSummary;
-use super::report::{Facts, report};
+use super::report::{Facts, disconnection, report};
 use super::{apply, expire, observe, publish};
 use crate::crd::Phase;
 
@@ -46,7 +46,11 @@ pub async fn run(pass: Pass<'_>, memory: &mut Memory) -> Result<Duration, Error>
         apply::run(pass, memory, &decision.steps).await?;
     }
 
-    let Decision { pods, ledger, trouble, steps } = decision;
+    let Decision { mut pods, ledger, trouble, steps } = decision;
+    if ledger.snapshot().is_some_and(|snapshot| pods.iter().any(|pod| disconnection(pod, snapshot).is_some())) {
+        // The pod may have been deleted and have left since it was last seen.
+        pods = observe::live_pods(pass).await?;
+    }
     let status = report(&Facts {
         job,
         neighbours: pass.neighbours,

@@ -150,7 +150,7 @@ fn pod_trouble(pods: &[PodSummary], snapshot: &Snapshot) -> Option<Trouble> {
 }
 
 /// ZooKeeper notices a lost node long before Kubernetes does.
-fn disconnection(pod: &PodSummary, snapshot: &Snapshot) -> Option<Trouble> {
+pub fn disconnection(pod: &PodSummary, snapshot: &Snapshot) -> Option<Trouble> {
     let was_lost = snapshot.notices.iter().any(|it| it.kind == NoticeKind::SessionLost && it.pod == pod.name);
     let should_work = pod.phase == PodPhase::Running && !snapshot.is_done(pod.replica?);
     (should_work && (was_lost || pod.age >= JOIN_LIMIT) && !pod.has_session(snapshot)).then(|| {

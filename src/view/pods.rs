@@ -115,7 +115,10 @@ pub fn rows(status: &Status, live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<
     }
     for (job, replica) in live.into_iter().flat_map(|job| job.settings.replica_ids().map(move |replica| (job, replica)))
     {
-        if !rows.iter().any(|row| row.replica == replica) {
+        // The pods that an autoscaler has kept may have any indexes.
+        let staying = rows.iter().filter(|row| row.replica.role == Role::Consumer && row.state != PodState::Leaving);
+        let is_covered = replica.role == Role::Consumer && staying.count() >= job.settings.consumers as usize;
+        if !is_covered && !rows.iter().any(|row| row.replica == replica) {
             let state = if job.is_done(replica) { ended(status, live, "", replica) } else { PodState::Missing };
             rows.push(row(&replica.to_string(), replica, state));
         }

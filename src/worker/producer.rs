@@ -1,7 +1,9 @@
 //! A producer runs its command until one run finishes. It holds no permit, so it outlasts its sidecar and the session.
 
+use std::cell::RefCell;
 use std::os::fd::AsFd;
 use std::pin::pin;
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -36,12 +38,13 @@ type Run = Result<(), feed::Error<CommandFailure>>;
 impl Worker {
     pub(super) async fn produce(&self, input: Input) {
         let heard = watch::Sender::default();
+        let link = RefCell::new(None);
         let out_of_time = async {
             self.leaving.cancelled().await;
             sleep(self.wind_down()).await;
         };
         tokio::select! {
-            () = self.listen_until_over(&heard) => {}
+            () = self.listen_until_over(&heard, &link) => {}
             () = out_of_time => {}
             () = self.quit.cancelled() => {}
             result = self.run_until_finished(heard.subscribe(), input) => if let Err(error) = result {
@@ -50,12 +53,18 @@ impl Worker {
         }
         // A command that was still running has had SIGTERM.
         let grace = if self.leaving.is_cancelled() { self.last_grace() } else { GRACE };
-        let _ = timeout(grace, self.supervisors.all_ended()).await;
+        let have_ended = timeout(grace, self.supervisors.all_ended()).await.is_ok();
+        // Without a goodbye, the sidecar allows some time for commands to die.
+        if let Some(link) = link.take().and_then(Rc::into_inner).filter(|_| have_ended) {
+            link.detach(None).await;
+        }
     }
 
-    async fn listen_until_over(&self, heard: &watch::Sender<Heard>) {
+    async fn listen_until_over(&self, heard: &watch::Sender<Heard>, latest: &RefCell<Option<Rc<Link>>>) {
         loop {
-            let link = Link::attach(&self.options.client, Hello { epoch: self.epoch, ..Hello::default() }).await;
+            let link =
+                Rc::new(Link::attach(&self.options.client, Hello { epoch: self.epoch, ..Hello::default() }).await);
+            latest.replace(Some(Rc::clone(&link)));
             let open = link.hear(|beat| beat.barrier_open || beat.over).await.is_some_and(|beat| !beat.over);
             if open {
                 heard.send_modify(|heard| *heard = Heard { barrier_open: true, attached: true, ..*heard });

@@ -80,7 +80,7 @@ fn a_failed_job_is_shown_whole_with_no_pod_to_ask_and_its_namesake_anew() {
     assert!(job.pods("").is_empty());
     let link = format!("href=\"/jobs/{}/pull\"", sandbox.name);
     dashboard
-        .shows("/", &[&link, "all namespaces of the cluster at", "Failed: DeadItems", "ErrImageNeverPull", "s old"]);
+        .shows("/", &[&link, "all namespaces of the cluster at", "Failed: DeadItems", "cannot get the image", "s old"]);
 
     sandbox.kubectl("delete prodcon job").ok();
     dashboard.serves(&path, &["it has been removed since"]);

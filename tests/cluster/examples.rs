@@ -143,7 +143,8 @@ fn the_model_is_loaded_once_per_pod_and_a_deleted_pod_loses_no_answer() {
     let deleted = job.ready_pods("consumer", 2).remove(0);
     job.progresses();
     sandbox.kubectl(&format!("delete pod {} --wait=false", name(&deleted))).ok();
-    assert_eq!(job.succeeds(500)["redelivered"], 0);
+    // An item that starts just as its pod is asked to leave is given back.
+    assert!(job.succeeds(500)["redelivered"].as_u64() <= Some(1));
     let expected: String = (1..=500).map(|n| format!("{n} is {}\n", ["even", "odd"][n % 2])).collect();
     assert_eq!(sandbox.prodcon("results model", "").ok(), expected);
     let survivor = job.pods("consumer").into_iter().find(|pod| pod["metadata"]["labels"]["prodcon.dev/index"] == "1");

@@ -121,11 +121,13 @@ impl Schedule {
 
     /// A consumer is served by whoever commits, so the more of them there are, the less often each has to look.
     fn look_pause(&self, situation: &Situation) -> Duration {
-        let crowding = crowding(situation.ledger);
+        let (crowding, gang) = (crowding(situation.ledger), situation.ledger.settings.gang);
         match () {
             _ if situation.prospect != Prospect::NoRequests || situation.is_refiller && is_short(situation) => {
                 self.pause
             }
+            // A small gang's roll call then takes milliseconds.
+            _ if situation.ledger.barrier.is_some() && gang.producers + gang.consumers <= CROWD => self.pause,
             _ if situation.need.is_asking => self.pause.max(LONGEST_PAUSE / 4 * (crowding - 1)).min(OBSERVER_PAUSE),
             _ if is_short(situation) || !situation.ledger.lets_items_start() => OBSERVER_PAUSE,
             _ => OBSERVER_PAUSE * crowding.min(CROWD),
