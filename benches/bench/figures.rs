@@ -14,7 +14,7 @@ use crate::specs::{self, DEMO, Demo};
 use crate::support::eventually;
 use crate::support::rig::{Part, Pod, Rig};
 use crate::support::zookeeper::Ensemble;
-use crate::{Run, Servers, pipeline};
+use crate::{Run, Servers, commands, pipeline};
 
 pub struct Figure {
     pub what: String,
@@ -31,28 +31,35 @@ pub enum Target {
 
 type Measure = for<'a> fn(&'a Ensemble, &'a Run) -> LocalBoxFuture<'a, Vec<Figure>>;
 
-pub const ON: &[Servers] = &[Servers::Three];
+const ONE: &[Servers] = &[Servers::One];
+const THREE: &[Servers] = &[Servers::Three];
 
 /// The outage comes last, since it leaves the servers cold.
-pub const ALL: [(&str, Measure); 12] = [
-    ("latency", |_, run| idle(run).boxed_local()),
-    ("barrier", |_, run| start_together(run).boxed_local()),
-    ("memory", |_, run| memory(run).boxed_local()),
-    ("long-item", |_, run| long_item(run).boxed_local()),
-    ("permits", |_, run| permits_in_use(run).boxed_local()),
-    ("rate-limit", |_, run| rate_limits(run).boxed_local()),
-    ("keys", |_, run| many_keys(run).boxed_local()),
-    ("results-read", |_, run| pipeline::reading(run).boxed_local()),
-    ("pipeline-volume", |ensemble, run| pipeline::volume(ensemble, run).boxed_local()),
-    ("recovery-deletion", |_, run| deletion(run).boxed_local()),
-    ("recovery-crash", |_, run| crash(run).boxed_local()),
-    ("recovery-outage", |ensemble, run| outage(ensemble, run).boxed_local()),
+pub const ALL: [(&str, &[Servers], Measure); 14] = [
+    ("command-run", ONE, |_, run| commands::three_items(run).boxed_local()),
+    ("command-put", ONE, |_, run| commands::puts(run).boxed_local()),
+    ("latency", THREE, |_, run| idle(run).boxed_local()),
+    ("barrier", THREE, |_, run| start_together(run).boxed_local()),
+    ("memory", THREE, |_, run| memory(run).boxed_local()),
+    ("long-item", THREE, |_, run| long_item(run).boxed_local()),
+    ("permits", THREE, |_, run| permits_in_use(run).boxed_local()),
+    ("rate-limit", THREE, |_, run| rate_limits(run).boxed_local()),
+    ("keys", THREE, |_, run| many_keys(run).boxed_local()),
+    ("results-read", THREE, |_, run| pipeline::reading(run).boxed_local()),
+    ("pipeline-volume", THREE, |ensemble, run| pipeline::volume(ensemble, run).boxed_local()),
+    ("recovery-deletion", THREE, |_, run| deletion(run).boxed_local()),
+    ("recovery-crash", THREE, |_, run| crash(run).boxed_local()),
+    ("recovery-outage", THREE, |ensemble, run| outage(ensemble, run).boxed_local()),
 ];
 
 const BUSY: &str = "producers: {demo: {items: 0, interval: 0s}}";
 
 pub fn at_most(what: &str, value: f64, target: f64, unit: &'static str) -> Figure {
     Figure { what: what.into(), value, unit, target: Target::AtMost(target) }
+}
+
+pub fn untargeted(what: &str, value: f64, unit: &'static str) -> Figure {
+    Figure { what: what.into(), value, unit, target: Target::None }
 }
 
 pub fn millis(duration: Duration) -> f64 {

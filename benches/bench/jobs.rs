@@ -60,6 +60,11 @@ pub async fn shell(run: &Run, command: &str, item: &str, guess: f64) -> Vec<f64>
     rates
 }
 
+pub fn resource(spec: &Value) -> String {
+    json!({"apiVersion": "prodcon.dev/v1alpha1", "kind": "ProducerConsumer", "metadata": {"name": "bench"}, "spec": spec})
+        .to_string()
+}
+
 pub struct Running {
     runner: Child,
     /// Where the commands work.
@@ -71,8 +76,7 @@ impl Running {
     /// Returns once the job exists.
     pub async fn start(run: &Run, spec: &Value) -> Self {
         let (folder, hosts) = (TempDir::new().unwrap(), format!("{}{}", run.hosts, run.path));
-        let resource = json!({"apiVersion": "prodcon.dev/v1alpha1", "kind": "ProducerConsumer", "metadata": {"name": "bench"}, "spec": spec});
-        std::fs::write(folder.path().join("job.json"), resource.to_string()).unwrap();
+        std::fs::write(folder.path().join("job.json"), resource(spec)).unwrap();
         let session = Session::connect(&Config::new(&hosts)).await.unwrap();
         let mut command = Command::new(&run.prodcon);
         // The demo logs each item for people to watch, which is no part of the work on either side.

@@ -3,6 +3,7 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod commands;
 mod curator;
 mod figures;
 mod jetstream;
@@ -157,7 +158,7 @@ async fn main() -> anyhow::Result<()> {
     rows.extend(options.pods.map(|pods| rows::custom(pods, options.item_time, options.permits)));
     let mut names: Vec<_> = rows.iter().map(|row| (row.name.as_str(), row.on)).collect();
     names.push(rows::SCALING);
-    names.extend(figures::ALL.iter().map(|(name, _)| (*name, figures::ON)));
+    names.extend(figures::ALL.iter().map(|(name, on, _)| (*name, *on)));
     if options.list {
         names.iter().for_each(|(name, on)| println!("{name:<24} {}", format!("{on:?}").to_lowercase()));
         return Ok(());
@@ -204,7 +205,7 @@ async fn main() -> anyhow::Result<()> {
             }
             curves.push((servers, rates));
         }
-        for (_, measure) in figures::ALL.iter().filter(|(name, _)| chosen(name, figures::ON)) {
+        for (.., measure) in figures::ALL.iter().filter(|(name, on, _)| chosen(name, on)) {
             figures.extend(measure(&ensemble, &run).await.into_iter().map(|figure| (servers, figure)));
             run.clean_up().await;
         }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::process::Child;
 use tokio::time::sleep;
 
-use crate::figures::{Figure, Target, at_most, millis, start_pods, unshared_megabytes};
+use crate::figures::{Figure, at_most, millis, start_pods, unshared_megabytes, untargeted};
 use crate::specs::{self, BUSY};
 use crate::support::rig::{Part, Pod, Rig};
 use crate::support::zookeeper::Ensemble;
@@ -148,8 +148,4 @@ pub async fn volume(ensemble: &Ensemble, run: &Run) -> Vec<Figure> {
 
 async fn znodes(ensemble: &Ensemble) -> Option<f64> {
     ensemble.ask(0, "srvr").await?.lines().find_map(|line| line.strip_prefix("Node count: "))?.parse().ok()
-}
-
-fn untargeted(what: &str, value: f64, unit: &'static str) -> Figure {
-    Figure { what: what.into(), value, unit, target: Target::None }
 }

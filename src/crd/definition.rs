@@ -23,6 +23,12 @@ pub fn definition() -> Value {
     definition
 }
 
+/// The same as [`schema`], from the file that `make generate` has written. Reading that is many times quicker.
+pub(super) fn generated_schema() -> Value {
+    let definition = serde_saphyr::from_str(include_str!("../../crds/producerconsumers.prodcon.dev.yaml"));
+    definition.ok().and_then(|mut it: Value| it.pointer_mut(SCHEMA).map(Value::take)).unwrap_or_default()
+}
+
 /// The schema of a whole resource.
 pub(super) fn schema() -> Value {
     definition().pointer_mut(SCHEMA).map(Value::take).unwrap_or_default()

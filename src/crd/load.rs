@@ -96,7 +96,7 @@ fn resources(text: &str) -> Result<Vec<Value>, LoadError> {
 
 /// The CRD's schema, with the fields that the API server checks for every kind.
 fn file_schema() -> Value {
-    let mut schema = definition::schema();
+    let mut schema = definition::generated_schema();
     schema["required"] = json!(["apiVersion", "metadata", "spec"]);
     let fields = &mut schema["properties"];
     fields["apiVersion"] = json!({"type": "string", "enum": [ProducerConsumer::api_version(&())]});
@@ -124,6 +124,11 @@ mod tests {
     use super::*;
 
     const HEAD: &str = "apiVersion: prodcon.dev/v1alpha1\nkind: ProducerConsumer\nmetadata: {name: job}\n";
+
+    #[test]
+    fn the_generated_schema_is_that_of_the_types() {
+        assert!(definition::generated_schema() == definition::schema(), "run `make generate`");
+    }
 
     #[test]
     fn reads_files_as_people_save_them() {

@@ -79,8 +79,14 @@ pub fn list(jobs: &[JobView], address: impl Fn(&JobView) -> String, now: u64) ->
                     @if let Some(count @ 1..) = job.results { "; results stored: " (count) }
                 }
                 span.quiet { @if let Some(at) = job.created_at { (span(now.saturating_sub(at) / 1000)) " old" } }
-                @if job.reason.is_some() { span.why.quiet { (inert(job.message.lines().next().unwrap_or_default())) } }
+                @if job.reason.is_some() { span.why.quiet { (inert(&first_and_last_line(&job.message))) } }
             }
         }
     }
+}
+
+/// A message begins with what has failed, and a traceback ends with the cause.
+fn first_and_last_line(message: &str) -> String {
+    let mut lines = message.lines();
+    lines.next().into_iter().chain(lines.next_back()).collect::<Vec<_>>().join(" … ")
 }

@@ -132,7 +132,8 @@ impl Table {
 }
 
 fn is_spaced(row: &Row) -> bool {
-    row.cells.len() > 1 && row.cells[1..].iter().all(|cell| cell.is_empty() || cell.starts_with(' '))
+    let bare = || row.cells.iter().zip(&row.quoted).skip(1).filter(|(cell, quoted)| !cell.is_empty() && !**quoted);
+    bare().count() > 0 && bare().all(|(cell, _)| cell.starts_with(' '))
 }
 
 impl Header {
@@ -170,13 +171,14 @@ impl Header {
             None if row.cells.len() == 1 && named().count() > 1 => return Err(Fault::OneCell(named().count())),
             None => {}
         }
-        let drops_spaces = self.is_spaced && is_spaced(row);
+        let is_spaced = self.is_spaced && is_spaced(row);
         let mut fields = Vec::new();
         for (column, name) in named() {
             // Spreadsheets leave out empty cells at the end of a row.
             let cell = row.cells.get(column).map_or("", String::as_str);
-            let cell = cell.strip_prefix(' ').filter(|_| drops_spaces && column > 0).unwrap_or(cell);
-            if drops_spaces && column > 0 && cell.starts_with('"') {
+            let drops_space = is_spaced && column > 0 && row.quoted.get(column) == Some(&false);
+            let cell = cell.strip_prefix(' ').filter(|_| drops_space).unwrap_or(cell);
+            if drops_space && cell.starts_with('"') {
                 return Err(Fault::Quote);
             }
             fields.push(format!("{}:{}", serde_json::Value::from(name.as_str()), serde_json::Value::from(cell)));

@@ -89,6 +89,8 @@ pub fn declared_delimiter(line: &[u8]) -> Option<u8> {
 pub struct Row {
     /// Never none. Their line ends are LF.
     pub cells: Vec<String>,
+    /// For each cell, whether it was in quotes.
+    pub quoted: Vec<bool>,
     /// In the input.
     pub length: usize,
     /// It is one cell with no quotes, which another delimiter would split.
@@ -110,10 +112,11 @@ impl Parser {
     pub fn row(&mut self, input: &[u8], is_all: bool) -> Result<Option<Row>, Fault> {
         let Some((length, count)) = self.parse(input, is_all)? else { return Ok(None) };
         let raw = str::from_utf8(&input[..length]).map_err(|_| Fault::Encoding)?;
-        let (mut cells, mut start, mut rest) = (Vec::new(), 0, raw);
+        let (mut cells, mut quoted, mut start, mut rest) = (Vec::new(), Vec::new(), 0, raw);
         for &end in &self.ends[..count] {
             let cell =
                 str::from_utf8(&self.text[std::mem::replace(&mut start, end)..end]).map_err(|_| Fault::Encoding)?;
+            quoted.push(rest.starts_with('"'));
             // The parser makes the best of a stray quote, which can take the following rows into one cell.
             let after = match rest.strip_prefix('"') {
                 Some(inner) => inner.strip_prefix(&cell.replace('"', "\"\"")).and_then(|after| after.strip_prefix('"')),
@@ -124,7 +127,7 @@ impl Parser {
         }
         let is_split_by_others =
             count == 1 && !raw.starts_with('"') && raw.bytes().any(|byte| DELIMITERS.contains(&byte));
-        Ok(Some(Row { cells, length, is_split_by_others }))
+        Ok(Some(Row { cells, quoted, length, is_split_by_others }))
     }
 
     /// The row's length, and its number of cells.

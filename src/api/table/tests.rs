@@ -63,6 +63,7 @@ fn other_ordinary_tables_are_read() {
     for (file, expected) in [
         ("a,b,c\n1,2\n", r#"{"a":"1","b":"2","c":""}"#),
         ("a, b\n1, 2\n", r#"{"a":"1","b":"2"}"#),
+        ("a, b, c\n1, 2,\" 3, 4\"\n", r#"{"a":"1","b":"2","c":" 3, 4"}"#),
         ("\"\",\"\"\na,b\n\"\",\"\"\n\u{feff}A,b\n1,5\" disk\n\x1a", r#"{"a":"1","b":"5\" disk"}"#),
         (",a\n0,x\n", r#"{"column 1":"0","a":"x"}"#),
         ("name;price, net\nx;1\n", r#"{"name":"x","price, net":"1"}"#),
