@@ -1,7 +1,8 @@
 //! A semaphore's limit: the lowest that any running job asks for.
 //!
-//! Each job's wish is a node named `UID_PERMITS`, so one listing tells them all. A local run has no operator to withdraw
-//! its wish if it is killed, so that wish counts only while one of its sessions lasts.
+//! Each job's request is a node named `UID_PERMITS`, so one listing shows them all. A local run has no operator to
+//! withdraw
+//! its request if it is killed, so that request counts only while one of its sessions lasts.
 
 use zookeeper_client::CreateMode;
 
@@ -19,7 +20,7 @@ pub fn semaphore(session: &Session, path: &SemaphorePath) -> recipes::Result<Sem
     Ok(Semaphore::new(session, &path.0, Limit::Shared(path.limit()))?.pass_over_stalled(STALLED))
 }
 
-/// Records the job's wish, or withdraws it, and sets the limit. Writes nothing if both are as they should be.
+/// Records the job's request, or withdraws it, and sets the limit. Writes nothing if both are as they should be.
 pub(super) async fn wish(store: &Store, path: &SemaphorePath, wish: Option<u32>) -> Result<()> {
     let (client, folder) = (store.client(), path.wishes());
     let options = CreateMode::Persistent.with_acls(store.session.acls());
@@ -37,7 +38,7 @@ pub(super) async fn wish(store: &Store, path: &SemaphorePath, wish: Option<u32>)
     follow_wishes(&store.session, path).await.map(drop)
 }
 
-/// Sets the limit for a caller that is no job, unless a running job has a wish. Says whether there is a limit now.
+/// Sets the limit for a caller that is no job, unless a running job has a request. Says whether there is a limit now.
 pub async fn propose(session: &Session, path: &SemaphorePath, permits: Option<i32>) -> Result<bool> {
     let count = SharedCount::new(session, path.limit())?;
     if follow_wishes(session, path).await? {
@@ -46,13 +47,13 @@ pub async fn propose(session: &Session, path: &SemaphorePath, permits: Option<i3
     let stored = stored(&count).await?;
     if let Some(permits) = permits.filter(|permits| stored != Some(*permits)) {
         count.set(permits).await?;
-        // A job may have come in between.
+        // A job may have asked for a limit meanwhile.
         follow_wishes(session, path).await?;
     }
     Ok(stored.or(permits).is_some())
 }
 
-/// Makes the lowest wish the limit, and says whether there is one.
+/// Makes the lowest request the limit, and says whether there is one.
 async fn follow_wishes(session: &Session, path: &SemaphorePath) -> Result<bool> {
     let count = SharedCount::new(session, path.limit())?;
     // Reading again after each write settles a race between two jobs.

@@ -216,7 +216,8 @@ impl Run {
         if self.has_runner().await? || self.has_replicas().await? {
             return Ok(false);
         }
-        // A version that leaves no nodes of its own shows its death only by the replicas that it leaves on record.
+        // An older prodcon has no `runner` node, so the only sign of its death is the replicas that it has left on
+        // record.
         Ok(self.origin().await?.is_some() || self.has_any(layout::MEMBERS).await?)
     }
 

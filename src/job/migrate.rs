@@ -22,7 +22,7 @@ pub async fn read_current(store: &Store) -> Result<Ledger> {
         if !view.ledger.needs_migration() {
             return Ok(view.ledger);
         }
-        // One that joins after this changes the ledger's version.
+        // A sidecar that joins after this check changes the ledger's version, which fails the migration's last write.
         if !store.list::<MemberId>(layout::ALIVE).await?.is_empty() {
             return Err(Error::OlderMembers);
         }

@@ -25,7 +25,7 @@ impl Txn<'_> {
             return Ok(());
         }
         let Ledger { barrier: Some(barrier), settings, outcome: None, .. } = &mut self.ledger else { return Ok(()) };
-        // Of two pods at one replica the newer has it, or they would take turns for ever.
+        // Of two pods with one index only the newer counts, or they would displace each other for ever.
         if barrier.arrived.get(&replica).is_none_or(|other| *other < actor.identity.id) {
             barrier.arrived.insert(replica, actor.identity.id);
             barrier.answered.clear();
@@ -33,7 +33,7 @@ impl Txn<'_> {
         if settings.suspended || !settings.gang.is_met_by(barrier.arrived.keys()) {
             return Ok(());
         }
-        // Answers may complete a gang that has shrunk since, but only fresh ones.
+        // If fewer pods are needed now, the answers so far may be enough. They count only while they are recent.
         if !barrier.answered.contains(&replica) || settings.gang.is_met_by(barrier.answered.iter()) {
             if self.now.saturating_sub(barrier.answered_at) > ROLL_CALL_GAP {
                 barrier.answered.clear();

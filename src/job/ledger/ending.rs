@@ -99,7 +99,8 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// A retry gives any failed job another go. Dropping items only mends what the dead items caused.
+    /// A retry reopens a job whatever it has failed of. Dropping items reopens only a job that has failed because of
+    /// dead items.
     pub fn reopen(&mut self, action: DeadAction) -> Result<Reply, Gap> {
         let Some(Outcome::Failed { reason, .. }) = &self.ledger.outcome else { return Ok(Reply::Done) };
         if action == DeadAction::Retry || matches!(reason, FailureReason::DeadItems | FailureReason::TooManyDead) {

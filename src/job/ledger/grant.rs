@@ -25,7 +25,8 @@ struct Asker {
 
 /// What limits all grants of one commit.
 struct Limits {
-    /// Set while items that began on other terms are in work, since no permit of today's semaphore may cover those.
+    /// Set while items are in work that started under earlier settings, since they may hold no permit of the present
+    /// semaphore.
     room_under_permits: Option<usize>,
     /// The most claims that a consumer is topped up to beyond its free workers.
     fair_share: usize,

@@ -143,7 +143,7 @@ pub enum Charge {
     /// The worker vanished, and its sidecar saw it.
     #[n(0)]
     Worker,
-    /// The sidecar's session ended. This counts only while that life of the member is on record as lost.
+    /// The sidecar's session ended. If the member joins again, it was only cut off, and this charge no longer counts.
     #[n(1)]
     Session {
         #[n(0)]

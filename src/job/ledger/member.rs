@@ -66,7 +66,8 @@ pub struct MemberRecord {
     /// `None` unless its last attempt failed.
     #[n(12)]
     pub streak: Option<Streak>,
-    /// It was lost with several items, so none of them can be blamed. Returning them may take several commits.
+    /// It held several items when its session ended, so the crash cannot be blamed on one. Returning them may take
+    /// several commits.
     #[n(13)]
     pub crowded: bool,
     /// The item that died of this member's loss, and lives again if the member turns out to have survived.
@@ -142,7 +143,7 @@ impl MemberRecord {
 pub struct Claim {
     #[n(0)]
     pub place: Place,
-    /// The ledger's, when it was granted.
+    /// The ledger's epoch when the item was granted.
     #[n(1)]
     pub epoch: u32,
     /// Under a rate limit, when it is to start, in microseconds since the Unix epoch. One time serves one attempt.

@@ -32,7 +32,8 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// Strikes a survivor off the lost, which voids the crashes that its items were charged.
+    /// Takes a member that has come back off the list of the lost. The crashes that its items were charged then no
+    /// longer count.
     fn pardon(&mut self, mut lost: MemberRecord) -> Result<MemberRecord, Gap> {
         self.journal_mut()?.lost.retain(|id| *id != lost.identity.id);
         self.delete(Key::Lost(lost.identity.id));

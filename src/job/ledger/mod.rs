@@ -56,7 +56,7 @@ pub use streaks::FLUSH_ADVICE;
 use txn::Txn;
 pub use view::{Gap, View, Write};
 
-/// Plans one commit. Requests are served in the order of their ids, but that those which free room come first.
+/// Plans one commit. Requests that free room are served first, and the others in the order of their ids.
 pub fn plan(view: &View, context: &Context, requests: &[(RequestId, &Request)]) -> Result<Plan, Gap> {
     let mut txn = Txn::new(view, context);
     txn.join()?;

@@ -76,7 +76,8 @@ impl Txn<'_> {
             }
             stored.count += 1;
             let item = Item { id: self.ledger.counts.produced + 1, data: data.clone(), is_line, history: None };
-            // Duplicates take no slot, so the more of them there are, the further it reads ahead.
+            // Duplicates take no slot, so with many of them this commit gets through more items, and needs their
+            // buckets too.
             if !self.record_key(&item, items.clone().take(slots + stored.duplicates))? {
                 stored.duplicates += 1;
                 continue;

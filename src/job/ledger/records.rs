@@ -34,7 +34,7 @@ pub struct Ledger {
     pub counts: Counts,
     #[n(3)]
     pub bytes: u64,
-    /// Rises when the terms change on which items may start. Grants of an earlier epoch are revoked.
+    /// Rises when a change of settings affects which items may start. Grants of an earlier epoch are revoked.
     #[n(4)]
     pub epoch: u32,
     #[n(5)]

@@ -49,7 +49,7 @@ pub enum Fate {
 /// One node of the log, or a part. It never changes.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Segment {
-    /// Their entries come before its own.
+    /// The parts' entries come before the segment's own.
     #[n(0)]
     pub parts: Vec<Part>,
     #[n(1)]
@@ -78,7 +78,7 @@ pub struct Part {
     pub first: u64,
     #[n(2)]
     pub count: u64,
-    /// So many of its first results were copied into the log before they went into the part.
+    /// How many of the part's first results are in the log already, and must be skipped.
     #[n(3)]
     pub skip: u64,
     #[n(4)]
@@ -162,7 +162,7 @@ pub enum Reader {
     Command(#[n(0)] u64),
 }
 
-/// The reader has all entries up to this id that are in the segments before this one.
+/// How far a reader has come: it has every entry with an id up to `id` from the segments before `segment`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
 pub struct Taken {
     #[n(0)]

@@ -123,7 +123,8 @@ impl Txn<'_> {
             let reason = format!("its worker vanished {count} times{last}");
             self.mark_dead(pod, item, Failure { reason, ..exit.unwrap_or_default() })?;
         } else {
-            // Isolation slows a pod, so it begins late, but early enough to leave bystanders a crash to spare.
+            // Running an item alone slows its pod, so that begins late. It still leaves the items that shared its
+            // crashes one more try.
             self.enqueue(if count + 2 >= limit { Lane::SUSPECT } else { Lane::RETURNED }, item);
         }
         Ok(dies)

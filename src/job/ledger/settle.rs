@@ -10,7 +10,8 @@ impl Txn<'_> {
         // A report is final only if it was read after its member's session was seen to be gone.
         self.require(view.consumers.iter().map(|id| Key::Alive(*id)))?;
         self.require(view.consumers.iter().flat_map(|id| [Key::Member(*id), Key::Report(*id)]))?;
-        // The actor goes first, so that a member whom full commits leave out can help itself.
+        // The committing member's own report goes first. If others' commits have no room for it, it can still settle it
+        // itself.
         let own = self.actor.map(|actor| actor.identity.id).filter(|id| view.consumers.contains(id));
         for id in own.into_iter().chain(view.consumers.iter().copied().filter(|id| Some(*id) != own)) {
             let whole = match self.is_alive(id)? {
@@ -58,7 +59,7 @@ impl Txn<'_> {
         self.ledger.bytes =
             self.ledger.bytes.saturating_sub(report.consumed_bytes.saturating_sub(member.consumed_bytes));
         member.consumed_bytes = member.consumed_bytes.max(report.consumed_bytes);
-        // In the order started, which is what a streak of failures goes by.
+        // In the order in which they started, so that a streak counts failures that really came in a row.
         let answered: Vec<(u64, Place, &Verdict)> = (member.claims.range(..=member.started))
             .filter_map(|(serial, claim)| {
                 let verdict =

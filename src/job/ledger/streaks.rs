@@ -6,7 +6,8 @@ use super::txn::Txn;
 use super::*;
 use crate::job::NoticeKind;
 
-/// So many failures in a row are no accident. Longer streaks count as no worse, or pods that all fail would take turns.
+/// From this many failures in a row, a pod may be broken. Longer streaks count the same, or pods that all fail would be
+/// slowed in turn.
 const LONG_STREAK: u32 = 3;
 /// A shorter streak, in milliseconds, may be a run of bad items that one grant happened to hold.
 const SHORTEST_SLOWED: u64 = 500;

@@ -223,7 +223,7 @@ impl<'a> Txn<'a> {
         let mut writes: Vec<Write> = self.fenced.iter().map(|id| Write::Set(Key::Alive(*id), Node::Marker)).collect();
         for (key, change) in self.changes {
             match (change.existed, change.node) {
-                // Only a new node takes the new session as its owner.
+                // An ephemeral node keeps its owner, so for a new session it must be created anew.
                 (true, Some(node)) if matches!(key, Key::Alive(_)) => {
                     writes.extend([Write::Delete(key.clone()), Write::Create(key, node)]);
                 }

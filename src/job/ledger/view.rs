@@ -23,7 +23,7 @@ pub enum Gap {
     Unread(Vec<Key>),
     /// The ledger points at a record that is not there. Without the mutex, that only means the view is old.
     Absent(Key),
-    /// The actor was lost so long ago that its record is gone.
+    /// The committing member lost its session so long ago that its record has been deleted.
     Forgotten,
 }
 

@@ -39,7 +39,7 @@ impl ActivityLog {
         if !self.tells_steps {
             return;
         }
-        // The pod in which an attempt has failed tells of that itself.
+        // A failed attempt is logged by the pod that made it.
         let notices = plan.notices.iter().filter(|notice| notice.kind != NoticeKind::AttemptFailed);
         for notice in notices.filter(|_| self.notices.allows()) {
             // Debug formatting keeps a command's escape codes and line ends out of the log.

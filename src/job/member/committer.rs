@@ -23,24 +23,24 @@ use crate::job::{Error, Result, layout, migrate, now_ms};
 use crate::recipes::line::Place;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// How long a member whose requests come thick and fast keeps its place in line for the next.
+/// How long a member with many requests keeps its place in the mutex's line, in case another request comes.
 const LINGER: Duration = Duration::from_millis(3);
 
-/// What outlives a session.
+/// The state that is kept across ZooKeeper sessions.
 pub struct Committer {
     shared: Arc<Shared>,
     requests: Requests,
     activity_log: ActivityLog,
     stalls: Stalls,
     participation: Participation,
-    /// As of the last time that all were read.
+    /// The job's consumers, as of the last time that all their records were read.
     consumers: Vec<MemberId>,
     /// A commit that was sent and not confirmed.
     doubt: Option<Plan>,
     left: bool,
 }
 
-/// What is dropped after any error.
+/// The state that is dropped and read anew after any error.
 struct Run<'a> {
     store: &'a Store,
     view: View,
@@ -77,7 +77,8 @@ impl Committer {
         loop {
             match self.run(store).await {
                 result @ (Ok(()) | Err(Error::Forgotten | Error::Format { .. })) => return result,
-                // A pod waits for the operator to act. Somebody is waiting for a gateway.
+                // A pod can wait for the operator to mend this. A gateway cannot, since a command is waiting for its
+                // answer.
                 result @ Err(Error::Missing | Error::OlderMembers) if is_gateway => return result,
                 Err(error) => self.pause_after(&error).await,
             }
@@ -145,7 +146,8 @@ impl Committer {
         Context { actor: Some(actor), now: now_ms(), stalled }
     }
 
-    /// Others rarely change these in a way that matters to a dry run, and a commit reads them again.
+    /// The records that may stay cached between dry runs. Other pods rarely change them, and a commit reads them again
+    /// anyway.
     fn worth_keeping(&self) -> impl Fn(&Key) -> bool + use<> {
         let own = Key::Member(self.shared.identity.id);
         move |key| *key == own || matches!(key, Key::Cursor(_))
@@ -156,7 +158,7 @@ impl Committer {
         if idle == Prospect::NoRequests && run.view.ledger.barrier.is_none() {
             return Ok(idle);
         }
-        // What keeps a member from leaving is in its report, which a dry run does not read.
+        // Whether a member may leave depends on its report. A dry run does not read that, so only a commit can tell.
         if self.requests.iter().any(|request| matches!(request, Request::Leave)) {
             return Ok(Prospect::Progress);
         }
@@ -303,7 +305,7 @@ impl Committer {
             _ => None,
         });
         let landed = stored == plan.record.as_ref().map(|record| record.commit);
-        // It may have been the join, and of an earlier session.
+        // The commit may have been this member's join, made in an earlier session.
         if landed && self.participation == Participation::New {
             self.participation = Participation::Returning;
         }

@@ -19,7 +19,7 @@ pub struct Held {
 
 struct Out {
     since: Instant,
-    /// Of the session whose permit covers the item.
+    /// The trust in the session whose permit covers the item.
     trust: watch::Receiver<Instant>,
 }
 

@@ -129,7 +129,7 @@ impl Member {
         Ok(Job::new(self.shared.connection.session().await?, &self.root, &self.uid))
     }
 
-    /// Says whether this pod's worker is up, and so counts at the barrier.
+    /// Records whether this pod's worker is up. Only then does the pod count at the barrier.
     pub fn set_present(&self, present: bool) {
         self.shared.present.store(present, Ordering::Relaxed);
         self.shared.wake_committer.notify_one();
@@ -155,7 +155,7 @@ impl Member {
         self.shared.held.lock().ages().any(|(_, age)| age >= limit)
     }
 
-    /// Queues a request at the call, so that requests made together share a commit.
+    /// Queues a request at once, and not at the first poll, so that requests made together share a commit.
     fn ask(&self, request: Request) -> impl Future<Output = Result<Option<Reply>, Refusal>> + use<> {
         wait(self.shared.send(request, None)).map(|outcome| match outcome.reply {
             Some(Reply::Refused(refusal)) => Err(refusal),
@@ -218,14 +218,14 @@ impl Member {
         let _ = self.ask(Request::Leave).await;
     }
 
-    /// Asks at the call for up to `max` items.
+    /// Asks for up to `max` items. The request is queued at once, and not when the future is first polled.
     pub fn claim(&self, max: usize, wait_for: Duration) -> Claims {
         let deadline = Instant::now() + wait_for;
         let reply = self.shared.update_consumer(|consumer| consumer.claim(max, deadline));
         Claims { member: self.shared.clone(), reply, give_up: deadline + OUTAGE_PATIENCE }
     }
 
-    /// Queues an answer at the call. It resolves to false if the claim was lost.
+    /// Queues an answer at once. The future resolves to false if the claim was lost.
     pub fn answer(&self, serial: u64, verdict: Verdict, result: Bytes) -> impl Future<Output = bool> + use<> {
         let reply = answer(&self.shared, serial, verdict, result);
         async move {

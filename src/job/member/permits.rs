@@ -44,7 +44,7 @@ pub struct Permits {
 struct Lease {
     permit: Permit,
     since: Instant,
-    /// Once set it stays, since the items that were granted for the permit may have been given back.
+    /// Never unset, since the items that were granted for this permit may already have been given back.
     retiring: bool,
 }
 

@@ -40,7 +40,7 @@ async fn take_or_await_change(shared: &Shared, store: &Store, replica: ReplicaId
             watcher.changed().await;
             return Ok(());
         }
-        // It is that of this pod's last sidecar, which has crashed.
+        // The node belongs to this pod's previous sidecar, which has crashed.
         take = take.delete(&path);
     }
     take.create(path, pod, CreateMode::Ephemeral).send(&store.session).await?;

@@ -109,7 +109,7 @@ async fn write_report(shared: &Shared, store: &Store, multi: Transaction, number
                 _ => sleep(RETRY_PAUSE).await,
             },
             Err(recipes::Error::Interrupted(_)) => in_doubt = true,
-            // If the session is lost, the next join tells.
+            // If the session is lost, the next join shows whether the report was stored.
             Err(_) => {
                 in_doubt = true;
                 sleep(RETRY_PAUSE).await;
@@ -158,7 +158,7 @@ async fn follow_record(shared: &Shared, store: &Store) {
     };
     match read.await {
         Ok(watcher) => drop(watcher.changed().await),
-        // The committer tells of errors that last.
+        // An error that lasts is logged by the committer.
         Err(_) => sleep(RETRY_PAUSE).await,
     }
 }

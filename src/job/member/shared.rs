@@ -33,7 +33,7 @@ pub struct Shared {
 pub struct MemberState {
     pub barrier_open: bool,
     pub over: bool,
-    /// No other pod of this role and index has a claim to work.
+    /// This pod holds the node of its role and index, so it may start commands.
     pub holds_replica: bool,
 }
 
@@ -81,7 +81,7 @@ impl Shared {
         }
     }
 
-    /// Queues a request at the call, so that requests made together share a commit.
+    /// Queues a request at once, and not at the first poll, so that requests made together share a commit.
     pub fn send(&self, request: Request, wait_for: Option<Duration>) -> oneshot::Receiver<Outcome> {
         let (pending, outcome) = Pending::new(request, wait_for);
         self.inbox.lock().push(pending);

@@ -72,7 +72,7 @@ pub(super) async fn read(store: &Store, mut ledger: Ledger, from: u64, wait: Dur
             entries.iter().map(|it| it.item.len() + it.result.as_ref().map_or(0, Bytes::len)).sum::<usize>() as u64;
         segments.push(entries);
     }
-    // Unless it has just been freed, a reader would ask for it for ever.
+    // A missing segment is an error unless it has just been freed, or a reader would ask for it for ever.
     if segments.is_empty() && first < log.tail && store.read(&store.query([])).await?.0.ledger.results.head <= first {
         return Err(Error::Absent(store.layout.path(&Key::Segment(first))));
     }

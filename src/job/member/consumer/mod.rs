@@ -110,7 +110,7 @@ pub struct Consumer {
     /// The stored record has changed since it was read.
     is_record_old: bool,
     wants_record: bool,
-    /// The last that landed, less what has been settled.
+    /// The last report that was stored, without the answers that commits have settled since.
     report: Report,
     sent: Option<Sent>,
     /// A report was refused at this fence, so the next must wait for a newer record.
@@ -207,7 +207,7 @@ impl Consumer {
         self.is_record_old = is_old;
     }
 
-    /// Takes in the record that a join has left. That has settled the last report that landed.
+    /// Takes in the member's record after a join. The join has settled the last report that was stored.
     pub fn joined(&mut self, record: MemberRecord, now: Instant) {
         if self.sent.as_ref().is_some_and(|sent| sent.outgoing.report.number <= record.settled) {
             // Items that it started have lost their permits with the session.

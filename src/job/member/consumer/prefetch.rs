@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::job::ledger::{Chunk, ChunkId, Claim, Claimed, Item, MemberRecord};
 use crate::job::{MAX_ITEM_BYTES, MAX_REQUEST_BYTES};
 
-/// How much is read for which no worker waits yet.
+/// How many bytes of items are read before any worker waits for them.
 const READ_AHEAD_BYTES: usize = 2 * MAX_ITEM_BYTES;
 /// The last chunk is kept for the next grant if it is no larger.
 const KEPT_CHUNK_BYTES: usize = 32 * 1024;

@@ -13,7 +13,8 @@ use crate::job::{MAX_CLAIMS, RateLimit};
 
 /// Granted items that no worker has taken for this long go back, so that a long item holds no others up.
 pub(super) const LONGEST_KEPT: Duration = Duration::from_millis(500);
-/// How long demand stands that is no longer there, since the next claim is often a moment away.
+/// How long a consumer goes on asking for items after its workers have stopped, since the next claim is often a moment
+/// away.
 const DEMAND_LINGER: Duration = Duration::from_millis(50);
 /// More failures than fit in here wait until the earlier ones are settled.
 const MAX_SETBACK_BYTES: usize = 64 * 1024;
@@ -143,7 +144,8 @@ impl Consumer {
         answers
     }
 
-    /// How many more attempts it may ask items for, beside so many. Those count against the retiring permits first.
+    /// For how many more attempts it may ask items, with `running` in work. Those use the permits that are about to be
+    /// given up first.
     fn permitted(&self, running: usize) -> usize {
         self.room_beside(running, self.permits.map_or(0, |permits| permits.retiring))
     }
@@ -181,14 +183,15 @@ impl Consumer {
         starts
     }
 
-    /// All three count attempts.
+    /// What to ask the next commit for. The three arguments count attempts, not items.
     fn demand(&self, running: usize, started: usize, answered: usize) -> Demand {
         let waiting = self.attempts_waiting();
         let usable = self.permits.map_or(MAX_CLAIMS, |permits| permits.held - permits.retiring);
         // A worker that has just answered is about to ask again.
         let workers = (running + (started + waiting).max(answered)).min(usable);
         let free = waiting.min(self.permitted(running).saturating_sub(started));
-        // Start times in a row are of use only to a pod that could reach the rate alone.
+        // Prefetched items get consecutive start times, which a pod can meet only if it could reach the whole rate
+        // alone.
         let keeps_up = |limit: RateLimit| self.pace.keeps_up(workers, Duration::from_micros(limit.interval()));
         let ahead = if self.summary.rate_limit.is_none_or(keeps_up) { self.pace.ahead(workers) } else { 0 };
         let (free, ahead) = match self.batch_size {

@@ -6,7 +6,7 @@ use super::Consumer;
 use crate::job::ledger::{Failure, Verdict};
 
 impl Consumer {
-    /// Judges the failures among the answers that wait. Those of one call wait together.
+    /// Decides what each waiting failure means. The failures of one call are judged together, as one batch.
     pub(super) fn judge_failures(&mut self) {
         let batch_of = |serial| self.running.get(&serial).map_or(serial, |running| running.batch);
         let mut failed = HashMap::<u64, (u32, bool)>::new();

@@ -10,7 +10,8 @@ use super::{Consumer, WaitingClaim};
 
 /// How long reported work may stay unsettled when nobody waits for that.
 const SETTLE_WITHIN: Duration = Duration::from_millis(400);
-/// Added to a claim's wait while an item is there, so that `wait=0s` can succeed. The shorter is for want of a permit.
+/// Added to a claim's wait while an item is there, so that `wait=0s` can succeed: the first if it lacks a permit, else
+/// the second.
 const PERMIT_GRACE: Duration = Duration::from_millis(250);
 const GRANT_GRACE: Duration = Duration::from_millis(1500);
 
@@ -59,7 +60,7 @@ impl Consumer {
         };
         // Every commit changes the record, and a consumer with prefetched items has no use for the news.
         let is_refused = self.record.as_ref().is_some_and(|record| self.refused_at == Some(record.fence));
-        // Old prefetched items may have been revoked, which only the record tells.
+        // Items that were granted long ago may have been revoked, and only the member's record shows that.
         let is_fresh = self.prefetch.granted_at(0).is_none_or(|at| now < at + LONGEST_KEPT);
         let is_content = prefetch > 0
             && is_fresh
@@ -79,7 +80,7 @@ impl Consumer {
     }
 
     fn prefetch_level(&self, prefetch: usize) -> PrefetchLevel {
-        // A commit goes by what it has reported.
+        // A commit sees only the demand that has been reported.
         let demand = self.sent.as_ref().map_or(&self.report, |sent| &sent.outgoing.report).demand;
         let share = prefetch as f64 / self.topped_up_to.max(1) as f64;
         match () {
