@@ -39,7 +39,16 @@ spec:
         - python3
         - -uc
         - |
-          import signal, urllib.request as web
-          print(web.urlopen("http://127.0.0.1:7470/v1/items?lines=true", b"6\n15\n6\n77\n").read().decode())
+          import signal, time, urllib.request as web
+
+          def put(items):
+              while True:
+                  try:
+                      return print(web.urlopen("http://127.0.0.1:7470/v1/items?lines=true", items).read().decode())
+                  except OSError as error:  # the queue may be full, or not up yet
+                      print(error)
+                      time.sleep(1)
+
+          put(b"6\n15\n6\n77\n")
           signal.pause()
       securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

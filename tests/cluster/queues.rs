@@ -64,7 +64,7 @@ fn a_gateway_says_why_it_takes_no_item_and_follows_the_name_to_a_new_queue() {
     // The namespace gets its Secret with its first job.
     let other = sandbox.start("other", idle);
     let example = with_installed_image(&read("manifests/examples/inbox.yaml"));
-    sandbox.apply(&example.split_once("\n---\n").unwrap().1.replace("print(web.urlopen", "# print(web.urlopen"));
+    sandbox.apply(&example.split_once("\n---\n").unwrap().1.replace("put(b\"", "# put(b\""));
     let answers = |query, status: &str, words: &str| {
         let reply = until(status, || post(&sandbox, query, "item"), |reply| reply.starts_with(status));
         assert!(reply.contains(words), "{reply}");
