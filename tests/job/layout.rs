@@ -77,7 +77,9 @@ fn no_files_of_a_folder_import_each_other_in_a_circle() {
     let mut imports: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
     for source in sources(&Path::new(ROOT).join("src")).into_iter().filter(|source| !source.ends_with("mod.rs")) {
         let text = std::fs::read_to_string(&source).unwrap();
-        let paths = text.split("#[cfg(test)]\nmod tests {").next().unwrap().split("super::").skip(1);
+        let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
+        let code: String = lines.filter(|line| !line.trim_start().starts_with("//")).collect();
+        let paths = code.split("super::").skip(1);
         let names = paths.flat_map(|path| {
             let end = if path.starts_with('{') { path.find('}') } else { path.find([':', ';', '(']) };
             path[..end.unwrap_or(0)].split(|c: char| !c.is_alphanumeric() && c != '_')
