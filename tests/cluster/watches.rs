@@ -3,7 +3,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::spawn;
@@ -89,7 +89,7 @@ fn an_edit_is_reconciled_though_every_watch_stalls_and_the_probe_fails_when_all_
     operator.args(["--listen", &address, "--zookeeper", &no_zookeeper.local_addr().unwrap().to_string()]);
     let _operator = Process(operator.spawn().unwrap());
     let metrics = || fetch(&address, "/metrics");
-    until("the first listing", metrics, |page| page.as_ref().is_ok_and(|it| it.contains("job_name=\"job\"")));
+    until("the first listing", metrics, |page| page.as_ref().is_ok_and(|it| it.contains("job_name=\"job\""))).unwrap();
 
     let edited = Instant::now();
     job.patch("{consumers: {demo: null, image: PYTHON, command: [env, '{}']}}");
