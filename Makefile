@@ -1,7 +1,7 @@
 # Tools that the scripts had to fetch are linked here.
 export PATH := $(CURDIR)/target/bin:$(PATH)
 
-.PHONY: help demo cluster cluster-down test test-local test-cluster test-upgrade test-certificates test-providers lint generate image package soak bench bench-cluster
+.PHONY: help demo cluster cluster-down test test-local test-cluster test-upgrade test-installation test-certificates test-providers lint generate image package soak bench bench-cluster
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 20
@@ -16,7 +16,7 @@ cluster-down: ## Remove that cluster
 	@hack/local down
 
 # What is not run is named first, and again last.
-test: ## Run every test
+test: ## Run the tests that CI runs
 	@hack/needs test
 	@$(MAKE) --no-print-directory test-local
 	@$(MAKE) --no-print-directory test-cluster
@@ -31,6 +31,9 @@ test-cluster: ## Run the tests on a real cluster; ARGS=name picks some
 test-upgrade: ## Upgrade a running job from the last release on a real cluster
 	@hack/released
 	@hack/test-cluster --ignored whole_upgrade::
+
+test-installation: ## Reinstall, repair and restart ZooKeeper, and use an external one, on a real cluster
+	@hack/test-cluster --ignored whole_installation:: whole_ensemble::
 
 test-certificates: ## Run a job through two renewals, and with a certificate of the user's, on a real cluster
 	@hack/test-cluster --ignored whole_tls::

@@ -40,6 +40,7 @@ fn scale_servers(replicas: usize) {
 }
 
 #[test]
+#[ignore = "takes minutes; `make test-installation` runs it"]
 fn jobs_outlast_the_loss_of_all_servers_and_a_rolling_restart() {
     let sandbox = Sandbox::alone("outage");
     let recorder = Recorder::start(&sandbox);

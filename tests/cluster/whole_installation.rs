@@ -93,6 +93,7 @@ fn nothing_is_written_while_nothing_changes() {
 }
 
 #[test]
+#[ignore = "takes minutes; `make test-installation` runs it"]
 fn data_stays_sealed_through_a_reinstall_as_another_restricted_user() {
     let owner = Sandbox::alone("reinstall");
     let _restore = Restore;
@@ -122,6 +123,7 @@ fn data_stays_sealed_through_a_reinstall_as_another_restricted_user() {
 }
 
 #[test]
+#[ignore = "takes minutes; `make test-installation` runs it"]
 fn an_upgrade_repairs_an_installation_with_a_wrong_zookeeper_image() {
     let sandbox = Sandbox::alone("repair");
     let _restore = Restore;
@@ -147,6 +149,7 @@ exec zkServer.sh start-foreground /tmp/zoo.cfg
 "#;
 
 #[test]
+#[ignore = "takes minutes; `make test-installation` runs it"]
 fn an_external_zookeeper_with_tls_and_sasl_serves_the_named_namespaces() {
     let watched = Sandbox::alone("watched");
     let _restore = Restore;
