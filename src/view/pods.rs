@@ -73,6 +73,7 @@ pub fn rows(status: &Status, live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<
         in_flight: 0,
         items: None,
     };
+    let pods: Vec<KnownPod> = pods.iter().map(|pod| brought_up_to_date(pod, live)).collect();
     let mut rows: Vec<PodRow> = Vec::new();
     for (job, member) in live.into_iter().flat_map(|job| job.members.iter().rev().map(move |member| (job, member))) {
         // A sidecar that has crashed stays a member until its session ends, beside the one that has replaced it.
@@ -101,7 +102,7 @@ pub fn rows(status: &Status, live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<
             ..row(&member.pod, member.replica, state)
         });
     }
-    for pod in pods {
+    for pod in &pods {
         let state = match pod {
             KnownPod { terminating: true, .. } => PodState::Leaving,
             KnownPod { completed: true, .. } => ended(status, live, &pod.name, pod.replica),
@@ -125,6 +126,13 @@ pub fn rows(status: &Status, live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<
     }
     rows.sort_by_key(|row| row.replica);
     rows
+}
+
+/// The kubelet reports a container's start a second or so late. A worker that asks for items has started.
+fn brought_up_to_date(pod: &KnownPod, live: Option<&Snapshot>) -> KnownPod {
+    let works = |it: &MemberView| it.pod == pod.name && it.alive && (it.is_asking || it.in_flight > 0);
+    let has_started = live.is_some_and(|job| job.members.iter().any(works));
+    KnownPod { reason: pod.reason.clone().filter(|reason| !has_started || reason != "PodInitializing"), ..pod.clone() }
 }
 
 fn ended(status: &Status, live: Option<&Snapshot>, pod: &str, replica: ReplicaId) -> PodState {
@@ -268,6 +276,18 @@ mod tests {
         let [row] = &rows(&Status::default(), Some(&restarted), &[known("a", Role::Consumer)])[..] else { panic!() };
         assert_eq!((row.state, row.in_flight), (WaitingForItems, 0));
         assert!(row.reason.as_ref().unwrap().contains("holds 2 items"));
+    }
+
+    #[test]
+    fn a_pod_that_works_is_up_though_kubernetes_still_sees_it_starting() {
+        let starting = [KnownPod { reason: Some("PodInitializing".into()), ..known("a", Role::Consumer) }];
+        assert_eq!(states(&job(|_| {}), &starting), [WaitingForItems]);
+        assert_eq!(states(&job(|job| job.members[0].is_asking = false), &starting), [Missing]);
+    }
+
+    #[test]
+    fn a_pod_that_the_autoscaler_has_kept_stands_for_any_index() {
+        assert_eq!(states(&job(|job| job.members[0].replica.index = 2), &[]), [WaitingForItems]);
     }
 
     #[test]

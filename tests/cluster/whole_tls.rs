@@ -43,7 +43,9 @@ fn exec(sandbox: &Sandbox, pod: &str, command: &[&str]) -> Output {
 fn next_certificate(sandbox: &Sandbox, earlier: &[String]) -> String {
     let presented = || -> BTreeSet<String> {
         std::thread::sleep(Duration::from_secs(1));
-        exec(sandbox, "recorder", &["python3", "-c", PRESENTED]).ok().lines().map(str::to_owned).collect()
+        // A name may not resolve for a moment.
+        let ask = || exec(sandbox, "recorder", &["python3", "-c", PRESENTED]);
+        until("every server to answer", ask, |output| output.success).stdout.lines().map(str::to_owned).collect()
     };
     let is_new = |all: &BTreeSet<String>| all.len() == 1 && earlier.iter().all(|it| !all.contains(it));
     until("a new certificate on every server", presented, is_new).pop_first().unwrap()
