@@ -1,8 +1,8 @@
 //! Keeps a node that may be a container, once it stands for a value.
 //!
 //! A path that was first some recipe's ancestor is a container, which the server removes with its data once its last
-//! child has gone. Clients are not told which nodes are containers, but those are created with no data, and values never
-//! are. So a value's node that is found empty gets a persistent child.
+//! child has gone. Clients are not told which nodes are containers, but those are created with no data, and values
+//! never are. So a value's node that is found empty gets a persistent child.
 
 use zookeeper_client::{self as zk, CreateMode};
 

@@ -5,9 +5,9 @@ use tokio::time::timeout;
 use uuid::Uuid;
 use zookeeper_client::{self as zk, CreateMode, Stat};
 
-use super::error::found;
+use super::error::{found, report_cleanup};
 use super::hold::Hold;
-use super::node::{OwnedNode, report_cleanup};
+use super::node::OwnedNode;
 use super::read::{self, Read};
 use super::{Error, Result, Session, Transaction, path, watch};
 

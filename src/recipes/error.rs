@@ -105,3 +105,11 @@ pub(crate) fn found<T>(result: Result<T>) -> Result<Option<T>> {
         other => other.map(Some),
     }
 }
+
+pub(super) fn report_cleanup(path: &str, result: Result<()>) {
+    match result {
+        Ok(()) | Err(Error::ZooKeeper(zk::Error::NoNode)) => {}
+        Err(error) if error.is_session_lost() => {}
+        Err(error) => tracing::warn!(path, %error, "could not delete a node, which stays until the session ends"),
+    }
+}

@@ -37,6 +37,7 @@ mod barrier;
 mod config;
 mod connection;
 mod double_barrier;
+mod dropped;
 pub(crate) mod error;
 mod hold;
 pub mod line;

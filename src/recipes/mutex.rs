@@ -104,7 +104,12 @@ impl Waiter {
     }
 
     async fn acquire_with(self, also: &[Read<'_>]) -> Result<(MutexGuard, Vec<MultiReadResult>)> {
-        let (ticket, view) = Ticket::resume(&self.mutex.session, &self.mutex.path, self.place, also).await?;
+        let Mutex { session, path } = &self.mutex;
+        let place = match self.place {
+            None => Place::for_dropped(session, path, path).await,
+            place => place,
+        };
+        let (ticket, view) = Ticket::resume(session, path, place, also).await?;
         let view = ticket.wait(view, also).await?;
         Ok((MutexGuard::new(ticket, view.last).await?, view.reads))
     }

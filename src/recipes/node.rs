@@ -1,8 +1,4 @@
-use tracing::warn;
-use zookeeper_client as zk;
-
 use super::error::found;
-use super::session::retry;
 use super::{Error, Result, Session};
 
 /// An ephemeral node that is deleted on drop, if it exists.
@@ -44,23 +40,8 @@ impl OwnedNode {
 
 impl Drop for OwnedNode {
     fn drop(&mut self) {
-        if self.gone {
-            return;
+        if !self.gone {
+            self.session.delete_soon(std::mem::take(&mut self.path));
         }
-        let (session, path) = (self.session.clone(), std::mem::take(&mut self.path));
-        // Queued here, so that it runs before whatever the caller sends next.
-        let mut first = Some(session.client().delete(&path, None));
-        self.session.spawn(async move {
-            let deleted = retry(|| first.take().unwrap_or_else(|| session.client().delete(&path, None))).await;
-            report_cleanup(&path, deleted);
-        });
-    }
-}
-
-pub(super) fn report_cleanup(path: &str, result: Result<()>) {
-    match result {
-        Ok(()) | Err(Error::ZooKeeper(zk::Error::NoNode)) => {}
-        Err(error) if error.is_session_lost() => {}
-        Err(error) => warn!(path, %error, "could not delete a node, which stays until the session ends"),
     }
 }

@@ -10,6 +10,8 @@ use tracing::{Instrument, debug, info, warn};
 use uuid::Uuid;
 use zookeeper_client::{self as zk, Acls, Client, CreateMode, SessionId, SessionState, StateWatcher};
 
+use super::dropped::Dropped;
+use super::error::report_cleanup;
 use super::trust::{Heartbeat, Trust};
 use super::{Config, Error, Result, path};
 
@@ -28,6 +30,7 @@ struct Inner {
     client: Client,
     config: Config,
     trust: Arc<Trust>,
+    dropped: Dropped,
     /// Guards clean up when dropped, which may happen on any thread.
     runtime: Handle,
 }
@@ -51,7 +54,8 @@ impl Session {
         let (id, states) = (client.session_id(), client.state_watcher());
         debug!(session = %id, timeout = ?client.session_timeout(), "connected to ZooKeeper");
         let trust = Arc::new(Trust::new(client.session_timeout(), began));
-        let inner = Inner { client, config: config.clone(), trust: trust.clone(), runtime: Handle::current() };
+        let (dropped, runtime) = (Dropped::default(), Handle::current());
+        let inner = Inner { client, config: config.clone(), trust: trust.clone(), dropped, runtime };
         let session = Self(Arc::new(inner));
         session.spawn(follow_state(id, states, trust.clone()));
         session.spawn(send_heartbeats(Arc::downgrade(&session.0), trust));
@@ -60,6 +64,7 @@ impl Session {
 
     /// The client, for requests that no recipe covers.
     pub fn client(&self) -> &Client {
+        self.replace_dropped(None);
         &self.0.client
     }
 
@@ -149,6 +154,28 @@ impl Session {
 
     pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.0.runtime.spawn(task.in_current_span());
+    }
+
+    /// Deletes a node in the background, and ahead of whatever the caller sends next.
+    pub(super) fn delete_soon(&self, path: String) {
+        self.replace_dropped(Some(path));
+        let session = self.clone();
+        self.spawn(async move { session.replace_dropped(None) });
+    }
+
+    pub(super) fn take_dropped(&self, dir: &str) -> Option<String> {
+        self.0.dropped.take_child_of(dir)
+    }
+
+    fn replace_dropped(&self, next: Option<String>) {
+        self.0.dropped.replace(next, |path| {
+            // The call queues the request.
+            let (session, mut first) = (self.clone(), Some(self.0.client.delete(&path, None)));
+            self.spawn(async move {
+                let deleted = retry(|| first.take().unwrap_or_else(|| session.0.client.delete(&path, None))).await;
+                report_cleanup(&path, deleted);
+            });
+        });
     }
 
     pub(super) async fn doubted(&self) {

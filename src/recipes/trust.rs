@@ -96,7 +96,8 @@ impl Trust {
     }
 }
 
-/// While one exists, its session keeps proving that it lives. See [`Session::keep_heartbeat`](super::Session::keep_heartbeat).
+/// While one exists, its session keeps proving that it lives. See
+/// [`Session::keep_heartbeat`](super::Session::keep_heartbeat).
 #[derive(Debug)]
 #[must_use = "heartbeats stop when this is dropped"]
 pub struct Heartbeat(watch::Sender<usize>);

@@ -100,12 +100,14 @@ impl Use {
                 let mut guard = ours.mutex.acquire().await?;
                 guard.commit(ours.effect()).await?;
                 let guard = guard.commit_and_rejoin(ours.effect()).await?.acquire().await?;
-                guard.commit_and_release(ours.effect()).await
+                drop(guard);
+                ours.mutex.acquire().await?.commit_and_release(ours.effect()).await
             }
             Self::Semaphore => {
                 let mut permits = ours.semaphore.acquire_up_to(3).await?;
                 let traded = ours.semaphore.release_and_acquire(permits.remove(0)).await?;
                 drop(traded);
+                drop(ours.semaphore.acquire().await?);
                 Semaphore::release_all(permits).await
             }
             Self::Barrier => ours.barrier.wait().await,

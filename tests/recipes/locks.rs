@@ -60,6 +60,34 @@ async fn a_holder_that_rejoins_goes_to_the_back_in_one_write() {
 }
 
 #[tokio::test]
+async fn a_drop_and_the_next_acquire_share_a_write() {
+    let fixture = Fixture::new().await;
+    let (session, proxy) = fixture.proxied_session(10 * STEADY).await;
+    let mutex = Mutex::new(&session, "/lock").unwrap();
+    let first = mutex.acquire().await.unwrap();
+    let (token, writes) = (first.token(), proxy.writes());
+    drop(first);
+    let second = mutex.acquire().await.unwrap();
+    assert!(second.token() > token);
+    assert_eq!(proxy.writes() - writes, 1);
+
+    fixture.observer.client().delete(second.node(), None).await.unwrap();
+    drop(second);
+    drop(mutex.acquire().await.unwrap());
+    fixture.await_children("/lock", 0).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_request_overtakes_the_release_of_a_dropped_guard() {
+    let fixture = Fixture::new().await;
+    let mutex = Mutex::new(&fixture.observer, "/lock").unwrap();
+    for _ in 0..200 {
+        drop(mutex.try_acquire().await.unwrap().expect("a free mutex"));
+    }
+    assert_eq!(mutex.holder().await.unwrap(), None);
+}
+
+#[tokio::test]
 async fn a_holder_that_rejoins_waits_for_all_ahead_of_it_and_for_no_stranger() {
     let fixture = Fixture::new().await;
     let mutex = Mutex::new(&fixture.session("a").await, "/lock").unwrap();

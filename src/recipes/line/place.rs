@@ -1,7 +1,7 @@
 use zookeeper_client::{CreateMode, CreateSequence, MultiWriteResult};
 
-use crate::recipes::error::found;
-use crate::recipes::node::{OwnedNode, report_cleanup};
+use crate::recipes::error::{found, report_cleanup};
+use crate::recipes::node::OwnedNode;
 use crate::recipes::transaction::Results;
 use crate::recipes::{Result, Session, Transaction, path};
 
@@ -28,6 +28,19 @@ impl Place {
     pub fn new(session: &Session, dir: &str) -> Self {
         let prefix = format!("{dir}/{}", super::prefix(session.new_id()));
         Self { session: session.clone(), prefix, behind: None, state: State::Unknown }
+    }
+
+    /// If the session has just dropped a child of `held_in`, deletes that and joins the line at `dir` in one write.
+    pub async fn for_dropped(session: &Session, held_in: &str, dir: &str) -> Option<Self> {
+        let mut dropped = OwnedNode::new(session, session.take_dropped(held_in)?);
+        let mut place = Self::new(session, dir);
+        // After a failure the node is dropped again, and the place is found to be missing.
+        if let Ok(results) = Transaction::new().delete(&dropped.path).then(place.creation()).commit_once(session).await
+        {
+            dropped.mark_gone();
+            place.record(results);
+        }
+        Some(place)
     }
 
     pub fn creation(&self) -> Transaction {

@@ -4,8 +4,9 @@ use zookeeper_client::{self as zk, CreateMode};
 
 use super::{Queue, format};
 use crate::recipes::error::found;
+use crate::recipes::error::report_cleanup;
 use crate::recipes::hold::Hold;
-use crate::recipes::node::{OwnedNode, report_cleanup};
+use crate::recipes::node::OwnedNode;
 use crate::recipes::{Error, Result, Transaction};
 
 /// The sole right to one entry of a [`Queue`]. Dropping it gives the entry back, at its old place.

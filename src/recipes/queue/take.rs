@@ -46,7 +46,7 @@ impl Queue {
                     Attempt::Won(claim) => return Ok(Ok(claim)),
                     Attempt::Lost => {}
                     Attempt::Malformed => {
-                        warn!(entry = self.entry_path(&name), "passing over an entry that is not in Curator's format");
+                        warn!(entry = self.entry_path(&name), "skipping an entry that is not in Curator's format");
                         backlog.names.remove(&name);
                         backlog.malformed.insert(name);
                     }

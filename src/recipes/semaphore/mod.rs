@@ -124,7 +124,8 @@ impl Semaphore {
             return Ok(Vec::new());
         }
         loop {
-            match self.acquire_from(None, most).await {
+            let place = Place::for_dropped(&self.session, &self.leases, &self.locks).await;
+            match self.acquire_from(place, most).await {
                 // Somebody took us for stalled.
                 Err(Error::NotHeld { .. }) => {}
                 result => return result,
