@@ -1,8 +1,21 @@
-//! Kubernetes' errors in words. kube's own texts hold Rust's debug output, so none of them is shown or kept as a source.
+//! Kubernetes' errors: which are harmless, and the others in words. kube's own texts hold Rust's debug output, so none
+//! of them is shown or kept as a source.
 
 use std::error::Error as _;
 
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::{DeleteParams, Preconditions};
 use kube::client::AuthError;
+
+/// False if the pod has gone already, or if `uid` shows that another pod has taken its name.
+pub async fn delete_pod(pods: &Api<Pod>, name: &str, uid: Option<String>) -> kube::Result<bool> {
+    let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
+    match pods.delete(name, &params).await {
+        Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => Ok(false),
+        deleted => deleted.map(|_| true),
+    }
+}
 
 /// What failed, and what to do about it.
 pub fn describe(error: &kube::Error) -> String {

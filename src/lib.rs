@@ -49,6 +49,12 @@ pub mod operator;
 mod kubernetes;
 
 #[cfg(feature = "cli")]
+mod retry;
+
+#[cfg(feature = "cli")]
+mod words;
+
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod remote;
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use backon::Retryable;
 use bytes::Bytes;
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
@@ -25,8 +26,7 @@ use crate::job::items::Listing;
 use crate::job::ledger::{Cursor, CursorAction, DeadAction, Failure};
 use crate::job::{Page, Snapshot};
 
-const RETRY_PAUSE: Duration = Duration::from_millis(200);
-/// A connection that has lasted this long did lead to a sidecar.
+/// A connection that lasted this long must have reached a sidecar.
 const SOUND_CONNECTION: Duration = Duration::from_secs(5);
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -65,6 +65,7 @@ pub struct Writer<'a> {
 #[derive(Clone)]
 pub struct Client {
     dial: Arc<Dial>,
+    /// Not hyper-util's pool, which dials while it waits for an idle connection. Here a dial may create a pod.
     idle: Arc<Mutex<Vec<SendRequest<Full<Bytes>>>>>,
     has_posted: Arc<AtomicBool>,
 }
@@ -81,7 +82,7 @@ impl Client {
         Self { dial: Arc::new(dial), idle: Arc::default(), has_posted: Arc::default() }
     }
 
-    /// Whether it may have changed the job.
+    /// Whether this client has sent a request that may have changed the job.
     pub fn has_posted(&self) -> bool {
         self.has_posted.load(Ordering::Relaxed)
     }
@@ -180,7 +181,7 @@ impl Client {
         self.post(as_writer(Request::post("/v1/cursor"), writer), &action).await
     }
 
-    /// Ends when all results of the job before are stored, or with the reason why they cannot be.
+    /// Returns when all results of the upstream job are stored as items, or with the reason why they cannot be.
     pub async fn relay(&self, relay: &Relay) -> Result<Option<Failure>, Error> {
         self.post(Request::post("/v1/worker/relay"), relay).await
     }
@@ -207,7 +208,7 @@ impl Client {
         self.call(Request::get(format!("/v1/job?items={items}&bytes_each={bytes_each}")), Bytes::new()).await
     }
 
-    /// Ends when the attempt at this item has.
+    /// Returns once the attempt at this item has ended.
     pub async fn stop_item(&self, id: u64) -> Result<(), Error> {
         self.post(Request::post(format!("/v1/items/{id}/stop")), &()).await
     }
@@ -236,30 +237,25 @@ pub async fn retry<T, F: Future<Output = Result<T, Error>>>(
     patience: Option<Duration>,
     call: impl Fn() -> F,
 ) -> Result<T, Error> {
-    let mut trouble = Trouble(None);
-    loop {
+    let mut outage = Outage(None);
+    let timed_call = || {
         let began = Instant::now();
-        let error = match call().await {
-            Err(Error::Refused { status, message }) if status != StatusCode::SERVICE_UNAVAILABLE => {
-                return Err(Error::Refused { status, message });
-            }
-            Err(error) => error,
-            answer => return answer,
-        };
-        if patience.is_some_and(|patience| trouble.after(&error, began, Instant::now()) >= patience) {
-            return Err(error);
-        }
-        tokio::time::sleep(RETRY_PAUSE).await;
-    }
+        call().map_err(move |error| (error, began))
+    };
+    let may_retry = |(error, began): &(Error, Instant)| match error {
+        Error::Refused { status, .. } if *status != StatusCode::SERVICE_UNAVAILABLE => false,
+        _ => patience.is_none_or(|patience| outage.after(error, *began, Instant::now()) < patience),
+    };
+    timed_call.retry(crate::retry::FOREVER).when(may_retry).await.map_err(|(error, _)| error)
 }
 
 /// Since when calls have been failing.
-struct Trouble(Option<Instant>);
+struct Outage(Option<Instant>);
 
-impl Trouble {
-    /// How long it has lasted, with one more call that has failed.
+impl Outage {
+    /// Records one more failed call, and returns how long the outage has lasted.
     fn after(&mut self, error: &Error, began: Instant, now: Instant) -> Duration {
-        // A call may be held for hours, as for room in the buffer. Its end is then a new trouble.
+        // A call may wait for hours, such as for room in the buffer. If it then breaks, a new outage begins.
         if matches!(error, Error::Broken(_)) && now - began >= SOUND_CONNECTION {
             self.0 = None;
         }
@@ -281,10 +277,10 @@ mod tests {
 
     #[test]
     fn the_time_that_a_call_was_held_uses_up_no_patience() {
-        let (mut trouble, start) = (Trouble(None), Instant::now());
+        let (mut outage, start) = (Outage(None), Instant::now());
         let mut fail = |error: fn(Cause) -> Error, began, ended| {
             let at = |second| start + Duration::from_secs(second);
-            trouble.after(&error("reset".into()), at(began), at(ended)).as_secs()
+            outage.after(&error("reset".into()), at(began), at(ended)).as_secs()
         };
         assert_eq!(fail(Error::Broken, 0, 1), 0);
         assert_eq!(fail(Error::Broken, 1, 3), 2);

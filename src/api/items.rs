@@ -74,7 +74,7 @@ impl Splitter {
             if piece.ends_with(b"\r") {
                 piece.truncate(piece.len() - 1);
             }
-            // On any line, since files that are printed one after another each bring their own.
+            // A byte-order mark may start any line, since each of several concatenated files can have one.
             if piece.starts_with(UTF8_BOM) {
                 piece.advance(UTF8_BOM.len());
             }
@@ -154,7 +154,7 @@ fn ends_lines_with_cr(input: &[u8]) -> bool {
     input.iter().filter(|byte| **byte == b'\r').count() > 1
 }
 
-/// Fails if input that begins with these bytes is marked as UTF-16, or is lines that begin as such text does.
+/// Fails if the input starts with a UTF-16 byte-order mark, or is lines whose first bytes look like UTF-16.
 pub fn refuse_utf16(start: &[u8], delimiter: Delimiter) -> Result<(), Error> {
     let unmarked =
         delimiter == Delimiter::Line && matches!(start, [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..]);

@@ -25,7 +25,7 @@ pub struct Hello {
     pub epoch: u64,
     /// `consumers.timeout`, if the sidecar is to watch it because the worker does not see the claims.
     pub timeout_ms: Option<u64>,
-    /// Added to that for the claims that are made before the first answer.
+    /// Added to the timeout for claims that are made before the first answer.
     #[serde(default)]
     pub startup_ms: u64,
     /// Set if the items of one claim are one attempt: how many they may be.
@@ -35,7 +35,7 @@ pub struct Hello {
 /// What the sidecar says, several times a second.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Beat {
-    /// For a successor, it opens only once the pod that it replaces has gone.
+    /// For a replacement pod, the barrier counts as open only once the old pod has gone.
     pub barrier_open: bool,
     pub over: bool,
     /// Work on items must stop at this time.
@@ -52,13 +52,13 @@ pub enum Report {
     Alive,
     /// Hand out no more items.
     Leaving,
-    /// No command runs any more. `exit` is how a long-lived one ended, if it did so unasked.
+    /// No command runs any more. `exit` is how a long-lived one ended, if it ended by itself.
     Stopped {
         exit: Option<Failure>,
     },
 }
 
-/// A time on the machine's monotonic clock. Unlike a span, it stays true however late it is read.
+/// A time on the machine's monotonic clock. Unlike a duration, it stays right however late it is read.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Stamp(Duration);
 

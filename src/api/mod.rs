@@ -13,6 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use client::{Client, Error, Stream, Writer, retry};
 
@@ -44,7 +45,7 @@ pub fn metrics_page(registry: &Registry) -> impl IntoResponse + use<> {
     ([(hyper::header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page)
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct ClaimedItem {
     pub claim: String,
     pub id: u64,
@@ -80,16 +81,19 @@ pub struct Answer {
 }
 
 /// Many claims' answers, as a workload sends them in JSON.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Answers {
+    #[serde(default)]
     ack: Vec<Ack>,
+    #[serde(default)]
     nack: Vec<Nack>,
-    /// Given back untried, which uses up no retry.
+    /// Given back untried, which uses up no attempt.
+    #[serde(default)]
     release: Vec<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 #[serde(untagged, deny_unknown_fields, rename_all_fields = "camelCase")]
 #[serde(expecting = "an ack is a claim, or an object with the strings `claim` and `result` or `resultBase64`")]
 enum Ack {
@@ -105,7 +109,7 @@ enum Ack {
     },
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 struct Nack {
     claim: String,
     #[serde(flatten)]
@@ -149,8 +153,9 @@ pub fn nack_verdict(failure: Failure, fatal: bool, delay: Option<Wait>) -> Verdi
 }
 
 /// A duration as callers write it, such as `30s`.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
+#[schema(value_type = String)]
 pub struct Wait(pub Duration);
 
 impl TryFrom<String> for Wait {
@@ -183,7 +188,7 @@ pub type JsonBatch = Batch<ClaimedItem>;
 /// What the worker gets, in postcard's encoding, which copies an item where JSON would have to escape it.
 pub type RawBatch = Batch<(String, Claimed)>;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Batch<Item> {
     pub claims: Vec<Item>,
     /// The answered claims that had been lost.
@@ -200,10 +205,11 @@ impl From<RawBatch> for JsonBatch {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Stored {
     /// With the duplicates.
     pub stored: usize,
+    /// Those that `buffer.deduplicate` has skipped, if any.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub duplicates: usize,
 }
@@ -213,7 +219,7 @@ fn is_zero(count: &usize) -> bool {
 }
 
 /// The body of every error.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
     pub error: String,
     /// How many of a put's first items are stored.
@@ -229,7 +235,7 @@ pub struct CommandFailure {
     pub fatal: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct DeadEntry {
     pub id: u64,
     #[serde(flatten)]
@@ -240,18 +246,18 @@ pub struct DeadEntry {
     pub failure: Failure,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DeadSelection {
-    /// `None` for all.
+    /// All, if absent.
     pub ids: Option<Vec<u64>>,
 }
 
 /// What `prodcon chaos` can have a sidecar do to itself. No signal from inside a container can kill or stop its PID 1.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Fault {
-    /// Exit with no word to ZooKeeper or the worker.
+    /// Exit without telling ZooKeeper or the worker.
     Crash,
     /// Do nothing at all for so many milliseconds.
     Freeze(u32),

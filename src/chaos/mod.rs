@@ -1,4 +1,4 @@
-//! Harms one job's pods on a cluster, one fault at a time, and watches it recover.
+//! Injects faults into one job's pods on a cluster, one fault at a time, and watches it recover.
 
 mod verdict;
 
@@ -28,9 +28,9 @@ const BETWEEN_FAULTS: Duration = Duration::from_secs(2);
 pub enum Kind {
     /// Change the number of consumers
     Scale,
-    /// Delete a pod, which leaves politely
+    /// Delete a pod, which shuts down gracefully
     Delete,
-    /// End a sidecar with no word to anyone, so that its session expires
+    /// Crash a sidecar, so that its session expires
     Crash,
     /// Stop a sidecar for longer than its session timeout, then let it go on
     Freeze,
@@ -167,7 +167,7 @@ impl<Tell: Fn(&str)> Chaos<Tell> {
         let seen = self.view.live.iter().flat_map(|job| &job.notices).map(|notice| notice.number).max().unwrap_or(0);
         let sidecar = self.cluster.client_of(pod.clone());
         match sidecar.inject(fault).await {
-            // A crash can outrun its own reply.
+            // The sidecar may crash before its reply is sent.
             Ok(()) | Err(api::Error::Unreachable(_) | api::Error::Broken(_)) if kind == Kind::Crash => {}
             Ok(()) => {}
             Err(error) => {

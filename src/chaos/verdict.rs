@@ -1,4 +1,4 @@
-//! Judges the promises from a series of looks at a job. Nothing here talks to a cluster.
+//! Checks the guarantees against a series of snapshots of a job. Nothing here talks to a cluster.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::job::{Counts, NoticeKind, RateLimit, Snapshot};
+use crate::words;
 
 /// How late an attempt may start, and how far the nodes' clocks may differ.
 const RATE_TOLERANCE: Duration = Duration::from_millis(500);
@@ -44,7 +45,7 @@ pub struct Evidence {
     first: Option<Counts>,
     last: Option<Snapshot>,
     looks: u64,
-    /// The look from which starts are counted against the rate limit: when it began, and its starts.
+    /// The snapshot from which starts are counted against the rate limit: its time, and the starts until then.
     rate_baseline: Option<(Duration, u64)>,
     /// The first breach of each promise, by its number.
     breaches: [Option<String>; 10],
@@ -79,7 +80,7 @@ impl Evidence {
         self.breaches[promise].get_or_insert(how);
     }
 
-    /// `during` is when the look began and ended, on any one clock.
+    /// `during` is when the snapshot's read began and ended, on any one clock.
     pub fn look(&mut self, job: &Snapshot, during: Range<Duration>) {
         let (counts, settings) = (job.counts, &job.settings);
         let first = *self.first.get_or_insert(counts);
@@ -131,7 +132,7 @@ impl Evidence {
         self.last = Some(job.clone());
     }
 
-    /// Each item that is in work or has ended took a start. Retries took more, which the counts cannot show.
+    /// Each item that is in work or has ended was started once. The counts do not show the starts of retries.
     fn check_rate(&mut self, job: &Snapshot, limit: RateLimit, during: Range<Duration>) {
         let Counts { consumed, in_flight, dead, dropped, .. } = job.counts;
         let items = consumed + in_flight + dead + dropped;
@@ -152,7 +153,7 @@ impl Evidence {
         use Verdict::{Broken, Held, Unjudged};
         let (first, last) =
             (self.first.unwrap_or_default(), end.or(self.last.as_ref().map(|job| job.counts)).unwrap_or_default());
-        let in_every_look = || Held(format!("in all {} looks at the job's counts", self.looks));
+        let in_every_look = || Held(format!("in all {} samples of the job's counts", self.looks));
         let closed = end.is_some() || self.last.as_ref().is_some_and(|job| job.closed);
         let unbreached = [
             in_every_look(),
@@ -185,11 +186,11 @@ impl Evidence {
             },
             match self.asked_to_leave.len() {
                 0 => Unjudged("no pod was asked to leave"),
-                pods => Held(format!("for the {pods} pods that were asked to leave")),
+                pods => Held(format!("for the {} asked to leave", words::count(pods as u64, "pod"))),
             },
             match self.recoveries {
                 0 => Unjudged("no session was ended"),
-                times => Held(format!("{times} times; ZooKeeper itself was not touched")),
+                times => Held(format!("{}; ZooKeeper itself was not touched", words::count(times, "time"))),
             },
             Unjudged("only the job's own pods are touched"),
             Unjudged("only the job's own pods are touched"),

@@ -7,6 +7,7 @@ use super::site;
 use crate::api::{Client, DeadEntry, DeadSelection, Payload};
 use crate::job::ledger::DeadAction;
 use crate::view::text::inert;
+use crate::words;
 
 const ITEM_WIDTH: usize = 200;
 
@@ -62,7 +63,7 @@ impl Args {
                 Action::Retry => self.settle(client, DeadAction::Retry, "retried").await,
                 Action::Drop => self.settle(client, DeadAction::Drop, "dropped").await,
             };
-            // Also while pods run: the operator may be about to report the failure that this has undone.
+            // Also while pods run, since the operator may be about to report the failure that this retry has undone.
             site.report_change(&self.name, client).await;
             done
         };
@@ -136,7 +137,7 @@ impl Args {
             DeadSelection { ids: if self.is_for_all() { None } else { Some(self.find_ids(client).await?) } };
         let count = site::retry(|| client.settle_dead(action, &selection)).await?;
         match self.output {
-            Format::Text => Ok(output::print(format_args!("{count} dead items {verb}"))?),
+            Format::Text => Ok(output::print(format_args!("{} {verb}", words::count(count, "dead item")))?),
             Format::Json => output::print_json(&serde_json::json!({verb: count})),
         }
     }

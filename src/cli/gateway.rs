@@ -10,6 +10,7 @@ use tokio::net::TcpListener;
 
 use super::{connect, replica};
 use crate::api;
+use crate::operator::credentials;
 use crate::recipes::Connection;
 use crate::sidecar::Gateway;
 
@@ -35,7 +36,8 @@ impl Args {
         );
         let shutdown = replica::asked_to_stop()?;
         let pod = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
-        let (connection, root) = (Connection::new(self.connect()?.config()?.owner(&pod)), self.read("root")?);
+        let (connection, root) =
+            (Connection::new(self.connect()?.config()?.owner(&pod)), self.read(credentials::ROOT)?);
         let listener =
             TcpListener::bind(self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
         Gateway::new(connection, root, self.name, pod).run(listener, shutdown).await;
@@ -45,12 +47,12 @@ impl Args {
     fn connect(&self) -> anyhow::Result<connect::Args> {
         let file = |key| Some(self.secret.join(key)).filter(|path| path.exists());
         Ok(connect::Args {
-            zookeeper: Some(self.read("hosts")?),
-            auth: Some(self.read("auth")?),
-            sasl: file("sasl").map(|_| self.read("sasl")).transpose()?,
-            tls_ca: file("ca.crt"),
-            tls_cert: file("tls.crt"),
-            tls_key: file("tls.key"),
+            zookeeper: Some(self.read(credentials::HOSTS)?),
+            auth: Some(self.read(credentials::AUTH)?),
+            sasl: file(credentials::SASL).map(|_| self.read(credentials::SASL)).transpose()?,
+            tls_ca: file(credentials::AUTHORITY),
+            tls_cert: file(credentials::CERTIFICATE),
+            tls_key: file(credentials::KEY),
             session_timeout: SESSION_TIMEOUT,
         })
     }

@@ -51,7 +51,7 @@ impl Args {
     }
 }
 
-/// These crates log errors in Rust's debug form, which prodcon tells in words. They are heard only at the debug level.
+/// These crates log errors in Rust's debug form, and prodcon logs them in words. So they show only at the debug level.
 fn without_debug_dumps(filter: Targets) -> Targets {
     ["kube_client", "kube_runtime", "kube_lease_manager"].into_iter().fold(filter, |filter, target| {
         if filter.would_enable(target, &Level::DEBUG) { filter } else { filter.with_target(target, LevelFilter::OFF) }

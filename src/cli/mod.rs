@@ -127,7 +127,7 @@ impl Command {
             Self::Crd(args) => args.run(),
             Self::Recipe(command) => command.run().await,
             Self::Completions { shell } => {
-                // Given standard output itself, this panics when the reader has gone.
+                // Buffered, since clap_complete panics if it writes to a closed pipe.
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "prodcon", &mut script);
                 std::io::stdout().write_all(&script)?;
@@ -152,7 +152,7 @@ pub fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     run(command, &logs).unwrap_or_else(|error| {
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
-            // As after `| head`, which needs no message.
+            // A closed pipe, as after `| head`, needs no message.
         } else if logging::is_labelled() {
             tracing::error!("{error:#}");
         } else {

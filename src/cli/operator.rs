@@ -60,7 +60,7 @@ struct PodArgs {
     pod_log_format: String,
 }
 
-/// Two thirds of it must outlast the kubelet's delay in delivering a Secret, which is up to 90 s.
+/// Two thirds of the lifetime must outlast the kubelet's delay in delivering a Secret, which is up to 90 s.
 fn lifetime(text: &str) -> Result<Duration, String> {
     let allowed = Duration::from_secs(180)..=Duration::from_secs(9999 * 24 * 3600);
     Some(connect::duration(text)?).filter(|it| allowed.contains(it)).ok_or("it must be between 3m and 9999d".into())

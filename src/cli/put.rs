@@ -15,6 +15,7 @@ use super::output::{self, Format};
 use super::{replica, site};
 use crate::api::items::{Delimiter, Splitter};
 use crate::api::{Client, Writer};
+use crate::words;
 use crate::worker::feed::{self, Feed};
 
 const READ_BYTES: usize = 256 * 1024;
@@ -58,7 +59,7 @@ impl Args {
         let path =
             self.file.as_ref().filter(|path| *path != "-" && path.is_file()).map(std::fs::canonicalize).transpose()?;
         if let Some(path) = path.as_ref().filter(|_| self.csv) {
-            // A fault in one row may mean that all are misread.
+            // The whole file is checked first, since an error in one row may mean that all are misread.
             let rows = self.items(tokio::fs::File::open(path).await.with_context(cannot_read)?);
             rows.try_for_each(async |_| Ok(())).await.with_context(|| cannot_read() + ", so nothing is stored")?;
         }
@@ -85,15 +86,16 @@ impl Args {
         let duplicates = self.site.with_client(&self.name, put).await.map_err(|error| match stored.get() {
             0 => error,
             stored => anyhow::anyhow!(
-                "{error:#}\nAt least {stored} items are stored. To go on without repeats, {how_to_resume}."
+                "{error:#}\nItems stored so far: at least {stored}. To go on without repeats, {how_to_resume}."
             ),
         })?;
         let (name, stored) = (&self.name, stored.get().saturating_sub(duplicates));
         match (self.output, duplicates) {
-            (Format::Text, 0) => output::print(format_args!("{stored} items stored in {name}"))?,
-            (Format::Text, _) => {
-                output::print(format_args!("{stored} items stored in {name}; duplicates skipped: {duplicates}"))?
-            }
+            (Format::Text, 0) => output::print(format_args!("{} stored in {name}", words::count(stored, "item")))?,
+            (Format::Text, _) => output::print(format_args!(
+                "{} stored in {name}; duplicates skipped: {duplicates}",
+                words::count(stored, "item")
+            ))?,
             (Format::Json, 0) => output::print_json(&serde_json::json!({"stored": stored}))?,
             (Format::Json, _) => output::print_json(&serde_json::json!({"stored": stored, "duplicates": duplicates}))?,
         }
@@ -118,7 +120,7 @@ impl Args {
         let cursor = feed.take().await?;
         let is_new = cursor.marks.is_empty();
         if let count @ 1.. = cursor.last().count {
-            eprintln!("resuming: an earlier run stored {count} items");
+            eprintln!("resuming: an earlier run stored {}", words::count(count, "item"));
         }
         // A batch is confirmed only as a whole, and goes into a full buffer item by item.
         let follow_cursor = async {
@@ -132,7 +134,8 @@ impl Args {
         tokio::select! {
             result = feed.resume(cursor, self.items(input), |count| stored.set(count)) => match result {
                 Ok(()) => {
-                    // In this order, an interruption leaves no open queue into which another try would put all again.
+                    // The queue is closed first. Otherwise an interruption here would let a second try put all items
+                    // again.
                     if self.close {
                         site::retry(|| client.close()).await?;
                     }
@@ -157,8 +160,8 @@ async fn show_progress<Never>(stored: &Cell<u64>, how_to_resume: &str) -> Never 
         let count = stored.get();
         match shown.replace(count) {
             Some(before) if before == count => {}
-            _ if terminal => eprint!("{count} items stored\r"),
-            _ => eprintln!("{count} items stored"),
+            _ if terminal => eprint!("{} stored\r", words::count(count, "item")),
+            _ => eprintln!("{} stored", words::count(count, "item")),
         }
         tokio::time::sleep(if terminal { PROGRESS_INTERVAL / 4 } else { PROGRESS_INTERVAL * 5 }).await;
     }

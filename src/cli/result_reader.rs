@@ -8,7 +8,7 @@ use crate::job::{InOrder, Page};
 
 /// Short enough that a connection which has died silently is noticed.
 const PAGE_WAIT: Duration = Duration::from_secs(20);
-/// Between two pages of a job at work, so that each commit that frees results frees many.
+/// The pause between two pages of a running job, so that each commit frees many results.
 const PAUSE: Duration = Duration::from_millis(10);
 
 pub struct ResultReader<'a> {

@@ -83,7 +83,7 @@ async fn print(client: &Client, options: Options) -> anyhow::Result<Option<Outco
         let has_all = page.end() >= log.tail;
         let is_last = if outcome.is_some() { has_all } else { !options.follow && page.end() >= first_end };
         let (outcome, mut ready) = (outcome.clone(), reader.order.push(page));
-        // What is taken beyond a gap is out of order for good, so that waits for the job's end.
+        // Results after a gap would be out of order for good, so they are taken only once the job has ended.
         if is_last && (outcome.is_some() || !options.take) {
             ready.extend(reader.order.finish());
         }

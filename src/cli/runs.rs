@@ -39,7 +39,7 @@ impl Args {
     }
 }
 
-/// A run stands where the first of its jobs did.
+/// A run is listed at the position of its first job.
 fn keep_jobs_together(jobs: &mut [ListedRun]) {
     let mut places = HashMap::new();
     for (place, job) in jobs.iter().enumerate() {

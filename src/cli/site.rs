@@ -43,7 +43,7 @@ impl Kubernetes {
         let mut config = config.await.map_err(|error| {
             anyhow::anyhow!("no cluster to talk to; give --kubeconfig or --context, or --local or --zookeeper for a job of `prodcon run`\n({error})")
         })?;
-        // Somebody is waiting, and would rather hear of a busy server than sit through 15 retries.
+        // A user would rather get the error of a busy server than wait for kube's 15 retries.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
@@ -52,7 +52,7 @@ impl Kubernetes {
         Ok(Cluster::new(kube::Client::try_from(config).map_err(unusable)?, &namespace, &server))
     }
 
-    /// Takes in the options that stood before the subcommand.
+    /// Merges in the options that were given before the subcommand.
     pub fn fall_back_on(&mut self, earlier: Self) {
         self.namespace = self.namespace.take().or(earlier.namespace);
         self.context = self.context.take().or(earlier.context);

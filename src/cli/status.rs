@@ -23,7 +23,7 @@ pub struct Args {
     /// Show it again every second
     #[arg(short, long)]
     watch: bool,
-    /// With json, one object per look
+    /// With json, one object per refresh
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
     #[command(flatten)]
@@ -42,7 +42,7 @@ impl Args {
         self.catch_up(site).await?;
         let mut observer = site.observe(&site.identify(&self.name).await?);
         let mut view = observer.look().await?;
-        // A rate takes two looks, and a low one a few more.
+        // A rate needs two snapshots, and a low rate a few more.
         for _ in 0..4 {
             if view.rate.is_some() || view.live.is_none() || !view.phase.is_at_work() {
                 break;
@@ -59,7 +59,7 @@ impl Args {
         let mut observer = site.follow(&self.name).await?;
         let clear = if std::io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
         let mut view = observer.look().await?;
-        // That end may have been undone.
+        // The job may have been reopened since that status was written.
         while view.phase == Phase::Failed && !is_reported {
             is_reported = site.catch_up(&self.name).await?;
             view = observer.look().await?;

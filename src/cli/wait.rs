@@ -9,7 +9,7 @@ use super::{connect, site};
 use crate::crd::Phase;
 use crate::remote::Cluster;
 
-/// As of timeout(1).
+/// The exit code of timeout(1).
 const TIME_IS_UP: u8 = 124;
 
 #[derive(clap::Args)]

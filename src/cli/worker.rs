@@ -121,7 +121,7 @@ impl Args {
         let stops = listen_for_stops()?;
         let inherited_file_limit = limits::raise_file_limit();
         if self.replica.parent.is_some() {
-            // The terminal's signals are for the parent, which knows what to make of them.
+            // The parent handles the terminal's signals, so the worker leaves its session.
             nix::unistd::setsid().context("cannot start a session")?;
         }
         if let Some(folder) = &self.spool {

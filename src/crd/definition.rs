@@ -26,7 +26,8 @@ pub fn definition() -> Value {
 /// The same as [`schema`], from the file that `make generate` has written. Reading that is many times quicker.
 pub(super) fn generated_schema() -> Value {
     let definition = serde_saphyr::from_str(include_str!("../../crds/producerconsumers.prodcon.dev.yaml"));
-    definition.ok().and_then(|mut it: Value| it.pointer_mut(SCHEMA).map(Value::take)).unwrap_or_default()
+    let schema = definition.ok().and_then(|mut it: Value| it.pointer_mut(SCHEMA).map(Value::take));
+    schema.expect("a test compares the built-in CRD with the types")
 }
 
 /// The schema of a whole resource.

@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::Reason;
 use crate::job::FailureReason;
 
-/// The time to live still counts after the end. Autoscalers and queueing systems set the others, whatever the phase.
+/// Fields that may always change. The time to live applies after the end, and other controllers set the rest in any
+/// phase.
 const ALWAYS_FREE: [&str; 3] = ["ttlSecondsAfterFinished", "suspend", "consumers.replicas"];
 /// What decides a producer's items. Its image and template often change together with the consumers', and may.
 const PRODUCING: [&str; 3] = ["producers.command", "producers.demo", "producers.delimiter"];
@@ -14,7 +15,7 @@ const PRODUCING: [&str; 3] = ["producers.command", "producers.demo", "producers.
 const ADVICE: &str = "`prodcon rerun NAME` runs the job again as it is. To run the changed spec, apply it under another \
     name, or delete this job first";
 
-/// `spec` is that field's schema, so that a new field needs no word here.
+/// `spec` is that field's schema, so that a new field needs no change here.
 pub fn rules(spec: &Value) -> [Rule; 3] {
     let fields = |schema: &Value| {
         schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect::<Vec<_>>()

@@ -46,7 +46,7 @@ pub fn replica_of(pod: &Pod) -> Option<ReplicaId> {
 }
 
 impl ProducerConsumer {
-    /// Selects the pods that wear the job's name.
+    /// Selects the pods that are labelled with the job's name.
     pub fn pod_selector(&self) -> String {
         format!("{JOB_LABEL}={}", self.name_any())
     }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::job::items::DeadSample;
 use crate::job::ledger::FLUSH_ADVICE;
 use crate::job::{Counts, Notice, Outcome, ReplicaId, ResultsView, Role, Snapshot, UpstreamState, UpstreamView};
+use crate::words;
 
 pub const NO_CONSUMERS: &str = "paused: consumers are scaled to 0";
 
@@ -205,10 +206,11 @@ fn describe(phase: Phase, snapshot: &Snapshot) -> String {
     let no_permits = snapshot.permits.as_ref().is_some_and(|permits| permits.limit == 0);
     match phase {
         Phase::Succeeded | Phase::Failed => match snapshot.counts {
-            Counts { consumed, dead: 0, .. } => format!("{consumed} items consumed"),
+            Counts { consumed, dead: 0, .. } => format!("{} consumed", words::count(consumed, "item")),
             Counts { consumed, dead, .. } => {
                 format!(
-                    "{consumed} items consumed, and {dead} dead within retry.tolerateDead; `prodcon dead NAME list` shows them"
+                    "{} consumed, and {dead} dead within retry.tolerateDead; `prodcon dead NAME list` shows them",
+                    words::count(consumed, "item")
                 )
             }
         },
@@ -220,7 +222,7 @@ fn describe(phase: Phase, snapshot: &Snapshot) -> String {
             "puts wait: the job has accepted buffer.maxKeys items, and takes more once that is raised".into()
         }
         _ if let Some(message) = describe_pipeline(snapshot) => message,
-        Phase::Draining => "no more items will come; consumers work off the rest".into(),
+        Phase::Draining => "no more items will come; consumers are finishing the rest".into(),
         Phase::Running => match settings.producers {
             None => "the queue is open: `prodcon put` feeds it and `prodcon close` ends it".into(),
             Some(0) => "paused: producers are scaled to 0".into(),

@@ -8,7 +8,7 @@ use crate::job::{NoticeKind, Snapshot};
 use crate::view::JobView;
 use crate::view::items::timing;
 use crate::view::text::{inert, inert_lines};
-use crate::view::words::span;
+use crate::words::span;
 
 fn more(total: u64, shown: usize, command: String) -> Markup {
     html! {

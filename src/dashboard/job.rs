@@ -10,8 +10,8 @@ use super::{items, page, plot};
 use crate::crd::Phase;
 use crate::job::{PermitsView, Role, Snapshot};
 use crate::view::text::{self, inert, inert_lines};
-use crate::view::words::size;
 use crate::view::{JobView, PodRow, PodState, gang_progress};
+use crate::words::size;
 
 /// With a larger capacity, each cell stands for several items.
 const MAX_CELLS: u64 = 100;

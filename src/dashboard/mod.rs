@@ -79,7 +79,7 @@ async fn list(State(dashboard): State<Arc<Dashboard>>) -> Response {
 }
 
 async fn one(State(dashboard): State<Arc<Dashboard>>, Path(address): Path<String>) -> Response {
-    // Spawned, so that a browser which hangs up cannot leave a look half done.
+    // Spawned, so that a browser which hangs up cannot cancel a refresh halfway.
     let drawing = tokio::spawn(async move { dashboard.respond(&address, dashboard.draw(&address).await) });
     drawing.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }

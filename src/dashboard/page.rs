@@ -5,7 +5,7 @@ use maud::{DOCTYPE, Markup, html};
 use crate::crd::Phase;
 use crate::view::JobView;
 use crate::view::text::inert;
-use crate::view::words::span;
+use crate::words::span;
 
 /// `place` says whose jobs these are.
 pub fn frame(title: &str, place: &str, content: Markup) -> Markup {

@@ -9,7 +9,7 @@ use crate::job::now_ms;
 use crate::remote::{self, Observer, Site};
 use crate::view::JobView;
 
-/// A look that has failed stands for this long, so that the pages which wait behind it do not each try in turn.
+/// A failed refresh is cached for this long, so that the requests which wait behind it do not each try again.
 const FAILURE_LASTS: Duration = Duration::from_secs(3);
 
 pub struct Watched {

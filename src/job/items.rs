@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::ledger::{ChunkId, Failure, Item, Key, Lane, MemberId, Node, Place, View};
 use super::{Job, MAX_REQUEST_BYTES, Result, now_ms};
@@ -18,7 +19,7 @@ pub struct Listing {
 }
 
 /// An item's bytes in JSON: as text if they are UTF-8, and otherwise in base 64.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub enum Payload {
     #[serde(rename = "item")]
     Text(String),

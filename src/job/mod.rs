@@ -1,8 +1,9 @@
 //! A job's state in ZooKeeper, and the commits that change it.
 //!
 //! Every change is one `multi`, made while holding the job's mutex. [`ledger`] decides what a commit holds, `store`
-//! reads the records, and `lock` takes the mutex and commits. A [`Member`] is a pod that takes part: it reports its work
-//! without the mutex, and commits when that is of use. A [`Job`] is a handle for those who manage the job from outside.
+//! reads the records, and `lock` takes the mutex and commits. A [`Member`] is a pod that takes part: it reports its
+//! work without the mutex, and commits when that is of use. A [`Job`] is a handle for those who manage the job from
+//! outside.
 
 mod admin;
 mod error;

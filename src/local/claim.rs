@@ -1,16 +1,16 @@
-//! Sees to it that no two processes run one run.
+//! Makes sure that only one process at a time executes a run.
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tracing::{debug, info};
 
 use super::Error;
 use crate::job::local::{Claim, ROOT, Run};
 use crate::job::{self, Job};
 use crate::recipes::Connection;
+use crate::retry;
 
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// A server ends sessions only at its ticks.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(4);
 /// The longest `sessionTimeout`, and time for the server to notice.
@@ -33,7 +33,7 @@ pub async fn take_over(connection: &Connection, uid: &str) -> Result<(), Error> 
         if Instant::now() > deadline {
             return Err(Error::Running { uid: uid.into(), runner: "a process whose replicas are still up".into() });
         }
-        sleep(RETRY_PAUSE).await;
+        retry::pause().await;
     }
     Ok(())
 }
@@ -64,6 +64,6 @@ pub async fn keep_claim(connection: &Connection, uid: &str) -> Error {
             Err(taken @ Error::Running { .. }) => return taken,
             result => debug!("claiming the run again: {result:?}"),
         }
-        sleep(RETRY_PAUSE).await;
+        retry::pause().await;
     }
 }

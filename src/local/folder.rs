@@ -124,7 +124,7 @@ impl RunFolder {
         serde_json::from_slice(&fs::read(self.summary_path()).unwrap_or_default()).unwrap_or_default()
     }
 
-    /// The truth is in ZooKeeper, so a failure is only logged.
+    /// The summary is only a copy of what ZooKeeper has, so a failure is only logged.
     pub fn save_summary(&self, summary: &Summary) {
         let save = || {
             let mut file = tempfile::NamedTempFile::new_in(&self.path)?;

@@ -55,7 +55,7 @@ impl Runner {
         }
     }
 
-    /// Runs until the job is over or is stopped, and shows `observe` each look at it. Returns the last.
+    /// Runs until the job is over or is stopped, and passes each snapshot to `observe`. Returns the last.
     pub async fn run(&self, mut observe: impl FnMut(&Snapshot)) -> Result<Snapshot, Error> {
         let settings = self.settings();
         let looks = Looks { latest: watch::Sender::new(self.first_look().await?), hurry: Notify::new() };
@@ -76,9 +76,9 @@ impl Runner {
                         looks.latest.send_replace(snapshot);
                     }
                     Err(job::Error::Missing) => return Err(Error::Wiped),
-                    // The sidecars tell of outages.
+                    // The sidecars log outages already.
                     Err(error) => {
-                        tracing::debug!("cannot look at the job: {error}");
+                        tracing::debug!("cannot read the job: {error}");
                         sleep(LOOK_INTERVAL).await;
                     }
                 }
@@ -88,7 +88,7 @@ impl Runner {
             result = replicas => result,
             result = operate => result,
         }?;
-        // The last pods have given back what they held since the last look.
+        // The last pods have given back what they held since the last snapshot.
         let last = timeout(4 * LOOK_INTERVAL, async { self.job().await?.configure(&settings).await }).await;
         Ok(last.ok().and_then(Result::ok).unwrap_or_else(|| looks.latest.borrow().clone()))
     }

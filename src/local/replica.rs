@@ -122,7 +122,7 @@ impl Replica<'_> {
             let ((), (), status) = tokio::join!(stdout, stderr, self.watch_worker(Worker(child), address, shared));
             shared.stdout.check().await.map_err(cannot_start("more items"))?;
             if status.map_err(cannot_start("a worker"))?.success() && !shared.failed.is_cancelled() {
-                // It has finished, or somebody asked it to leave. A look that begins after its exit tells which.
+                // It has finished, or somebody asked it to leave. A snapshot that is taken after its exit tells which.
                 for _ in 0..2 {
                     latest.mark_unchanged();
                     self.looks.hurry.notify_one();
@@ -159,7 +159,7 @@ impl Replica<'_> {
                     asked_to_leave = true;
                     signal(child, Signal::SIGTERM);
                 }
-                // Again and again: a shell's background job ignores the signal until the worker listens for it.
+                // Sent repeatedly, since a shell's background job ignores the signal until the worker listens for it.
                 () = shared.failed.cancelled().then(|()| sleep(QUIT_INTERVAL)) => signal(child, Signal::SIGQUIT),
                 _ = shared.stdout.failed(), if !shared.failed.is_cancelled() => shared.failed.cancel(),
             }

@@ -23,7 +23,7 @@ pub struct Runner {
     pub stop: CancellationToken,
 }
 
-/// The latest look at the job, and a way to ask for a new one at once.
+/// The job's latest snapshot, and a way to ask for a new one at once.
 pub struct Looks {
     pub latest: watch::Sender<Snapshot>,
     pub hurry: Notify,

@@ -3,7 +3,7 @@
 //!
 //! It runs for as long as some process uses it, be that the runner or a command that looks at a kept run. Each user
 //! holds a named pipe open for writing, and a shell, the *watchdog*, ends the server when the pipe has no writer left.
-//! The kernel sees to that even after `kill -9`. The watchdog and the server hold a lock, so there is only ever one.
+//! That works even after `kill -9`. The watchdog and the server hold a lock, so there is only ever one.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -154,7 +154,7 @@ async fn is_serving(address: SocketAddr) -> bool {
     matches!(timeout(PROBE_LIMIT, ask).await, Ok(Ok(true)))
 }
 
-/// Opened for reading too, it neither waits for a watchdog nor breaks without one.
+/// The pipe is opened for reading too, so that it neither blocks nor breaks while there is no watchdog.
 fn open_pipe(folder: &RunFolder) -> io::Result<File> {
     let path = folder.path.join(USERS_PIPE);
     match nix::unistd::mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR) {
@@ -195,7 +195,7 @@ fn try_disk(folder: &Path) -> io::Result<()> {
     tempfile::tempfile_in(folder)?.write_all(&vec![0; PROBE_BYTES])
 }
 
-/// The server's own words may be missing, since its log is on the same disk.
+/// The server's own error may be missing, since its log is on the same disk.
 fn why_down(folder: &RunFolder, what: &str) -> Error {
     if let Err(cause) = try_disk(&folder.path) {
         return Error::at(&folder.path)(cause);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, PostParams};
+use kube::api::PostParams;
 use kube::{Api, ResourceExt};
 use tracing::{info, warn};
 
@@ -15,7 +15,7 @@ use super::plan::Plan;
 use super::{credentials, pod};
 use crate::crd::Reason;
 use crate::job::ReplicaId;
-use crate::kubernetes::describe;
+use crate::kubernetes::{delete_pod, describe};
 
 /// A pass creates and deletes at most this many pods each, so that a huge job takes turns with the others.
 const PODS_PER_PASS: usize = 50;
@@ -25,7 +25,7 @@ const CREDENTIALS_INTERVAL: Duration = Duration::from_secs(60);
 
 pub async fn run(pass: Pass<'_>, memory: &mut Memory, plan: &Plan) -> Result<(), Error> {
     let pods = pass.api::<Pod>();
-    let deletions = plan.delete.iter().take(PODS_PER_PASS).cloned().map(|name| delete_pod(&pods, name));
+    let deletions = plan.delete.iter().take(PODS_PER_PASS).cloned().map(|name| delete(&pods, name));
     stream::iter(deletions.collect::<Vec<_>>()).buffer_unordered(PARALLEL_REQUESTS).try_collect::<()>().await?;
     match create_pods(pass, &plan.create).await {
         Ok(()) => memory.refusal = None,
@@ -47,11 +47,9 @@ pub async fn renew_credentials(pass: Pass<'_>, memory: &mut Memory) {
     }
 }
 
-async fn delete_pod(pods: &Api<Pod>, name: String) -> Result<(), Error> {
-    match pods.delete(&name, &DeleteParams::default()).await {
-        Ok(_) => info!(pod = name, "deleted"),
-        Err(kube::Error::Api(status)) if status.is_not_found() => {}
-        Err(error) => return Err(error.into()),
+async fn delete(pods: &Api<Pod>, name: String) -> Result<(), Error> {
+    if delete_pod(pods, &name, None).await? {
+        info!(pod = name, "deleted");
     }
     Ok(())
 }

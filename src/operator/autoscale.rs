@@ -103,7 +103,7 @@ impl Pace {
         let last = Some((now, counts.in_flight, ended));
         let Some((then, in_flight, ended_before)) = self.last else { return Self { last, ..self } };
         let (seconds, newly_ended) = ((now - then).as_secs_f64(), ended.saturating_sub(ended_before));
-        // Idle time teaches nothing, so it forgets nothing.
+        // Idle time adds no samples, so it must not age the old ones.
         let kept = if in_flight + newly_ended == 0 { 1.0 } else { (-seconds / MEMORY_SECONDS).exp() };
         Self {
             last,

@@ -1,7 +1,7 @@
 //! Keeps the bundled servers supplied with a certificate.
 //!
-//! The Secret `NAME-authority` is read by the operator alone. The servers mount `NAME-tls`, and reload it as it changes.
-//! Clients get only the authority's certificate, in their namespace's Secret.
+//! The Secret `NAME-authority` is read by the operator alone. The servers mount `NAME-tls`, and reload it as it
+//! changes. Clients get only the authority's certificate, in their namespace's Secret.
 
 use std::time::{Duration, SystemTime};
 
@@ -69,11 +69,11 @@ impl Certificates {
 }
 
 fn data(certified: Certified) -> credentials::Data {
-    [("tls.crt", certified.certificate.into()), ("tls.key", certified.key.into())].into()
+    [(credentials::CERTIFICATE, certified.certificate.into()), (credentials::KEY, certified.key.into())].into()
 }
 
 fn certified(secret: &Secret) -> Certified {
-    Certified { certificate: text(secret, "tls.crt"), key: text(secret, "tls.key") }
+    Certified { certificate: text(secret, credentials::CERTIFICATE), key: text(secret, credentials::KEY) }
 }
 
 /// Empty if the key is missing.

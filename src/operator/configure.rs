@@ -51,7 +51,7 @@ async fn create(pass: Pass<'_>, memory: &mut Memory) -> Result<Configured, Error
     if let Some(trouble) = unsafe_command(&pass.job.spec) {
         return Ok(LedgerState::Blocked(trouble).into());
     }
-    // Before the quota, which the jobs that it waits for may need.
+    // Checked before quota is reserved, since the jobs that this one waits for may need that quota.
     let mut settings = match pipeline::may_start(pass.job, pass.neighbours) {
         Ok(upstream) => Settings { upstream, ..pass.job.spec.settings() },
         Err(trouble) => return Ok(LedgerState::Waiting(trouble).into()),
@@ -131,12 +131,12 @@ fn watch(pass: Pass) -> AbortOnDropHandle<()> {
         loop {
             let earliest = Instant::now() + WAKE_INTERVAL;
             match tenant.connection.session().await {
-                // A failure is news too, which the pass will find and report.
+                // A failure asks for a pass too, which will report it.
                 Ok(session) => drop(Job::new(session, &tenant.root, &uid).changed().await),
                 Err(_) => sleep(WAKE_INTERVAL).await,
             }
             sleep_until(earliest).await;
-            // It fails only once the controller has ended.
+            // Sending fails only once the controller has ended.
             let _ = wake.send(job.clone()).await;
         }
     }))

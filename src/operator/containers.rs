@@ -119,7 +119,7 @@ impl Containers<'_> {
             resources: self.runs_only_prodcon().then(|| self.resources()),
             security_context: Some(unprivileged()),
             termination_message_policy: Some("FallbackToLogsOnError".into()),
-            // A frozen worker cannot stop its command, so the kubelet does.
+            // A frozen worker cannot stop its command, so this probe has the kubelet kill the container.
             liveness_probe: Some(Probe {
                 period_seconds: Some(3),
                 timeout_seconds: Some(5),

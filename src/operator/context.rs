@@ -1,4 +1,4 @@
-//! What the stages work with: the whole operator's, one scope's, and one pass's.
+//! The state that the stages share, at three levels: the operator, one watched scope, and one pass.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

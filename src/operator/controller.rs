@@ -105,7 +105,7 @@ async fn run_pass(job: Arc<Watched>, scope: Arc<Scope>) -> Result<Action, std::c
     scope.operator.metrics.record_job(job.meta(), &memory.status, memory.results.as_ref());
     memory.failed_passes = if result.is_ok() { 0 } else { memory.failed_passes.saturating_add(1) };
     Ok(Action::requeue(result.unwrap_or_else(|error| {
-        warn!(parent: &span, %error, "the pass has failed, and will be tried again");
+        warn!(parent: &span, %error, "reconciling has failed, and will be tried again");
         backoff(memory.failed_passes)
     })))
 }
@@ -141,7 +141,7 @@ fn wake_related(scope: &Scope, job: &ProducerConsumer) {
 
 async fn wake_all(scope: Arc<Scope>) {
     for job in scope.jobs.state() {
-        // It fails only once the controller has ended.
+        // Sending fails only once the controller has ended.
         let _ = scope.wake.send(ObjectRef::from_obj(&*job)).await;
     }
 }

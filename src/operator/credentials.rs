@@ -12,15 +12,21 @@ use crate::sidecar::Variable;
 
 pub const SECRET: &str = "prodcon-zookeeper";
 
-/// Keys of the Secret, each with the sidecar's variable that holds its value.
-pub const VARIABLES: [(&str, &str); 3] =
-    [("hosts", Variable::ZooKeeper.name()), ("auth", Variable::Auth.name()), ("root", Variable::Root.name())];
+pub const HOSTS: &str = "hosts";
+pub const AUTH: &str = "auth";
+pub const ROOT: &str = "root";
 pub const SASL: &str = "sasl";
 pub const AUTHORITY: &str = "ca.crt";
+pub const CERTIFICATE: &str = "tls.crt";
+pub const KEY: &str = "tls.key";
+
+/// Keys of the Secret, each with the sidecar's variable that holds its value.
+pub const VARIABLES: [(&str, &str); 3] =
+    [(HOSTS, Variable::ZooKeeper.name()), (AUTH, Variable::Auth.name()), (ROOT, Variable::Root.name())];
 pub const OPTIONAL_VARIABLES: [(&str, &str); 1] = [(SASL, Variable::Sasl.name())];
 /// Keys of the Secret, each with the sidecar's variable that holds its path.
 pub const OPTIONAL_FILES: [(&str, &str); 3] =
-    [(AUTHORITY, Variable::TlsCa.name()), ("tls.crt", Variable::TlsCert.name()), ("tls.key", Variable::TlsKey.name())];
+    [(AUTHORITY, Variable::TlsCa.name()), (CERTIFICATE, Variable::TlsCert.name()), (KEY, Variable::TlsKey.name())];
 
 pub type Data = BTreeMap<&'static str, Vec<u8>>;
 

@@ -28,7 +28,7 @@ pub enum Error {
     Listen(SocketAddr, std::io::Error),
     #[error("cannot read {0}: {1}")]
     File(std::path::PathBuf, std::io::Error),
-    #[error("another operator has taken the lead")]
+    #[error("another operator has become the leader")]
     Deposed,
 }
 

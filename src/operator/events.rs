@@ -67,7 +67,7 @@ pub fn between(job: &ProducerConsumer, old: &Status, new: &Status, notices: &[No
 /// Keeps a job whose every item fails from flooding the cluster with Events.
 #[derive(Default)]
 pub struct EventBudget {
-    /// For each reason, when all that was spent on it will have been earned back.
+    /// For each reason, the time at which its full burst is allowed again (GCRA).
     repaid: HashMap<String, Instant>,
 }
 

@@ -17,7 +17,7 @@ use crate::crd::{ProducerConsumer, Status};
 const FOLLOWER_GRACE: Duration = Duration::from_secs(10);
 const AFTER_CONFLICT: Duration = Duration::from_secs(1);
 
-/// Says when to try again, if only time is lacking.
+/// Returns when to try again, if the job only has to get older.
 pub async fn run(pass: Pass<'_>, status: &Status, pods: &[PodSummary]) -> Result<Option<Duration>, Error> {
     let job = pass.job;
     let (Some(ended_for), Some(ttl)) = (ended_for(status), job.spec.ttl_seconds_after_finished) else {

@@ -43,7 +43,7 @@ impl Keys {
         Identity(format!("operator:{}", self.derive("operator")))
     }
 
-    /// The UID makes a namespace that is created again under the same name a stranger to the old one.
+    /// The UID gives a namespace that is created again under the same name no access to the old one's data.
     pub fn namespace(&self, name: &str, uid: &str) -> Identity {
         Identity(format!("namespace-{name}:{}", self.derive(&format!("namespace/{name}/{uid}"))))
     }

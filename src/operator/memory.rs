@@ -1,4 +1,4 @@
-//! What is kept of a job from pass to pass. An operator that has just started can do without.
+//! What is kept of a job from pass to pass. It is only a cache, so a new operator works without it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

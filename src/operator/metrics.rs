@@ -81,11 +81,15 @@ impl Metrics {
         let own = it.registry.sub_registry_with_prefix("operator");
         own.register_collector(Box::new(ResidentMemory));
         own.register("leader", "1 on the elected operator", it.leader.clone());
-        own.register("zookeeper_reachable", "1 if the last minutely check passed", it.zookeeper_reachable.clone());
+        own.register(
+            "zookeeper_reachable",
+            "1 if ZooKeeper answered the last check, which is made each minute",
+            it.zookeeper_reachable.clone(),
+        );
         own.register("status_writes", "Writes to the status of jobs", it.status_writes.clone());
         own.register("swept_jobs", "Deleted jobs whose data was removed", it.swept_jobs.clone());
-        own.register("reconcile_errors", "Passes over a job that failed", it.failed_passes.clone());
-        own.register("reconcile_seconds", "Time per pass over a job", it.pass_seconds.clone());
+        own.register("reconcile_errors", "Reconciliations that failed", it.failed_passes.clone());
+        own.register("reconcile_seconds", "Time per reconciliation of a job", it.pass_seconds.clone());
         it
     }
 

@@ -1,6 +1,7 @@
 //! The operator: it gives each job its pods, keeps its live settings in ZooKeeper, and reports its status.
 //!
-//! It is not on the data path, and pods go on working without it. The `controller` decides when a job gets a pass, and
+//! It is not on the data path, and pods go on working without it. A *pass* is one reconciliation of one job.
+//! The `controller` decides when a job gets a pass, and
 //! `reconcile` takes it through these stages. No stage calls a later one.
 //!
 //! | Stage | Does | Changes |
@@ -24,7 +25,7 @@ mod configure;
 mod containers;
 mod context;
 mod controller;
-mod credentials;
+pub mod credentials;
 mod error;
 mod events;
 mod expire;
@@ -89,7 +90,7 @@ pub struct Config {
     pub runtime: Runtime,
 }
 
-/// Stands for election, and once elected runs the jobs until `shutdown`.
+/// Takes part in the leader election, and as leader runs the jobs until `shutdown`.
 pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
     let mut connection = kube::Config::infer().await?;
     connection.read_timeout = Some(API_SILENCE);
@@ -119,7 +120,7 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(
 
 /// Each round starts anew: a manager that waits sleeps until the lease runs out, and misses its release.
 async fn win_election(client: &Client, config: &Config) -> LeaseManager {
-    info!(pod = config.pod, "standing for election");
+    info!(pod = config.pod, "waiting to become the leader");
     loop {
         let round = async {
             let lease = LeaseManagerBuilder::new(client.clone(), format!("{}-operator", config.name))

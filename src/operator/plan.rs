@@ -12,8 +12,8 @@ use crate::job::{ReplicaId, Role, Snapshot};
 /// An ended pod is replaced no younger than this, so that a node which refuses every pod cannot drive a loop.
 const MIN_LIFETIME: Duration = Duration::from_secs(5);
 
-/// The kubelet reports late, so a pod that seems not to have started may have done the whole job. It is believed only
-/// this long after the job's end.
+/// The kubelet reports late, so a pod that seems not to have started may have done the whole job. Its status is trusted
+/// only this long after the job's end.
 const REPORT_DELAY: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default, PartialEq)]

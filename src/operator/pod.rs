@@ -16,7 +16,8 @@ use crate::job::{ReplicaId, Role, ledger};
 pub const FINGERPRINT: &str = "prodcon.dev/fingerprint";
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
-/// The taints of a node that has stopped reporting, and how long a pod stays on it. Kubernetes' default is five minutes.
+/// The taints of a node that has stopped reporting, and how long a pod stays on it. Kubernetes' default is five
+/// minutes.
 const LOST_NODE_TAINTS: [&str; 2] = ["node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"];
 const LOST_NODE_SECONDS: i64 = 20;
 const GATEWAY_DEADLINE_SECONDS: i64 = 24 * 60 * 60;

@@ -55,7 +55,8 @@ pub async fn run(
 }
 
 async fn write_status(pass: Pass<'_>, status: &Status) -> Result<(), Error> {
-    // The test keeps this status off a new job of the same name. A UID in any other kind of patch is ignored.
+    // The patch's `test` operation keeps this status off a new job of the same name. A UID in any other kind of patch
+    // is ignored.
     let steps = json!([
         {"op": "test", "path": "/metadata/uid", "value": pass.uid()},
         {"op": "add", "path": "/status", "value": status},

@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{DeleteParams, ListParams, Preconditions};
+use kube::api::ListParams;
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client, Resource, ResourceExt};
 use tracing::{info, warn};
 
 use super::Error;
 use crate::crd::{JOB_LABEL, ProducerConsumer};
+use crate::kubernetes::delete_pod;
 
 /// The annotation that names a server's Secret for TLS. Those of release 0.1.0 have none.
 const TLS_SECRET: &str = "prodcon.dev/tls";
@@ -65,7 +66,7 @@ impl Rollout {
             }
         }
         for server in obstacles {
-            delete(&pods, &server.name, server.uid.clone()).await?;
+            delete_pod(&pods, &server.name, server.uid.clone()).await?;
             info!(pod = server.name, "replacing a ZooKeeper server that cannot form a quorum with the updated ones");
         }
         Ok(())
@@ -95,7 +96,7 @@ impl Rollout {
         let unfinished = ListParams::default().labels(JOB_LABEL).fields("status.phase!=Succeeded,status.phase!=Failed");
         let mut left = 0;
         for scope in scopes {
-            // Users' own pods wear the label too, to pass the NetworkPolicy.
+            // Users' own pods have the label too, to pass the NetworkPolicy.
             let is_ours = |pod: &PartialObjectMeta<Pod>| {
                 pod.owner_references().iter().any(|owner| owner.kind == ProducerConsumer::kind(&()))
             };
@@ -103,7 +104,7 @@ impl Rollout {
                 left += 1;
                 if pod.metadata.deletion_timestamp.is_none() {
                     let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
-                    delete(&Api::namespaced(client(), &namespace), &name, pod.uid()).await?;
+                    delete_pod(&Api::namespaced(client(), &namespace), &name, pod.uid()).await?;
                     info!(namespace, pod = name, "deleted, to be replaced once ZooKeeper uses TLS");
                 }
             }
@@ -139,15 +140,6 @@ fn obstacles(servers: &[Server]) -> Vec<&Server> {
     let Some(updated) = servers.iter().find(|it| it.is_updated && it.has_started) else { return Vec::new() };
     let cannot_join = |old: &Server| old.tls_secret != updated.tls_secret || old.unready_for >= Some(BROKEN_AFTER);
     servers.iter().filter(|server| !server.is_updated && cannot_join(server)).collect()
-}
-
-async fn delete(pods: &Api<Pod>, name: &str, uid: Option<String>) -> Result<(), Error> {
-    match pods.delete(name, &DeleteParams::default().preconditions(Preconditions { uid, resource_version: None })).await
-    {
-        Ok(_) => Ok(()),
-        Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => Ok(()),
-        Err(error) => Err(error.into()),
-    }
 }
 
 #[cfg(test)]

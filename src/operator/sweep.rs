@@ -33,7 +33,7 @@ pub struct Sweeper {
 }
 
 impl Sweeper {
-    /// Has a namespace swept soon.
+    /// Schedules a sweep of the namespace.
     pub fn suspect(&self, namespace: String) {
         self.suspects.lock().insert(namespace);
     }

@@ -45,7 +45,7 @@ impl Ensemble {
         sasl.into_iter().chain(authority).chain(self.files().map(|(key, _)| key)).map(Into::into).collect()
     }
 
-    /// Has the operator and the sidecars connect over TLS, to servers that this authority vouches for.
+    /// Has the operator and the sidecars connect over TLS, to servers with a certificate from this authority.
     pub(super) fn trust(&mut self, authority: &str) -> Result<(), Error> {
         self.config = self.config.clone().tls(TlsOptions::new().with_pem_ca(authority)?);
         self.authority = Some(authority.to_owned());

@@ -1,4 +1,4 @@
-//! Watches that do not trust silence.
+//! Watches that detect when they have stalled.
 //!
 //! A proxy can hold a watch open and pass nothing on, and do the same to each watch that replaces it. So a watch that
 //! has been quiet is compared with a listing of names and versions, and starts afresh if it has missed anything.
@@ -82,7 +82,7 @@ impl<K: Object> Watch<K> {
     }
 
     fn note_event(&mut self, event: &Event<K>) {
-        // That one comes before any request.
+        // `Init` is sent before any request, so it shows nothing about the server.
         if !matches!(event, Event::Init) {
             self.liveness.note_answer();
             self.next_check = Instant::now() + QUIET_LIMIT;

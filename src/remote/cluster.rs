@@ -52,7 +52,7 @@ impl Cluster {
                 self.namespace
             )
         };
-        // Only such a name is safe in the request's path.
+        // Only such a name is safe in a request's path.
         let is_name =
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
         match if is_name { self.jobs.get_opt(name).await? } else { None } {
@@ -62,7 +62,7 @@ impl Cluster {
         }
     }
 
-    /// The pods that this very job owns, whatever labels others wear.
+    /// The pods that this very job owns, whatever labels other pods have.
     pub async fn pods_of(&self, job: &ProducerConsumer) -> Result<Vec<Pod>> {
         let mut pods = self.pods.list(&ListParams::default().labels(&job.pod_selector())).await?.items;
         pods.retain(|pod| job.owns(pod));

@@ -51,14 +51,14 @@ impl Direct {
         Ok(self.run(uid).await?.seems_running().await?)
     }
 
-    /// For those who only look.
+    /// For commands that only read.
     pub(super) async fn find(&self, name: &str, patience: Duration) -> Result<String> {
         runs::resolve(name, PLACE, patience, || self.uids(), |uid| async move { self.seems_running(&uid).await }).await
     }
 
     /// The run now waits at its end until this process has seen that.
     pub(super) async fn attend(&self, uid: &str) -> Result<()> {
-        // One who may only read can still watch.
+        // A user with only read access can still watch, so a failure is ignored.
         let _ = self.job(uid).await?.announce_watcher().await;
         Ok(())
     }
@@ -154,7 +154,7 @@ impl Direct {
             }),
         };
         done.cancel();
-        // The answer stands, also if the run has ended on it and taken its data along.
+        // The reply is valid even if the call has ended the run, and its data is gone.
         let _ = gateway.await;
         answer
     }

@@ -27,7 +27,7 @@ use runs::START_PATIENCE;
 
 const LOOK_LIMIT: std::time::Duration = std::time::Duration::from_secs(6);
 
-/// For those who show a job, and had better show it as old than wait.
+/// For commands that show a job. They mark it as out of date rather than wait longer.
 pub async fn briefly<T>(look: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(LOOK_LIMIT, look).await.unwrap_or(Err(Error::NoAnswer))
 }
@@ -150,11 +150,11 @@ impl Site {
     }
 }
 
-/// Looks at one job again and again. It creates and changes nothing.
+/// Reads one job repeatedly. It creates and changes nothing.
 pub struct Observer {
     site: Site,
     name: String,
-    /// The job's UID, and the connection that is kept from look to look.
+    /// The job's UID, and the connection that is kept between reads.
     sidecar: Option<(String, Client)>,
     meter: Meter,
 }

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use super::{Cluster, Error, Result};
 use crate::crd::ProducerConsumer;
 
-/// On a copy, the name of the first job of its line.
+/// On a copy, the name of the original job.
 const ORIGIN_LABEL: &str = "prodcon.dev/rerun-of";
-/// A deployment tool prunes what wears these and is not among its files.
+/// Deployment tools delete objects that have these labels and are not in their files.
 const TOOLS_LABELS: [&str; 3] =
     ["app.kubernetes.io/instance", "app.kubernetes.io/managed-by", "applyset.kubernetes.io/part-of"];
 /// With a dash and five characters, it makes the longest name of a job.
@@ -26,7 +26,7 @@ impl Cluster {
         let api: Api<DynamicObject> = Api::namespaced_with(self.jobs.clone().into_client(), &self.namespace, &kind);
         let mut jobs: Vec<DynamicObject> = Vec::new();
         for name in names {
-            // For its words on a job that is not there.
+            // Called for its error message if the job is missing.
             self.job(name).await?;
             if jobs.iter().all(|job| job.name_any() != *name) {
                 jobs.push(api.get(name).await?);

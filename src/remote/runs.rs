@@ -1,4 +1,4 @@
-//! What the two homes of local runs have in common: what a name means, and how a stopped run looks.
+//! What private runs and runs in a shared ZooKeeper have in common: what a name means, and how a stopped run looks.
 
 use std::time::Duration;
 
@@ -60,7 +60,7 @@ where
 pub fn show_stopped(view: &mut JobView, uid: &str) {
     if !view.phase.is_finished() {
         view.phase = Phase::Suspended;
-        view.message = format!("nobody runs it; `prodcon run` goes on with it, given --resume {uid}");
+        view.message = format!("it is not running; to continue it, use `prodcon run` with --resume {uid}");
         view.pods.clear();
     }
 }

@@ -115,7 +115,7 @@ impl Sidecar {
 
     async fn converse(&self, channel: &mut Channel<Report, Beat>, attachment: &Attachment) -> LinkEnd {
         let mut state = self.member.state();
-        // Added up beat by beat, so that a time when this process was frozen is not held against the worker.
+        // Added up beat by beat, so that a time when this process was frozen does not count as the worker's silence.
         let mut silence = Duration::ZERO;
         let mut held_replica = false;
         loop {

@@ -11,52 +11,81 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use serde::Deserialize;
 use tokio::time::Instant;
+use utoipa::IntoParams;
 
 use super::Problem;
 use super::extract::{self, Json, Query, Wait};
 use super::state::{Attachment, Sidecar, State};
-use crate::api::{self, Answers, JsonBatch, RawBatch};
+use crate::api::{self, Answers, Batch, ClaimedItem, JsonBatch, RawBatch};
 use crate::job::ledger::{Claimed, Failure, MemberId, Refusal, Verdict};
 use crate::job::{Claims, MAX_CLAIMS, MAX_ITEM_BYTES, Role};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct ClaimQuery {
+    /// How long to wait for an item. The default is 30s.
     wait: Option<Wait>,
+    /// Claim up to this many, as JSON: as many as there are items and free permits.
+    #[param(value_type = Option<usize>, minimum = 1)]
     max: Option<std::num::NonZeroUsize>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct AnswerQuery<Next> {
-    wait: Option<Wait>,
+pub struct AnswerQuery {
+    /// Also claim the next item, in the same write.
     #[serde(default)]
-    next: Next,
-    /// For a nack of one claim.
+    next: bool,
+    /// How long to wait for it. The default is 30s.
+    wait: Option<Wait>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct NackQuery {
+    /// The item is dead at once.
     #[serde(default)]
     fatal: bool,
+    /// Not now: the item waits this long, at most 5m, and uses up no attempt.
     delay: Option<Wait>,
+    /// As for an ack.
+    #[serde(default)]
+    next: bool,
+    wait: Option<Wait>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Answer {
-    Ack,
-    Nack,
-    Release,
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct AnswersQuery {
+    /// Also claim up to this many items, in the same write.
+    #[serde(default)]
+    next: usize,
+    /// How long to wait for the first. The default is 30s.
+    wait: Option<Wait>,
 }
 
-impl<Next> AnswerQuery<Next> {
-    fn refuse_nack_options(&self, is_other_call: bool) -> Result<(), Problem> {
-        match is_other_call && (self.fatal || self.delay.is_some()) {
-            true => Err(Problem::bad_request("fatal and delay belong to a nack")),
-            false => Ok(()),
-        }
-    }
-}
-
+/// Claim items
+#[utoipa::path(post, path = "/v1/claims", params(ClaimQuery), responses(
+    (
+        status = 200,
+        description = "An item with these headers, or with `max` a batch.",
+        content(("application/octet-stream"), (Batch<ClaimedItem> = "application/json")),
+        headers(
+            ("Prodcon-Claim" = String, description = "Names the claim in the answer."),
+            ("Prodcon-Item-Id" = u64, description = "From 1, in the order accepted."),
+            ("Prodcon-Attempt" = u32, description = "One more than the item's failures."),
+        ),
+    ),
+    (status = 204, description = "None came within the wait."),
+    (status = 409, description = "This pod is no consumer."),
+    (status = 410, description = "Stop: the job is over, or this pod is leaving."),
+))]
 pub async fn claim(sidecar: State, Query(query): Query<ClaimQuery>) -> Result<Response, Problem> {
     let claims = sidecar.ask_for(query.max.map_or(1, usize::from), query.wait)?.receive().await;
     match claims {
@@ -67,24 +96,88 @@ pub async fn claim(sidecar: State, Query(query): Query<ClaimQuery>) -> Result<Re
     }
 }
 
-pub async fn answer(
+#[derive(utoipa::IntoResponses)]
+#[expect(dead_code, reason = "it only describes the replies")]
+enum AnswerReplies {
+    /// The answer is durable, and this is the next item, as `/v1/claims` gives it.
+    #[response(
+        status = 200,
+        content_type = "application/octet-stream",
+        headers(("Prodcon-Claim" = String), ("Prodcon-Item-Id" = u64), ("Prodcon-Attempt" = u32))
+    )]
+    Next(String),
+    /// The answer is durable. With `next`, no item came within the wait.
+    #[response(status = 204)]
+    Done,
+    /// The claim was lost, and its item goes to another worker.
+    #[response(status = 409)]
+    Lost,
+    /// Stop: the job is over, or this pod is leaving.
+    #[response(status = 410)]
+    Stop,
+}
+
+/// Say that the item is done
+#[utoipa::path(post, path = "/v1/claims/{claim}/ack", params(("claim" = String, Path), AnswerQuery),
+    request_body(
+        content_type = "application/octet-stream",
+        description = "The item's result, if the job has `results`. More than 256 KiB makes the item dead.",
+    ),
+    responses(AnswerReplies),
+)]
+pub async fn ack(
     sidecar: State,
-    Path((claim, answer)): Path<(String, Answer)>,
-    Query(query): Query<AnswerQuery<bool>>,
+    Path(claim): Path<String>,
+    Query(query): Query<AnswerQuery>,
     body: Body,
 ) -> Result<Response, Problem> {
-    query.refuse_nack_options(!matches!(answer, Answer::Nack))?;
-    let (verdict, result) = match (answer, extract::read(body).await) {
-        // Asking again would not help, and the claim would stay out for ever.
-        (Answer::Ack, Err(problem)) if problem.is_too_large() => (Verdict::Ack, vec![0; MAX_ITEM_BYTES + 1].into()),
-        (Answer::Ack, body) => (Verdict::Ack, body?.into()),
-        (Answer::Nack, body) => {
-            let failure = Failure { stderr: String::from_utf8_lossy(&body?).into(), ..Failure::new("nacked") };
-            (api::nack_verdict(failure, query.fatal, query.delay), Bytes::new())
-        }
-        (Answer::Release, _) => (Verdict::Release, Bytes::new()),
+    let result = match extract::read(body).await {
+        // Refusing it would not help, and the claim would stay out for ever.
+        Err(problem) if problem.is_too_large() => vec![0; MAX_ITEM_BYTES + 1],
+        body => body?,
     };
-    let answered = sidecar.answer(sidecar.serial(&claim)?, verdict, result);
+    answer(&sidecar, &claim, query, Verdict::Ack, result.into()).await
+}
+
+/// Say that the attempt has failed
+#[utoipa::path(post, path = "/v1/claims/{claim}/nack", params(("claim" = String, Path), NackQuery),
+    request_body(content = String, description = "Why. It is kept with a dead item."),
+    responses(AnswerReplies),
+)]
+pub async fn nack(
+    sidecar: State,
+    Path(claim): Path<String>,
+    Query(NackQuery { fatal, delay, next, wait }): Query<NackQuery>,
+    body: Body,
+) -> Result<Response, Problem> {
+    let stderr = String::from_utf8_lossy(&extract::read(body).await?).into();
+    let verdict = api::nack_verdict(Failure { stderr, ..Failure::new("nacked") }, fatal, delay);
+    answer(&sidecar, &claim, AnswerQuery { next, wait }, verdict, Bytes::new()).await
+}
+
+/// Give the item back, and use up no attempt
+#[utoipa::path(post, path = "/v1/claims/{claim}/release", params(("claim" = String, Path), AnswerQuery),
+    responses(AnswerReplies),
+)]
+pub async fn release(
+    sidecar: State,
+    Path(claim): Path<String>,
+    Query(query): Query<AnswerQuery>,
+    body: Body,
+) -> Result<Response, Problem> {
+    // A hang-up goes unnoticed behind a body that was not read.
+    let _ = extract::read(body).await;
+    answer(&sidecar, &claim, query, Verdict::Release, Bytes::new()).await
+}
+
+async fn answer(
+    sidecar: &Sidecar,
+    claim: &str,
+    query: AnswerQuery,
+    verdict: Verdict,
+    result: Bytes,
+) -> Result<Response, Problem> {
+    let answered = sidecar.answer(sidecar.serial(claim)?, verdict, result);
     let next = query.next.then(|| sidecar.ask_for(1, query.wait)).transpose()?;
     if !answered.await {
         return Err(Refusal::ClaimLost.into());
@@ -95,9 +188,15 @@ pub async fn answer(
     }
 }
 
+/// Answer many claims, and claim more
+#[utoipa::path(post, path = "/v1/answers", params(AnswersQuery), request_body = Answers, responses(
+    (status = 200, description = "The answers are durable, except those in `lost`.", body = Batch<ClaimedItem>),
+    (status = 409, description = "This pod is no consumer."),
+    (status = 413, description = "The request is too large."),
+))]
 pub async fn answer_many(
     sidecar: State,
-    Query(query): Query<AnswerQuery<usize>>,
+    Query(query): Query<AnswersQuery>,
     Json(answers): Json<Answers>,
 ) -> Result<axum::Json<JsonBatch>, Problem> {
     let answers =
@@ -107,19 +206,14 @@ pub async fn answer_many(
 
 pub async fn answer_many_raw(
     sidecar: State,
-    Query(query): Query<AnswerQuery<usize>>,
+    Query(query): Query<AnswersQuery>,
     body: Body,
 ) -> Result<Vec<u8>, Problem> {
     let answers = postcard::from_bytes(&extract::read(body).await?).map_err(Problem::bad_request)?;
     extract::raw_reply(&exchange(&sidecar, query, answers).await?)
 }
 
-async fn exchange(
-    sidecar: &Sidecar,
-    query: AnswerQuery<usize>,
-    answers: Vec<api::Answer>,
-) -> Result<RawBatch, Problem> {
-    query.refuse_nack_options(true)?;
+async fn exchange(sidecar: &Sidecar, query: AnswersQuery, answers: Vec<api::Answer>) -> Result<RawBatch, Problem> {
     // A malformed claim refuses the whole call before any of it is queued.
     let serials: Vec<u64> = answers.iter().map(|answer| sidecar.serial(&answer.claim)).collect::<Result<_, _>>()?;
     let queue =

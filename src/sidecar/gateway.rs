@@ -27,7 +27,8 @@ use crate::job::{self, Job, Member};
 use crate::recipes::Connection;
 
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(1);
-/// How long a put waits for room, unless it says otherwise. Its caller has a caller of its own.
+/// How long a put waits for room, unless it says otherwise. It is short, since the caller is often serving a request
+/// itself.
 const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 /// How long a put waits for a queue that is just being created, or for ZooKeeper to elect a leader.
 const QUEUE_PATIENCE: Duration = Duration::from_secs(3);

@@ -7,6 +7,7 @@ use axum::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
+use utoipa::IntoParams;
 
 use super::Problem;
 use super::extract::{self, Json, Query, Wait};
@@ -19,21 +20,54 @@ use crate::job::{MAX_ITEM_BYTES, MAX_REQUEST_BYTES, Role};
 /// A body of tiny lines is stored in parts, since each item in memory costs far more than its bytes.
 const ITEMS_AT_ONCE: usize = 8192;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct PutQuery {
+    /// Each line that is not empty is an item.
     #[serde(default)]
     lines: bool,
+    /// The body is a table with a header, and each row becomes a JSON object.
     #[serde(default)]
     csv: bool,
+    /// Each item follows its length, as four bytes with the highest first.
     #[serde(default)]
     framed: bool,
-    /// The framed items came as lines.
+    /// For the worker: the framed items came as lines.
     #[serde(default)]
     from_lines: bool,
+    /// How long to wait for room. The default is for ever.
     pub wait: Option<Wait>,
 }
 
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+#[expect(dead_code, reason = "it only describes the headers")]
+struct WriterHeaders {
+    /// Names the cursor of a writer that feeds a standing queue.
+    #[param(rename = "Prodcon-Source")]
+    source: Option<String>,
+    /// Names the writer that has taken the cursor. Workloads leave it out.
+    #[param(rename = "Prodcon-Epoch")]
+    epoch: Option<u64>,
+}
+
+/// Store items
+#[utoipa::path(post, path = "/v1/items",
+    params(PutQuery, WriterHeaders, (
+        "Prodcon-Sequence" = Option<u64>,
+        Header,
+        description = "The producer's own number, from 0, for the first item. Repeats are accepted and not stored again.",
+    )),
+    request_body(content_type = "application/octet-stream"),
+    responses(
+        (status = 201, description = "All are durable.", body = Stored),
+        (status = 409, description = "The sequence skips ahead, a newer writer has taken over, or the job is no standing queue."),
+        (status = 410, description = "The job is over or closed, or this producer has finished."),
+        (status = 413, description = "An item or the request is too large. Nothing was stored."),
+        (status = 429, description = "The buffer was still full after the wait. `stored` counts the first items, which are durable."),
+    ),
+)]
 pub async fn put(
     sidecar: State,
     Query(query): Query<PutQuery>,
@@ -95,10 +129,20 @@ fn split(query: &PutQuery, body: Vec<u8>) -> Result<Box<dyn Iterator<Item = Byte
     Ok(Box::new(Splitter::split(delimiter, body).map_while(Result::ok)))
 }
 
+/// Read the next sequence number
+#[utoipa::path(get, path = "/v1/cursor", params(WriterHeaders), responses(
+    (status = 200, description = "How many items this writer has stored.", body = u64, content_type = "application/json"),
+))]
 pub async fn next_number(sidecar: State, headers: HeaderMap) -> Result<axum::Json<u64>, Problem> {
     Ok(axum::Json(move_cursor(sidecar, headers, Json(CursorAction::Read)).await?.last().count))
 }
 
+/// Move a cursor, as the worker and `prodcon put` do
+#[utoipa::path(post, path = "/v1/cursor", params(WriterHeaders), request_body = CursorAction, responses(
+    (status = 200, description = "The cursor.", body = Cursor),
+    (status = 409, description = "A newer writer has taken over, or the job is no standing queue."),
+    (status = 410, description = "The job is over or closed."),
+))]
 pub async fn move_cursor(
     sidecar: State,
     headers: HeaderMap,

@@ -6,6 +6,7 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use futures::future::join_all;
 use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::Problem;
 use super::extract::{Json, Query};
@@ -21,13 +22,20 @@ const DEAD_PER_PAGE: usize = 1024;
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const REPLY_LEAVES_WITHIN: Duration = Duration::from_millis(20);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct SnapshotQuery {
+    /// Also list up to this many of the items that are in work or in backoff.
     items: Option<usize>,
+    /// Cut each of them to this many bytes.
     bytes_each: Option<usize>,
 }
 
+/// Read the job's state
+#[utoipa::path(get, path = "/v1/job", params(SnapshotQuery), responses(
+    (status = 200, description = "Its `settings`, `counts` and `members`, and the rest that `prodcon status` shows.", body = Object),
+))]
 pub async fn snapshot(sidecar: State, Query(query): Query<SnapshotQuery>) -> Result<axum::Json<Snapshot>, Problem> {
     let listing = query
         .items
@@ -36,7 +44,11 @@ pub async fn snapshot(sidecar: State, Query(query): Query<SnapshotQuery>) -> Res
     Ok(axum::Json(sidecar.member.job().await?.snapshot_with(listing).await?))
 }
 
-/// Replies once the attempt has ended.
+/// Stop the attempt at an item
+#[utoipa::path(post, path = "/v1/items/{id}/stop", params(("id" = u64, Path)), responses(
+    (status = 204, description = "The attempt has ended."),
+    (status = 404, description = "The item is not in work."),
+))]
 pub async fn stop_item(sidecar: State, Path(id): Path<u64>) -> Result<StatusCode, Problem> {
     let job = sidecar.member.job().await?;
     let attempt = job.attempt_at(id).await?;
@@ -50,18 +62,29 @@ pub async fn stop_item(sidecar: State, Path(id): Path<u64>) -> Result<StatusCode
     Ok(StatusCode::NO_CONTENT)
 }
 
+/// End a standing queue
+#[utoipa::path(post, path = "/v1/close", responses(
+    (status = 204, description = "It is closed."),
+    (status = 409, description = "The job is no standing queue."),
+))]
 pub async fn close(sidecar: State) -> Result<StatusCode, Problem> {
     sidecar.member.close().await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct Page {
+    /// The last id of the page before.
     #[serde(default)]
     after: u64,
 }
 
+/// Read a page of dead items
+#[utoipa::path(get, path = "/v1/dead", params(Page), responses(
+    (status = 200, description = "The next ones by id. An empty page is the last.", body = Vec<DeadEntry>),
+))]
 pub async fn list_dead(sidecar: State, Query(page): Query<Page>) -> Result<axum::Json<Vec<DeadEntry>>, Problem> {
     if page.after == 0 {
         sidecar.member.settle().await;
@@ -83,11 +106,29 @@ pub async fn list_dead(sidecar: State, Query(page): Query<Page>) -> Result<axum:
     Ok(axum::Json(entries))
 }
 
-/// Replies with the number of items that it retried or dropped.
-pub async fn settle_dead(
+/// Retry dead items, and reopen a failed job
+#[utoipa::path(post, path = "/v1/dead/retry", request_body = DeadSelection, responses(
+    (status = 200, description = "How many.", body = usize, content_type = "application/json"),
+    (status = 404, description = "An item is not dead."),
+    (status = 409, description = "The job that reads the results has ended."),
+))]
+pub async fn retry_dead(sidecar: State, Json(selection): Json<DeadSelection>) -> Result<axum::Json<usize>, Problem> {
+    settle_dead(sidecar, DeadAction::Retry, selection).await
+}
+
+/// Delete dead items
+#[utoipa::path(post, path = "/v1/dead/drop", request_body = DeadSelection, responses(
+    (status = 200, description = "How many.", body = usize, content_type = "application/json"),
+    (status = 404, description = "An item is not dead."),
+))]
+pub async fn drop_dead(sidecar: State, Json(selection): Json<DeadSelection>) -> Result<axum::Json<usize>, Problem> {
+    settle_dead(sidecar, DeadAction::Drop, selection).await
+}
+
+async fn settle_dead(
     sidecar: State,
-    Path(action): Path<DeadAction>,
-    Json(selection): Json<DeadSelection>,
+    action: DeadAction,
+    selection: DeadSelection,
 ) -> Result<axum::Json<usize>, Problem> {
     sidecar.member.settle().await;
     let job = sidecar.member.job().await?;
@@ -107,6 +148,8 @@ pub async fn settle_dead(
     Ok(axum::Json(settled))
 }
 
+/// Crash or freeze this sidecar, as `prodcon chaos` does
+#[utoipa::path(post, path = "/v1/faults", request_body = Fault, responses((status = 204, description = "It is about to.")))]
 pub async fn inject(Json(fault): Json<Fault>) -> StatusCode {
     match fault {
         Fault::Crash => tracing::warn!("injecting a fault: a crash"),

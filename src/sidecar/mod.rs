@@ -11,6 +11,7 @@ mod gateway;
 mod health;
 mod items;
 mod manage;
+pub mod openapi;
 pub mod peer;
 mod problem;
 pub mod recipes;
@@ -23,8 +24,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::{StatusCode, header};
-use axum::middleware::{self};
+use axum::http::StatusCode;
+use axum::middleware;
 use axum::routing::{get, post};
 use tokio::net::TcpListener;
 
@@ -58,7 +59,7 @@ pub async fn run(
     shutdown: impl Future<Output = ()>,
 ) -> job::Result<()> {
     let Options { connection, root, uid, pod, replica, session_timeout, idle_limit } = options;
-    let (member, engine) = Member::new(connection.clone(), &root, &uid, &pod, replica);
+    let (member, loops) = Member::new(connection.clone(), &root, &uid, &pod, replica);
     let sidecar = Arc::new(Sidecar::new(member, session_timeout));
     // A pod has its loopback to itself, and its containers may run as different users.
     let shares_loopback = root == job::local::ROOT;
@@ -80,8 +81,8 @@ pub async fn run(
         sidecar.leave().await
     };
     let left = tokio::select! {
-        // The engine ends without error only when the member has left.
-        result = engine => result.map(|()| true)?,
+        // The member's loops end without error only when the member has left.
+        result = loops => result.map(|()| true)?,
         left = leave => left,
         () = servers => false,
     };
@@ -98,12 +99,15 @@ fn routes(sidecar: &Arc<Sidecar>, recipes: Router) -> Router {
         .route("/v1/items/{id}/stop", post(manage::stop_item))
         .route("/v1/cursor", get(items::next_number).post(items::move_cursor))
         .route("/v1/claims", post(claims::claim))
-        .route("/v1/claims/{claim}/{answer}", post(claims::answer))
+        .route("/v1/claims/{claim}/ack", post(claims::ack))
+        .route("/v1/claims/{claim}/nack", post(claims::nack))
+        .route("/v1/claims/{claim}/release", post(claims::release))
         .route("/v1/answers", post(claims::answer_many))
         .route("/v1/job", get(manage::snapshot))
         .route("/v1/close", post(manage::close))
         .route("/v1/dead", get(manage::list_dead))
-        .route("/v1/dead/{action}", post(manage::settle_dead))
+        .route("/v1/dead/retry", post(manage::retry_dead))
+        .route("/v1/dead/drop", post(manage::drop_dead))
         .route("/v1/results", get(results::read))
         .route("/v1/results/take", post(results::take))
         .route("/v1/faults", post(manage::inject))
@@ -112,7 +116,7 @@ fn routes(sidecar: &Arc<Sidecar>, recipes: Router) -> Router {
         .route("/v1/worker/relay", post(relay::relay))
         .route("/v1/worker/failure", post(attachment::command_failed))
         .route("/v1/worker/no-answer", post(attachment::no_answer))
-        .route("/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"))))
+        .route("/v1/openapi.json", get(openapi::describe))
         .with_state(Arc::clone(sidecar))
         .merge(recipes)
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "no such call; /v1/openapi.json lists them"))

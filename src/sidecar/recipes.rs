@@ -12,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use futures::{StreamExt, stream};
 use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::Problem;
 use super::extract::{self, Query, Wait};
@@ -35,8 +36,13 @@ pub fn router(connection: Connection, namespace_root: String) -> Router {
 }
 
 /// The recipe that a call names.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
 struct Named {
+    #[param(ignore, value_type = String)]
     namespace: Arc<Namespace>,
+    /// Shared within the namespace.
+    #[param(max_length = 253)]
     name: String,
 }
 
@@ -72,22 +78,30 @@ impl Named {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 struct Waiting {
+    /// How long to wait. 0s tries once. The default is for ever.
     wait: Option<Wait>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 struct Permits {
+    /// As for a lock.
     wait: Option<Wait>,
+    /// Sets the limit, unless a running job names the semaphore. The first caller must give it.
+    #[param(minimum = 1)]
     permits: Option<u32>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 struct Addition {
+    /// The default is 1.
     add: Option<i64>,
 }
 
@@ -99,6 +113,16 @@ fn time_was_up(why: &str) -> Problem {
     Problem::new(StatusCode::CONFLICT, format!("the wait is over, and {why}"))
 }
 
+/// Hold a lock until this connection closes. GET does the same
+#[utoipa::path(post, path = "/v1/locks/{name}", params(Named, Waiting), responses(
+    (
+        status = 200,
+        description = "Acquired. The body is the fencing token on one line. It stays open, and is cut off if the lock may be lost.",
+        body = i64,
+        headers(("Prodcon-Token" = i64, description = "The fencing token.")),
+    ),
+    (status = 409, description = "The wait is over."),
+))]
 async fn hold_lock(Query(query): Query<Waiting>, named: Named) -> Result<Response, Problem> {
     let (session, path) = named.locate("locks").await?;
     let guard = Mutex::new(&session, path)?.acquire_timeout(limit(query.wait)).await?;
@@ -106,6 +130,16 @@ async fn hold_lock(Query(query): Query<Waiting>, named: Named) -> Result<Respons
     Ok(held(guard.token(), guard.lost(), guard))
 }
 
+/// Hold a permit until this connection closes. GET does the same
+#[utoipa::path(post, path = "/v1/semaphores/{name}", params(Named, Permits), responses(
+    (
+        status = 200,
+        description = "Acquired. The body is as for a lock.",
+        body = i64,
+        headers(("Prodcon-Token" = i64), ("Prodcon-Permits" = u32, description = "The limit in force.")),
+    ),
+    (status = 409, description = "The wait is over."),
+))]
 async fn hold_permit(Query(query): Query<Permits>, named: Named) -> Result<impl IntoResponse, Problem> {
     let permits = query.permits.map(|permits| i32::try_from(permits).ok().filter(|&permits| permits > 0));
     let permits =
@@ -129,29 +163,53 @@ fn held(token: i64, lost: impl Future<Output = ()> + Send + 'static, guard: impl
         lost.await;
         drop(guard);
         // An error cuts the reply short, which no client can take for success.
-        Err("the hold may be lost")
+        Err("the lock or permit may be lost")
     };
     let body = stream::iter([Ok(format!("{token}\n"))]).chain(stream::once(ending));
     ([("prodcon-token", token)], [(header::CONTENT_TYPE, "text/plain")], Body::from_stream(body)).into_response()
 }
 
+/// Wait until a barrier is down
+#[utoipa::path(get, path = "/v1/barriers/{name}", params(Named, Waiting), responses(
+    (status = 204, description = "It is down."),
+    (status = 409, description = "The wait is over."),
+))]
 async fn pass_barrier(Query(query): Query<Waiting>, named: Named) -> Result<StatusCode, Problem> {
     let passed = named.barrier().await?.wait_timeout(limit(query.wait)).await?;
     passed.then_some(StatusCode::NO_CONTENT).ok_or_else(|| time_was_up("the barrier is still up"))
 }
 
+/// Put a barrier up
+#[utoipa::path(put, path = "/v1/barriers/{name}", params(Named), responses(
+    (status = 204, description = "It is up."),
+))]
 async fn set_barrier(named: Named) -> Result<StatusCode, Problem> {
     Ok(named.barrier().await?.set().await.map(|()| StatusCode::NO_CONTENT)?)
 }
 
+/// Take a barrier down
+#[utoipa::path(delete, path = "/v1/barriers/{name}", params(Named), responses(
+    (status = 204, description = "It is down."),
+))]
 async fn remove_barrier(named: Named) -> Result<StatusCode, Problem> {
     Ok(named.barrier().await?.remove().await.map(|()| StatusCode::NO_CONTENT)?)
 }
 
+/// Read a counter
+#[utoipa::path(get, path = "/v1/counters/{name}", params(Named), responses(
+    (status = 200, description = "The value, which starts at 0.", body = i64),
+    (status = 409, description = "The node holds no counter."),
+))]
 async fn read_counter(named: Named) -> Result<String, Problem> {
     Ok(format!("{}\n", named.counter().await?.get().await?))
 }
 
+/// Add to a counter
+#[utoipa::path(post, path = "/v1/counters/{name}", params(Named, Addition), responses(
+    (status = 200, description = "The sum.", body = i64),
+    (status = 409, description = "The sum would overflow, or the node holds no counter."),
+    (status = 500, description = "The session was lost, and the add may or may not have taken effect."),
+))]
 async fn add_to_counter(Query(query): Query<Addition>, named: Named) -> Result<String, Problem> {
     Ok(format!("{}\n", named.counter().await?.add(query.add.unwrap_or(1)).await?))
 }

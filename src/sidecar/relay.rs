@@ -1,4 +1,4 @@
-//! The producer of a `fromJob` job: each line of the results of the job before becomes an item here.
+//! The producer of a `fromJob` job: each line of the upstream job's results becomes an item here.
 //!
 //! The other job's log never changes, and records how many items were made of what has been freed. So a relay that
 //! starts again numbers every line as before, and this job's cursor skips those that it has.
@@ -22,7 +22,7 @@ const ITEMS_AT_ONCE: usize = 8192;
 const FREE_INTERVAL: Duration = Duration::from_millis(100);
 const FREE_SHARE: u64 = 4;
 const IDLE_WAIT: Duration = Duration::from_secs(30);
-/// How often it looks at a job before it that has failed, or at its own buffer before it fails.
+/// How often the relay checks a failed upstream job, or its own buffer before it fails this job.
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 
 enum Stop {
@@ -48,7 +48,8 @@ impl From<Refusal> for Stop {
     }
 }
 
-/// Replies when the job before has succeeded and all its results are stored here, or with the reason why they cannot be.
+/// Replies when the upstream job has succeeded and all its results are stored here, or with the reason why they cannot
+/// be.
 pub async fn relay(sidecar: State, Json(query): Json<Relay>) -> Result<axum::Json<Option<Failure>>, Problem> {
     let own = sidecar.member.job().await?;
     let Some(upstream) = own.upstream().await? else {
@@ -58,7 +59,7 @@ pub async fn relay(sidecar: State, Json(query): Json<Relay>) -> Result<axum::Jso
         Ok(()) => Ok(axum::Json(None)),
         Err(Stop::Problem(problem)) => Err(problem),
         Err(Stop::Broken(why)) => {
-            // A failure stops the work, and the items that are here are as good as any.
+            // Failing the job would stop the work, so the items that are already here finish first.
             while own.counts().await?.depth() > 0 && !sidecar.member.state().borrow().over {
                 sleep(LOOK_INTERVAL).await;
             }
@@ -76,7 +77,7 @@ impl Sidecar {
         loop {
             let page =
                 upstream.results(taken.segment, if unfreed_bytes > 0 { FREE_INTERVAL } else { IDLE_WAIT }).await?;
-            // A relay that this one replaces has gone further.
+            // The relay that this one replaces may have stored more.
             if page.first > taken.segment {
                 taken = page.log.taken;
                 continue;

@@ -7,8 +7,8 @@
 //!    └─ descendants whose parent has ended
 //! ```
 //!
-//! A supervisor is a small process that adopts orphans, so every process of a command stays below it, whatever its group,
-//! session or environment. It kills them all when its deadline passes or its owner dies. It then serves the next
+//! A supervisor is a small process that adopts orphans, so every process of a command stays below it, whatever its
+//! group, session or environment. It kills them all when its deadline passes or its owner dies. It then serves the next
 //! command, so a command costs no extra `exec`. Only Linux has such adoption. Elsewhere a supervisor reaches the
 //! command's process group, and the descendants whose parents live.
 

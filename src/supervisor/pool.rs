@@ -92,7 +92,7 @@ impl Supervisors {
         super::process::describe(self.pool.children.lock().iter().copied().flat_map(tree::descendants))
     }
 
-    /// An error with no number of the system's means that a word holds a NUL byte.
+    /// An error with no errno means that a word holds a NUL byte.
     pub async fn start(&self, command: Command<'_>) -> io::Result<Process> {
         let Command { words, env, stdio, group, file_limit } = command;
         let mut deadline = self.deadline.subscribe();
@@ -170,7 +170,7 @@ impl Pool {
 
     async fn kill_orphans_of(&self, supervisor: Pid) {
         loop {
-            // Its children are ours for certain only once it has been reaped.
+            // This process has adopted the supervisor's children for certain only once the supervisor is reaped.
             let is_reaped = !self.children.lock().contains(&supervisor);
             let mut orphans = if cfg!(target_os = "linux") { tree::children() } else { Vec::new() };
             orphans.retain(|pid| !self.children.lock().contains(pid));

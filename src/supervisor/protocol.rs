@@ -42,7 +42,7 @@ pub enum Group {
     Shared,
 }
 
-/// The answer to `Start`. The error has the system's number, unless a word holds a NUL byte.
+/// The answer to `Start`. The error has an errno, unless a word holds a NUL byte.
 pub type Started = Result<(), Option<i32>>;
 
 /// Follows [`Started`] at each change, until it has an `end`.

@@ -117,7 +117,7 @@ impl Server {
     fn next_order(&mut self, limit: Option<Duration>) -> io::Result<Option<Order>> {
         let sockets = [&self.child_ended].into_iter().chain(&self.owner);
         let mut sockets: Vec<_> = sockets.map(|socket| PollFd::new(socket, PollFlags::IN)).collect();
-        // An interrupted wait is a short one.
+        // An interrupted wait only makes the loop run again.
         let _ = poll(&mut sockets, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref());
         let is_ready = |index: usize| sockets.get(index).is_some_and(|socket| !socket.revents().is_empty());
         if is_ready(0) {
@@ -218,7 +218,7 @@ impl Family {
     }
 
     /// A request to end goes to the children in the command's group too, since a shell would wait for them.
-    /// Other signals mean what the command makes of them.
+    /// Other signals go to the command alone.
     fn pass_on(&self, signal: Signal) {
         let is_in_group = |pid: &Pid| *pid != self.command && getpgid(Some(*pid)) == Ok(self.group);
         let others = match signal {

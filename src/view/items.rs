@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::text::inert;
-use super::words::span;
 use crate::job::items::OpenItem;
+use crate::words::span;
 
 /// How long it has been in work, or has yet to wait.
 pub fn timing(item: &OpenItem) -> String {

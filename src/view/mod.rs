@@ -5,7 +5,6 @@ pub mod pipeline;
 mod pods;
 mod rate;
 pub mod text;
-pub mod words;
 
 use serde::Serialize;
 

@@ -48,7 +48,7 @@ fn has_full_results(stage: &JobView) -> bool {
     stage.live_results().is_some_and(|results| results.full)
 }
 
-/// A buffer is refilled in batches, so one that is never short of items is not full at every look.
+/// A buffer is refilled in batches, so one that is never short of items is not full in every snapshot.
 fn is_half_full(stage: &JobView) -> bool {
     stage.live.as_ref().is_some_and(|job| job.is_full() || 2 * job.counts.buffered >= job.settings.capacity)
 }

@@ -1,12 +1,13 @@
 //! What each pod is doing. Every state follows from a fact in the snapshot, the status or the pod itself.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
 
-use super::words::count;
-use crate::crd::{Phase, Status};
-use crate::job::{MemberView, NoticeKind, ReplicaId, Role, Snapshot};
+use crate::crd::{Phase, Reason, Status};
+use crate::job::{FailureReason, MemberView, NoticeKind, ReplicaId, Role, Snapshot};
+use crate::words::count;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -114,14 +115,18 @@ pub fn rows(status: &Status, live: Option<&Snapshot>, pods: &[KnownPod]) -> Vec<
             None => rows.push(PodRow { reason: pod.reason.clone(), ..row(&pod.name, pod.replica, state) }),
         }
     }
+    let is_staying = |row: &&PodRow| row.replica.role == Role::Consumer && row.state != PodState::Leaving;
+    let mut consumers = rows.iter().filter(is_staying).count();
+    let with_row: BTreeSet<ReplicaId> = rows.iter().map(|row| row.replica).collect();
     for (job, replica) in live.into_iter().flat_map(|job| job.settings.replica_ids().map(move |replica| (job, replica)))
     {
         // The pods that an autoscaler has kept may have any indexes.
-        let staying = rows.iter().filter(|row| row.replica.role == Role::Consumer && row.state != PodState::Leaving);
-        let is_covered = replica.role == Role::Consumer && staying.count() >= job.settings.consumers as usize;
-        if !is_covered && !rows.iter().any(|row| row.replica == replica) {
+        let is_consumer = replica.role == Role::Consumer;
+        let is_covered = is_consumer && consumers >= job.settings.consumers as usize;
+        if !is_covered && !with_row.contains(&replica) {
             let state = if job.is_done(replica) { ended(status, live, "", replica) } else { PodState::Missing };
             rows.push(row(&replica.to_string(), replica, state));
+            consumers += usize::from(is_consumer);
         }
     }
     rows.sort_by_key(|row| row.replica);
@@ -136,7 +141,8 @@ fn brought_up_to_date(pod: &KnownPod, live: Option<&Snapshot>) -> KnownPod {
 }
 
 fn ended(status: &Status, live: Option<&Snapshot>, pod: &str, replica: ReplicaId) -> PodState {
-    let is_of_a_command = status.summary().is_some_and(|it| matches!(&*it.reason, "ProducerFailed" | "ConsumerFailed"));
+    let is_of_a_command =
+        status.has_any_reason(&[FailureReason::ProducerFailed, FailureReason::ConsumerFailed].map(Reason::Failure));
     let culprit = status.timeline.iter().rfind(|notice| notice.kind == NoticeKind::CommandFailed && is_of_a_command);
     let has_finished = replica.role == Role::Producer && live.is_some_and(|job| job.finished.contains(&replica.index));
     match culprit {
@@ -210,7 +216,7 @@ impl fmt::Display for PodState {
 mod tests {
     use super::PodState::*;
     use super::*;
-    use crate::job::{FailureReason, Notice, Outcome, PermitsView, ResultsView};
+    use crate::job::{Notice, Outcome, PermitsView, ResultsView};
 
     fn member(pod: &str, role: Role) -> MemberView {
         let (pod, replica) = (pod.into(), ReplicaId { role, index: 0 });

@@ -1,4 +1,4 @@
-//! A job's rate, from successive looks at it. Times are milliseconds since the Unix epoch.
+//! A job's rate, from successive samples. Times are milliseconds since the Unix epoch.
 
 use std::collections::VecDeque;
 
@@ -6,7 +6,7 @@ use super::JobView;
 use crate::job::NoticeKind;
 
 const WINDOW: u64 = 10_000;
-/// Looks that are closer than this add nothing.
+/// Samples that are closer together than this are ignored.
 const SPACING: u64 = 400;
 /// With fewer items in the window, the rate is taken over a longer time.
 const ENOUGH_ITEMS: u64 = 5;
@@ -18,7 +18,7 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// Takes in a look, and fills in its rate and time left.
+    /// Records a sample, and fills in the view's rate and time left.
     pub fn measure(&mut self, view: &mut JobView, now: u64) {
         let consumed = view.counts.consumed;
         // A job of the same name may have replaced the one that was measured.
@@ -41,7 +41,7 @@ impl Meter {
             if view.counts.in_flight == 0 && self.samples.iter().any(unchanged) {
                 return Some(0.0);
             }
-            // Items in work may end together, so two close looks tell nothing unless many more lie between them.
+            // Items in work may end together, so two close samples tell nothing unless many more lie between them.
             (consumed - before > 2 * ENOUGH_ITEMS * view.counts.in_flight.max(1)
                 || before == 0 && consumed > 1
                 || now - since >= WINDOW)
@@ -50,7 +50,7 @@ impl Meter {
         let left = view.counts.depth() as f64;
         view.seconds_left = view.rate.filter(|rate| *rate > 0.0 && left > 0.0).map(|rate| (left / rate).ceil() as u64);
 
-        // Of the looks that see one count, the first and the last tell all.
+        // Of the samples with the same count, only the first and the last are kept.
         if self.samples.iter().nth_back(1).is_some_and(|(_, count)| *count == consumed) {
             self.samples.pop_back();
         }

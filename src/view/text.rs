@@ -4,8 +4,8 @@ use std::fmt::{self, Write};
 use std::time::Duration;
 
 use super::JobView;
-use super::words::{count, size, span};
 use crate::job::{Notice, NoticeKind, Snapshot};
+use crate::words::{count, size, span};
 
 const BAR_WIDTH: u64 = 24;
 const NAMES_SHOWN: usize = 8;
@@ -29,7 +29,7 @@ pub fn inert(text: &str) -> String {
     })
 }
 
-/// The same for a command's output, whose lines stay lines. A `margin` keeps them from passing for ours.
+/// The same for a command's output, whose lines stay lines. A `margin` sets them apart from prodcon's own.
 pub fn inert_lines(text: &str, margin: &str) -> String {
     text.lines().map(|line| inert(&line.replace('\t', "    "))).collect::<Vec<_>>().join(&format!("\n{margin}"))
 }

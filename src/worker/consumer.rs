@@ -110,7 +110,7 @@ impl Worker {
         let end = tokio::select! {
             biased;
             reason = link.unsafe_to_work(follow) => {
-                tokio::spawn(output::warn(format!("stopping any work in hand: {reason}")));
+                tokio::spawn(output::warn(format!("stopping all items in work: {reason}")));
                 AttachmentEnd::Stopped
             }
             end = work => end,
@@ -122,7 +122,7 @@ impl Worker {
     /// Gives the commands, which have had SIGTERM, time to end.
     async fn stop_work(&self, link: &Link, reason: String, grace: Duration) -> AttachmentEnd {
         link.say_leaving();
-        tokio::spawn(output::warn(format!("stopping any work in hand: {reason}")));
+        tokio::spawn(output::warn(format!("stopping all items in work: {reason}")));
         let _ = timeout(grace, self.supervisors.all_ended()).await;
         AttachmentEnd::Stopped
     }
@@ -171,8 +171,8 @@ impl Worker {
     }
 }
 
-/// Resolves when a claim has run past the timeout. The sidecar's clock runs on while a slow reader holds the command up,
-/// so the command gets that time back, up to one more `limit`.
+/// Resolves when a claim has run past the timeout. The sidecar's clock runs on while a slow reader holds the command
+/// up, so the command gets that time back, up to one more `limit`.
 async fn overdue(link: &Link, stalls: &Stalls, limit: Duration) {
     let mut made_up_for = Duration::ZERO;
     while link.hear(|beat| beat.overdue).await.is_some() {

@@ -1,4 +1,5 @@
-//! Keeps a pod's workers supplied. Answers that are ready together go in one call, which also asks for their next items.
+//! Keeps a pod's workers supplied. Answers that are ready together go in one call, which also asks for their next
+//! items.
 
 use bytes::Bytes;
 use futures::stream::FuturesUnordered;

@@ -69,7 +69,7 @@ impl<'a> Feed<'a> {
         self.move_cursor(CursorAction::Finish).await.map(drop)
     }
 
-    /// Stores a run's items from its first, less those that `cursor` proves stored. `progress` hears how many are.
+    /// Stores a run's items from its first, less those that `cursor` proves stored. `progress` gets the count so far.
     pub async fn resume<E>(
         &self,
         cursor: Cursor,

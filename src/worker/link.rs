@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
+use backon::Retryable;
 use tokio::sync::{mpsc, watch};
-use tokio::time::{MissedTickBehavior, sleep, sleep_until, timeout};
+use tokio::time::{MissedTickBehavior, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::Client;
 use crate::api::link::{Beat, Channel, Hello, Report};
 use crate::job::ledger::Failure;
+use crate::retry;
 
 const ALIVE_INTERVAL: Duration = Duration::from_millis(500);
-const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// How long to wait for the sidecar to confirm that it has heard of a stop.
 const GOODBYE_LIMIT: Duration = Duration::from_secs(1);
 
@@ -24,31 +25,26 @@ pub struct Link {
 impl Link {
     /// Tries until the sidecar answers.
     pub async fn attach(client: &Client, hello: Hello) -> Self {
-        loop {
-            if let Ok(mut channel) = client.attach(hello).await
-                && let Some(beat) = channel.receive().await
-            {
-                let ((heard, beats), (reports, to_send)) = (watch::channel(beat), mpsc::channel(3));
-                return Self {
-                    beats,
-                    reports,
-                    task: AbortOnDropHandle::new(tokio::spawn(converse(channel, heard, to_send))),
-                };
-            }
-            sleep(RETRY_PAUSE).await;
-        }
+        let greet = || async {
+            let mut channel = client.attach(hello).await.map_err(drop)?;
+            channel.receive().await.map(|beat| (channel, beat)).ok_or(())
+        };
+        let Ok((channel, beat)) = greet.retry(retry::FOREVER).await else { return std::future::pending().await };
+        let ((heard, beats), (reports, to_send)) = (watch::channel(beat), mpsc::channel(3));
+        Self { beats, reports, task: AbortOnDropHandle::new(tokio::spawn(converse(channel, heard, to_send))) }
     }
 
     pub fn latest(&self) -> Beat {
         *self.beats.borrow()
     }
 
-    /// The first beat that meets `condition`, or `None` once the link is broken.
+    /// The sidecar's first heartbeat that meets `condition`, or `None` once the link is broken.
     pub async fn hear(&self, condition: impl Fn(&Beat) -> bool) -> Option<Beat> {
         self.beats.clone().wait_for(condition).await.ok().map(|beat| *beat)
     }
 
-    /// Resolves, with the reason, when work on items must stop at once. Until then `follow` hears each beat.
+    /// Resolves, with the reason, when work on items must stop at once. Until then it passes each heartbeat to
+    /// `follow`.
     pub async fn unsafe_to_work(&self, follow: impl Fn(Beat)) -> &'static str {
         let mut beats = self.beats.clone();
         loop {
@@ -56,7 +52,7 @@ impl Link {
             follow(beat);
             tokio::select! {
                 biased;
-                () = sleep_until(beat.safe_until.instant()) => return "the sidecar can no longer vouch for its ZooKeeper session",
+                () = sleep_until(beat.safe_until.instant()) => return "the pod's ZooKeeper session may have expired",
                 changed = beats.changed() => if changed.is_err() {
                     return "the sidecar has gone";
                 },

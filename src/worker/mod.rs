@@ -1,6 +1,6 @@
 //! The worker: PID 1 of the user's container.
 //!
-//! It waits at the barrier, runs the command, and stops it when the sidecar can no longer vouch for the session. It is
+//! It waits at the barrier, runs the command, and stops it when the ZooKeeper session may have expired. It is
 //! a client of the same HTTP API that users call.
 
 mod consumer;
@@ -89,7 +89,7 @@ pub enum Io {
 /// The ways to end a worker early, from the gentlest.
 #[derive(Clone, Default)]
 pub struct Stops {
-    /// Finish the work in hand.
+    /// Finish the items in work.
     pub leave: CancellationToken,
     /// Terminate the commands, and give their items back.
     pub quit: CancellationToken,
@@ -105,7 +105,7 @@ struct Worker {
     /// Cancelled by either of the two gentler [`Stops`].
     leaving: CancellationToken,
     quit: CancellationToken,
-    /// When the log last told of a limit of the machine.
+    /// When a limit of the machine was last logged.
     shortage_told: Mutex<Option<Instant>>,
     epoch: u64,
     /// The item whose attempt somebody wants stopped. It is sent with each beat for as long as that is so.
@@ -148,7 +148,7 @@ pub async fn run(mut options: Options, stops: Stops) -> io::Result<()> {
     Ok(())
 }
 
-/// More would take the descriptors that the worker needs to reach its sidecar.
+/// More workers would take the descriptors that the worker needs to reach its sidecar.
 fn affordable_workers(wanted: usize) -> usize {
     let limit = limits::file_limit();
     let most = usize::try_from(limit.saturating_sub(FILES_RESERVED) / FILES_PER_WORKER).unwrap_or(usize::MAX).max(1);
@@ -177,12 +177,12 @@ impl Worker {
         }
     }
 
-    /// How long work in hand may go on once it is time to stop.
+    /// How long items in work may go on once it is time to stop.
     fn wind_down(&self) -> Duration {
         self.options.grace - self.reserve()
     }
 
-    /// From SIGTERM to SIGKILL, once the work in hand has used up its time.
+    /// From SIGTERM to SIGKILL, once the items in work have used up their time.
     fn last_grace(&self) -> Duration {
         self.reserve() / 3
     }

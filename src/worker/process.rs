@@ -18,7 +18,7 @@ use super::output::{self, Sink, Stalls, Tag};
 use crate::job::ledger::{Claimed, Failure};
 use crate::supervisor::{Command, End, Exit, Group, Process, limits};
 
-/// How long a wait for a command's last processes lasts before the log tells of it.
+/// How long a wait for a command's last processes lasts before it is logged.
 const QUIET_WAIT: Duration = Duration::from_secs(2);
 /// For the output of a failed command whose processes have ended. Another process may have been handed the pipe.
 const LAST_WORDS_LIMIT: Duration = Duration::from_secs(1);
@@ -219,9 +219,9 @@ impl Running {
         self.end(name, failure_of(self.process.exit().await), stdout_closed).await
     }
 
-    /// Ends all its processes, and adds its last words to the failure.
+    /// Ends all its processes, and adds the end of its output to the failure.
     pub async fn end(&self, name: &str, failure: Failure, stdout_closed: impl Future) -> Unsuccessful {
-        let end = self.wait_aloud(self.process.terminate(), name, "is over, and waits for the end of").await;
+        let end = self.wait_aloud(self.process.terminate(), name, "has ended, and waits for the exit of").await;
         tokio::select! {
             biased;
             _ = futures::future::join(stdout_closed, self.stderr.clone()) => {}

@@ -54,7 +54,7 @@ impl Worker {
         // A command that was still running has had SIGTERM.
         let grace = if self.leaving.is_cancelled() { self.last_grace() } else { GRACE };
         let have_ended = timeout(grace, self.supervisors.all_ended()).await.is_ok();
-        // Without a goodbye, the sidecar allows some time for commands to die.
+        // If the link just breaks, the sidecar waits a while for commands to die.
         if let Some(link) = link.take().and_then(Rc::into_inner).filter(|_| have_ended) {
             link.detach(None).await;
         }
@@ -82,7 +82,8 @@ impl Worker {
         let mut taken = false;
         loop {
             let ready = async {
-                // Taken before the barrier opens, or the gang would start one commit after another.
+                // The cursor is taken before the barrier opens. Otherwise each producer would wait for a commit, and
+                // they would not start together.
                 let first = if taken { None } else { Some(feed.take().await?) };
                 let links_lost = heard
                     .wait_for(|heard| heard.barrier_open && heard.attached)
@@ -137,8 +138,9 @@ impl Worker {
             let fed = self.leaving.run_until_cancelled(feed.send(cursor.last().count, items, |_| {})).await;
             return fed.unwrap_or_else(|| Err(stopped()));
         }
-        let (stdin, tripwire) =
-            input.next_run().map_err(|error| failed(Failure::new(format!("cannot give it its input: {error}"))))?;
+        let (stdin, tripwire) = input
+            .next_run()
+            .map_err(|error| failed(Failure::new(format!("cannot open its standard input: {error}"))))?;
         let stdin = stdin.as_ref().map_or(Stdin::Empty, |stdin| Stdin::From(stdin.as_fd()));
         let (running, pipes) = self
             .start(Launch {

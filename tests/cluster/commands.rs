@@ -75,7 +75,7 @@ fn each_command_sees_what_the_one_before_it_did() {
         prodcon dead job drop; prodcon wait job
         seq 3 | prodcon put queue; prodcon status queue -o json";
     let printed = sandbox.shell(script).ok();
-    assert!(printed.starts_with("item 1:") && printed.contains("1 dead items dropped"), "{printed}");
+    assert!(printed.starts_with("item 1:") && printed.contains("1 dead item dropped"), "{printed}");
     let view: Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
     assert_eq!(view["buffered"], 3);
     assert_eq!((job.count("dropped"), queue.count("produced")), (1, 3));

@@ -25,7 +25,7 @@ print(web.urlopen(call).status, flush=True)
 "#;
     let restarted = || restarts(&[get(&format!("/api/v1/namespaces/{}/pods/{pod}", sandbox.name))])[0].1 > 0;
     let ask = || run("kubectl", ["--namespace", &sandbox.name, "exec", pod, "--", "python3", "-c", CRASH], "");
-    // A crash can outrun its own reply.
+    // The sidecar may crash before its reply is sent.
     until("the call for a crash", ask, |answer| answer.stdout.contains("204") || restarted());
     until("the restart", restarted, |restarted| *restarted);
 }

@@ -72,7 +72,7 @@ async fn over_http_a_claim_is_a_batch_with_one_permit_and_a_nack_can_name_its_de
     let later = json!({"claim": claims[0], "delay": "5m"});
     pod.call("POST /v1/answers", json!({"nack": [later, {"claim": claims[1], "fatal": true}]}).to_string()).await;
     let job = rig.until("the nacks", |job| job.counts.dead == 1).await;
-    assert!(job.notices.iter().any(|notice| notice.message == "item 1 is put off for 5m"), "{job:#?}");
+    assert!(job.notices.iter().any(|notice| notice.message == "item 1 is delayed for 5m"), "{job:#?}");
 
     let claim = pod.claim().await;
     assert_eq!(pod.answer(&claim, "ack?delay=1s").await.status, 400);

@@ -65,7 +65,7 @@ async fn an_interrupted_put_is_resumed_without_repeats() {
 #[tokio::test]
 async fn a_put_whose_file_has_changed_says_what_it_stores_again_and_an_ended_one_leaves_no_cursor() {
     let (rig, server) = rig(&[STEADY, RECORD]).await;
-    put(&rig, format!("a\nb\nc\n{}", "x".repeat(300_000)), &[]).await.fails_saying("At least 3 items are stored");
+    put(&rig, format!("a\nb\nc\n{}", "x".repeat(300_000)), &[]).await.fails_saying("so far: at least 3.");
     let again = put(&rig, "a\nb\nC\nd\n", &[]).await.ok().stderr;
     assert!(again.contains("stored 3 items; all after the first 2 are stored again"), "{again}");
     put(&rig, b"\xFF\xFEa\0\n\0", &[]).await.fails_saying("UTF-16");
@@ -146,7 +146,7 @@ async fn dead_items_are_listed_as_text_and_retried_or_dropped() {
     Ran::of(rig.prodcon("dead").args(["drop", "1"])).await.fails_saying("item 1 is not dead");
     Ran::of(rig.prodcon("dead").args(["drop", "3"])).await.ok();
     Ran::of(rig.prodcon("dead").args(["retry", "--item", "2"])).await.fails_saying(r#"no dead item has the text "2""#);
-    assert_eq!(Ran::of(rig.prodcon("dead").args(["retry", "mendable"])).await.ok().stdout, "1 dead items retried\n");
+    assert_eq!(Ran::of(rig.prodcon("dead").args(["retry", "mendable"])).await.ok().stdout, "1 dead item retried\n");
     let _second = rig.consumer(0);
     let counts = rig.ended().await.counts;
     assert_eq!((counts.consumed, counts.dropped, rig.lines("done")), (2, 1, vec!["fine".into(), "mendable".into()]));

@@ -286,7 +286,7 @@ async fn an_item_that_kills_its_whole_pod_ends_dead_and_the_others_complete() {
     assert!(matches!(job.outcome, Some(Outcome::Failed { reason: FailureReason::DeadItems, .. })));
     assert_eq!((job.counts.consumed, job.counts.dead), (99, 1));
     let dead = crate::Ran::of(rig.prodcon("dead").arg("list")).await.ok().stdout;
-    assert!(dead.starts_with("item 37: 37\n  its worker vanished 3 times"), "{dead}");
+    assert!(dead.starts_with("item 37: 37\n  its worker died 3 times"), "{dead}");
 }
 
 #[tokio::test]

@@ -57,7 +57,9 @@ impl Described {
         match reply.headers.get("content-type").map(|kind| &response["content"][kind.to_str().unwrap()]) {
             None => assert!(response["content"].is_null(), "{line}"),
             Some(Value::Null) => panic!("{line}: the content type is not described"),
-            Some(content) if content["schema"].is_object() => self.check(&content["schema"], &reply.json()),
+            Some(content) if content["schema"].is_object() && reply.header("content-type") == "application/json" => {
+                assert!(self.fits(&content["schema"], &reply.json()), "{line}: {reply:?} does not fit {content}");
+            }
             Some(_) => {
                 response["headers"].as_object().unwrap().keys().for_each(|name| assert!(!reply.header(name).is_empty()))
             }
@@ -69,7 +71,7 @@ impl Described {
         node["$ref"].as_str().map_or(node, |pointer| self.description.pointer(&pointer[1..]).unwrap())
     }
 
-    fn check(&self, schema: &Value, value: &Value) {
+    fn fits(&self, schema: &Value, value: &Value) -> bool {
         let schema = self.resolve(schema);
         let kind = match value {
             Value::Null => "null",
@@ -79,19 +81,18 @@ impl Described {
             Value::Array(_) => "array",
             Value::Object(_) => "object",
         };
-        assert!(schema["type"].to_string().contains(kind), "{value} is not {schema}");
-        for name in schema["required"].as_array().into_iter().flatten() {
-            assert!(value.get(name.as_str().unwrap()).is_some(), "{value} lacks {name}");
+        let each = |list: &Value| list.as_array().cloned().unwrap_or_default().into_iter();
+        let mut properties = schema["properties"].as_object().into_iter().flatten();
+        match (&schema["allOf"], &schema["oneOf"]) {
+            (all @ Value::Array(_), _) => each(all).all(|part| self.fits(&part, value)),
+            (_, one @ Value::Array(_)) => each(one).any(|choice| self.fits(&choice, value)),
+            _ => {
+                schema["type"].to_string().contains(kind)
+                    && each(&schema["required"]).all(|name| value.get(name.as_str().unwrap()).is_some())
+                    && properties.all(|(name, schema)| value.get(name).is_none_or(|value| self.fits(schema, value)))
+                    && each(value).all(|item| self.fits(&schema["items"], &item))
+            }
         }
-        for (name, schema) in schema["properties"].as_object().into_iter().flatten() {
-            value.get(name).into_iter().for_each(|value| self.check(schema, value));
-        }
-        value
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|_| schema["items"].is_object())
-            .for_each(|item| self.check(&schema["items"], item));
     }
 }
 
@@ -161,6 +162,7 @@ async fn every_call_does_what_the_description_says() {
     api.call(&consumer, "POST /v1/dead/drop", &[], r#"{"ids": [9]}"#, 404).await;
     assert_eq!(api.call(&consumer, "POST /v1/dead/retry", &[], "", 200).await.json(), 2);
     assert_eq!(api.call(&consumer, "GET /v1/job", &[], "", 200).await.json()["counts"]["buffered"], 2);
+    api.call(&consumer, "POST /v1/items/99/stop", &[], "", 404).await;
     api.call(&consumer, "POST /v1/faults", &[], r#"{"freeze": 1}"#, 204).await;
 
     rig.touch("finish");
@@ -170,6 +172,10 @@ async fn every_call_does_what_the_description_says() {
     }
     assert_succeeded(&rig.ended().await, 6);
 
+    for reference in api.description.to_string().split(r##""$ref":"#"##).skip(1) {
+        let pointer = reference.split('"').next().unwrap();
+        assert!(api.description.pointer(pointer).is_some(), "{pointer} is missing");
+    }
     // The recipes' calls have tests of their own.
     let is_recipe = |path: &str| {
         ["locks", "semaphores", "barriers", "counters"].iter().any(|kind| path.starts_with(&format!("/v1/{kind}/")))

@@ -45,7 +45,7 @@ async fn an_item_that_is_already_waiting_is_skipped() {
     std::fs::write(rig.path("table"), "N\na\nb\n").unwrap();
     let ran = Ran::of(rig.prodcon("put").args(["table", "--csv"])).await.ok();
     assert!(
-        ran.stdout.starts_with("1 items stored") && ran.stdout.ends_with("duplicates skipped: 1\n"),
+        ran.stdout.starts_with("1 item stored") && ran.stdout.ends_with("duplicates skipped: 1\n"),
         "{}",
         ran.stdout
     );

@@ -115,7 +115,7 @@ async fn after_a_failure_the_later_stages_finish_what_they_have_and_a_retry_cont
     assert_eq!(failed.stdout, "1\n2\n4\n5\n");
     let advice = failed.stderr.rsplit("To go on: ").next().unwrap().replace("prodcon ", "$PRODCON ");
     let resumed = run.run(&format!("touch fixed; {advice}")).await.ok();
-    assert_eq!(resumed.stdout, "1 dead items retried\n3\ndone\n");
+    assert_eq!(resumed.stdout, "1 dead item retried\n3\ndone\n");
     assert!(!run.run("$PRODCON runs --zookeeper $HOSTS").await.ok().stdout.contains(&id(&failed.stderr)));
 }
 

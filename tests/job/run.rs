@@ -380,7 +380,7 @@ async fn the_printed_watch_command_sees_the_end() {
     std::fs::write(run.folder.path().join("go"), "").unwrap();
     assert!(soon("the watcher's end", watcher.wait()).await.unwrap().success());
     assert!(soon("the run's end", child.wait()).await.unwrap().success());
-    assert!(run.read("shown").contains("Succeeded: 1 items consumed"));
+    assert!(run.read("shown").contains("Succeeded: 1 item consumed"));
 }
 
 #[tokio::test]
@@ -415,7 +415,7 @@ async fn an_item_that_crashes_a_long_lived_worker_dies_with_its_last_words() {
     )
     .await;
     let ran = Ran::of(&mut run.on_its_own_zookeeper()).await;
-    ran.fails_saying(r#""poison": its worker vanished 2 times, the last time with exit code 9: poison"#);
+    ran.fails_saying(r#""poison": its worker died 2 times, the last time with exit code 9: poison"#);
 }
 
 #[tokio::test]

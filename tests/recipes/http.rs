@@ -29,8 +29,7 @@ impl Sidecar {
     /// The body, followed by the status, which the OpenAPI description must list.
     async fn call(&self, call: &str) -> String {
         let reply = run(self.curl(call).args(["--write-out", "%{http_code}"])).await.1;
-        let description: serde_json::Value =
-            serde_json::from_str(include_str!("../../src/sidecar/openapi.json")).unwrap();
+        let description = serde_json::json!(prodcon::sidecar::openapi::describe().await.0);
         let words: Vec<_> = call.split([' ', '/']).collect();
         let operation = &description["paths"][format!("/v1/{}/{{name}}", words[2])][words[0].to_lowercase()];
         assert!(operation["responses"][&reply[reply.len() - 3..]].is_object(), "{call} gave {reply}");

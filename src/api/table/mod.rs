@@ -1,7 +1,7 @@
 //! Reads a table as spreadsheets save it, and makes a JSON object of each row.
 //!
 //! Whatever could be read in two ways is refused with its line. A first line such as `sep=;`, which Excel knows too,
-//! names the delimiter and vouches for the header.
+//! names the delimiter, and the header is then taken as it is.
 
 mod rows;
 #[cfg(test)]
@@ -96,14 +96,15 @@ impl Table {
                 Some(header) if header.names.len() == 1 && is_bare => {
                     return Err(at_line(Fault::MoreCells(header.line)));
                 }
-                // Files that are printed one after another each bring their own.
+                // The header comes again where several files were concatenated.
                 Some(header) if header.names.len() > 1 && header.is_repeated_by(&row) => {}
                 Some(header) => return header.item(&row).map(Some).map_err(at_line),
             }
         }
     }
 
-    /// Goes by the header, and where that has several kinds, by the row after it. False if it needs more input.
+    /// Finds the delimiter from the header or, if that has several candidates, the next row. False if it needs more
+    /// input.
     fn choose_delimiter(&mut self, input: &mut BytesMut, is_all: bool) -> Result<bool, Fault> {
         let Some(header) = rows::shape(input, is_all)? else { return Ok(false) };
         if let Some(delimiter) = rows::declared_delimiter(&input[..header.length]) {
@@ -148,7 +149,7 @@ impl Header {
         if let Some(name) = names.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
             return Err(Fault::NamedTwice(name.clone()));
         }
-        // As pandas and R write their row labels.
+        // pandas and R leave the column of row labels without a name.
         if names[0].is_empty() && names[1..].iter().all(|name| !name.is_empty()) {
             names[0] = "column 1".into();
         }

@@ -87,7 +87,7 @@ pub fn declared_delimiter(line: &[u8]) -> Option<u8> {
 }
 
 pub struct Row {
-    /// Never none. Their line ends are LF.
+    /// At least one. Line ends within them are LF.
     pub cells: Vec<String>,
     /// For each cell, whether it was in quotes.
     pub quoted: Vec<bool>,
@@ -117,7 +117,7 @@ impl Parser {
             let cell =
                 str::from_utf8(&self.text[std::mem::replace(&mut start, end)..end]).map_err(|_| Fault::Encoding)?;
             quoted.push(rest.starts_with('"'));
-            // The parser makes the best of a stray quote, which can take the following rows into one cell.
+            // The parser accepts a stray quote, which can pull the following rows into one cell.
             let after = match rest.strip_prefix('"') {
                 Some(inner) => inner.strip_prefix(&cell.replace('"', "\"\"")).and_then(|after| after.strip_prefix('"')),
                 None => rest.strip_prefix(cell),

@@ -1,4 +1,4 @@
-//! Runs the user's command for no longer than a hold lasts.
+//! Runs the user's command for no longer than a lock or permit is held.
 
 use std::ffi::OsString;
 use std::io;
@@ -22,7 +22,7 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-/// What the command gets to know of a lock or a permit.
+/// What the command is told of its lock or permit.
 pub struct Grant<'a> {
     pub token: i64,
     pub node: &'a str,
@@ -84,7 +84,8 @@ impl Args {
     }
 }
 
-/// What a successful command leaves running stays. What any other leaves would overlap with the next holder.
+/// A successful command's background processes stay. A failed one's are killed, so that they do not overlap the next
+/// holder.
 async fn finish(process: &Process) -> anyhow::Result<Exit> {
     let exit = process.exit().await;
     let end = match exit {

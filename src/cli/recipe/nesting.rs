@@ -1,4 +1,4 @@
-//! Finds a command that waits for what the commands around it hold, which they keep until it has ended.
+//! Detects the deadlock of a command that waits for a lock or permit which an enclosing command holds.
 
 use super::waiting::QUIET_WAIT;
 use crate::recipes::{self, Session};
@@ -23,7 +23,7 @@ pub async fn unless_deadlocked<T>(
     wait: impl Future<Output = recipes::Result<T>>,
 ) -> anyhow::Result<T> {
     let find_deadlock = async {
-        // One that was started in the background may be about to outlive them.
+        // A command that was started in the background may outlive the enclosing ones, which is no deadlock.
         tokio::time::sleep(QUIET_WAIT).await;
         let (inherited, names) = (inherited(), session.retry(|| session.client().list_children(folder)).await.ok()?);
         let held = inherited.split(' ').filter(|held| names.iter().any(|name| name == held)).count();

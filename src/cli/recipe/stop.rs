@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 pub enum Stop {
     #[error("the time was up")]
     TimedOut,
-    #[error("the hold may be lost, so the command was killed")]
+    #[error("the lock or permit may be lost, so the command was killed")]
     Lost,
     #[error("cannot run {0}: {1}")]
     CannotRun(String, std::io::Error),

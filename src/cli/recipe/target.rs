@@ -26,7 +26,8 @@ pub struct Patience {
 }
 
 impl Target {
-    /// Does the work on a connection, whose session is closed however the work ends, so that nobody waits for it to expire.
+    /// Does the work on a connection, whose session is closed however the work ends, so that nobody waits for it to
+    /// expire.
     pub async fn connected(
         &self,
         work: impl AsyncFnOnce(&Connection, &mut Signals) -> anyhow::Result<ExitCode>,

@@ -1,16 +1,17 @@
-//! Waits that outlast a session, and that say what they wait for.
+//! Waits that continue in a new session after an outage, and that log what they wait for.
 
 use std::time::Duration;
 
+use backon::Retryable;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
 use super::stop::Stop;
 use crate::recipes::{self, Connection, Session};
+use crate::retry;
 
-/// How long a wait lasts before the log tells of it.
+/// How long a wait lasts before it is logged.
 pub const QUIET_WAIT: Duration = Duration::from_secs(2);
-const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 
 /// `what` is awaited only if the wait is long.
 pub async fn aloud<T>(wait: impl Future<Output = T>, what: impl Future<Output = String>) -> T {
@@ -49,10 +50,6 @@ pub async fn across_sessions<T>(
 }
 
 async fn reconnect(connection: &Connection) -> recipes::Result<Session> {
-    loop {
-        match connection.session().await {
-            Err(recipes::Error::Unreachable { .. } | recipes::Error::SessionLost) => sleep(RECONNECT_PAUSE).await,
-            result => return result,
-        }
-    }
+    let is_outage = |error: &_| matches!(error, recipes::Error::Unreachable { .. } | recipes::Error::SessionLost);
+    (|| connection.session()).retry(retry::FOREVER).when(is_outage).await
 }

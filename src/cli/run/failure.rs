@@ -1,6 +1,6 @@
 //! Stops a run in which a job has failed, once the stages after that job have finished what they have.
 //!
-//! On a cluster those stages wait for a retry. Here somebody waits for the command to end.
+//! On a cluster those stages wait for a retry. A local run must end instead, since a user waits for the command.
 
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ pub async fn stop_when_stuck<Never>(stages: &[Stage<'_>], stop: &CancellationTok
                 stop.cancel();
             }
             Ok(false) => {}
-            Err(error) => debug!("cannot look at the stages: {error}"),
+            Err(error) => debug!("cannot read the stages: {error}"),
         }
     }
     std::future::pending().await
@@ -36,7 +36,7 @@ pub async fn stop_when_stuck<Never>(stages: &[Stage<'_>], stop: &CancellationTok
 
 async fn is_stuck(failed: &[&Stage<'_>], all: &[Stage<'_>]) -> job::Result<bool> {
     for failed in failed {
-        // One after the other, in the direction in which items move, so that none slips by between two looks.
+        // One after the other, in the direction in which items move, so that none is missed between two snapshots.
         let mut chain = vec![failed.runner.job().await?.snapshot().await?];
         for stage in failed.readers(all).take_while(|stage| stage.is_at_work()) {
             // A snapshot's own counts include answers whose results it does not show yet.

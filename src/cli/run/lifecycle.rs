@@ -31,7 +31,7 @@ pub struct Lifecycle<'a> {
 }
 
 impl Lifecycle<'_> {
-    /// The stages tell afterwards how far each has come.
+    /// Each stage reports its progress afterwards.
     pub async fn run(&self, signals: &mut Signals) -> anyhow::Result<()> {
         let store = &self.run.store;
         let begun = tokio::select! {
@@ -59,13 +59,13 @@ impl Lifecycle<'_> {
             never = failure::stop_when_stuck(self.stages, &self.run.stop) => never,
             () = signals.stop_in_two_steps(&self.run.stop) => (Ok(()), false),
             error = store.failed() => (Err(error.into()), false),
-            // The run is now another's to tidy up.
+            // Another process has taken the run over, and will clean it up.
             (error, ..) = select_all(claims.map(Box::pin)) => return Err(error.into()),
         };
         if !matches!(ended.as_ref().err().and_then(anyhow::Error::downcast_ref), Some(local::Error::Wiped)) {
             self.end(ended.is_err(), if is_calm && ended.is_ok() { TIDY_LIMIT } else { HURRIED_TIDY_LIMIT }).await;
         }
-        // A script goes on, and a person may want to read the page first.
+        // Only on a terminal: a person may want to read the page, but a script must not hang.
         if page.is_some() && is_calm && !self.run.stop.is_cancelled() && std::io::stderr().is_terminal() {
             info!("the run has ended, and its dashboard stays until you press Ctrl-C");
             signals.next().await;
@@ -73,7 +73,7 @@ impl Lifecycle<'_> {
         ended
     }
 
-    /// Nothing is changed unless all of the run can be resumed, and is this process's.
+    /// Nothing is changed until all jobs are known to be resumable, and this process has claimed them.
     async fn begin(&self) -> anyhow::Result<()> {
         if self.run.resumes {
             self.check_same_jobs().await?;
@@ -99,7 +99,7 @@ impl Lifecycle<'_> {
         };
         let stored: Vec<&str> = stored.iter().map(|uid| name_of(uid)).collect();
         let given: Vec<&str> = self.stages.iter().map(Stage::name).collect();
-        // Of a run that is not there at all, its first job tells.
+        // If the whole run is missing, the error names its first job.
         anyhow::ensure!(
             stored.is_empty() || stored.len() == given.len() && given.iter().all(|name| stored.contains(name)),
             "cannot resume {uid}: it is a run of {}, and {} holds {}",
@@ -139,7 +139,7 @@ impl Lifecycle<'_> {
         let is_kept = has_error || !self.stages.iter().all(is_done);
         let tidy = async { if is_kept { self.suspend().await } else { self.remove().await } };
         if let Err(error) = timeout(limit, tidy).await.map_err(anyhow::Error::from).flatten() {
-            warn!("cannot tidy up after {}: {error:#}", self.run.uid);
+            warn!("cannot clean up after {}: {error:#}", self.run.uid);
         }
         if is_kept {
             self.say_how_to_resume();
@@ -184,7 +184,7 @@ impl Lifecycle<'_> {
             with_dead.map(|stage| format!("prodcon dead {} retry {option} && ", stage.runner.uid)).collect();
         let resume = store.resume_command(origin, uid);
         let advice = format!("the run is kept until `prodcon delete {uid} {option}`. To go on: {retry}{resume}");
-        // Data left on a disk is worth a word under any filter that shows errors.
+        // Logged as an error, so that no usual filter hides that data is left on a disk.
         if tracing::enabled!(Level::WARN) { warn!("{advice}") } else { error!("{advice}") }
     }
 }

@@ -48,7 +48,7 @@ pub struct Args {
     /// With json, the last line of standard output is the final status of the file's last job
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
-    /// Go on with a kept run of this file, named as NAME@ID. A failed one gets another go, without its dead items
+    /// Go on with a kept run of this file, named as NAME@ID. A failed one is reopened, and its dead items stay dead
     #[arg(long, value_name = "RUN")]
     resume: Option<String>,
     /// Serve a live page of the run on loopback
@@ -158,7 +158,7 @@ fn input_reader(jobs: &[ProducerConsumer]) -> Option<&ProducerConsumer> {
     able.min_by_key(|job| !job.spec.barrier.after.is_empty())
 }
 
-/// The demo is there to be watched. Beside real commands' output, each step under the mutex would be noise.
+/// Only the demo logs each commit. Beside a real command's output that would be noise.
 fn log_env(logs: &logging::Args, resource: &ProducerConsumer) -> Vec<(Variable, OsString)> {
     let filter = match &logs.log {
         Some(filter) => filter.to_string(),

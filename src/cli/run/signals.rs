@@ -19,7 +19,7 @@ impl Signals {
         Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())?, hangup })
     }
 
-    /// Waits for a signal, and says whether there is anybody left to send a second.
+    /// Waits for a signal. Returns whether a second can follow, which it cannot after a hang-up.
     pub async fn next(&mut self) -> bool {
         tokio::select! {
             _ = self.interrupt.recv() => true,

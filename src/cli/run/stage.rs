@@ -28,7 +28,7 @@ pub struct Stage<'a> {
     pub runner: Runner,
     /// Starts the log's lines about this job, where there are several.
     pub prefix: String,
-    /// The latest look at the job.
+    /// The job's latest snapshot.
     seen: RefCell<Option<Snapshot>>,
     /// `barrier.after` holds the job back.
     is_waiting: Cell<bool>,
@@ -124,7 +124,8 @@ impl<'a> Stage<'a> {
 
     pub async fn begin(&self) -> anyhow::Result<()> {
         let (nodes, runner, uid) = (self.nodes().await?, &self.runner, &self.runner.uid);
-        // Suspended, a job that waits runs into no barrier.timeout and holds down no shared semaphore.
+        // A waiting job is suspended, so that barrier.timeout does not run and it does not lower a shared semaphore's
+        // limit.
         let settings = Settings { suspended: self.is_waiting.get(), ..runner.settings() };
         nodes.set_waits_for(self.waits_for()).await?;
         let job = runner.job().await?;
@@ -156,7 +157,7 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    /// Gives a failed job another go. Its dead items stay dead.
+    /// Reopens a failed job. Its dead items stay dead.
     pub async fn reopen(&self) -> anyhow::Result<()> {
         if !self.run.resumes
             || !matches!(self.runner.job().await?.snapshot().await?.outcome, Some(Outcome::Failed { .. }))
@@ -258,7 +259,7 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// Suspended, it at once stops holding down the limit of a shared semaphore.
+    /// Suspending the job at once stops it from lowering a shared semaphore's limit.
     pub async fn suspend(&self) -> anyhow::Result<()> {
         let job = self.runner.job().await?;
         if !self.runner.spec.barrier.after.is_empty() {
@@ -266,7 +267,7 @@ impl<'a> Stage<'a> {
         }
         self.save_summary(&job.configure(&Settings { suspended: true, ..self.runner.settings() }).await?);
         if self.run.store.private.is_some() {
-            // Listing them later takes the start of a server.
+            // They are listed now, since `prodcon dead` would have to start a ZooKeeper for it.
             for ids in job.dead_ids().await?.chunks(16) {
                 for item in job.dead_items(ids).await? {
                     let (data, failure) = (String::from_utf8_lossy(&item.data), text::inert(&item.failure.to_string()));

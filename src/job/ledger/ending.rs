@@ -3,6 +3,7 @@
 use super::txn::Txn;
 use super::*;
 use crate::job::{FailureReason, NoticeKind, Outcome, ReplicaId, Role, Settings};
+use crate::words;
 
 impl Txn<'_> {
     pub fn configure(&mut self, settings: &Settings) -> Result<Reply, Gap> {
@@ -76,14 +77,15 @@ impl Txn<'_> {
             ledger.closed = ledger.finished.range(..replicas).count() == replicas as usize;
         }
         let (dead, max_dead) = (ledger.counts.dead, ledger.settings.retry.max_dead);
+        let verb = if dead == 1 { "is" } else { "are" };
         let drained = ledger.closed && ledger.counts.depth() == 0;
         if drained && dead <= ledger.settings.retry.tolerate_dead.into() {
             ledger.outcome = Some(Outcome::Succeeded);
         } else if drained {
-            let message = format!("{dead} of {} items are dead", ledger.counts.produced);
+            let message = format!("{dead} of {} {verb} dead", words::count(ledger.counts.produced, "item"));
             self.fail_of_dead_items(FailureReason::DeadItems, message)?;
         } else if dead > u64::from(max_dead) {
-            let message = format!("{dead} items are dead, and retry.maxDead is {max_dead}");
+            let message = format!("{} {verb} dead, and retry.maxDead is {max_dead}", words::count(dead, "item"));
             self.fail_of_dead_items(FailureReason::TooManyDead, message)?;
         } else {
             ledger.outcome = barrier_timeout(ledger, self.now);
@@ -123,7 +125,7 @@ fn barrier_timeout(ledger: &Ledger, now: u64) -> Option<Outcome> {
     let absent = |replica: &ReplicaId| !barrier.arrived.contains_key(replica);
     let missing: Vec<String> =
         ledger.settings.replica_ids().filter(absent).take(10).map(|replica| replica.to_string()).collect();
-    let mut message = format!("the gang did not form within {}", humantime::format_duration(timeout));
+    let mut message = format!("the barrier did not open within {}", humantime::format_duration(timeout));
     if !missing.is_empty() {
         message = format!("{message}; missing: {}", missing.join(", "));
     }

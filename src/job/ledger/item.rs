@@ -5,6 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::member_id::MemberId;
 
@@ -140,7 +141,7 @@ impl Place {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Charge {
-    /// The worker vanished, and its sidecar saw it.
+    /// The worker died, and its sidecar saw it.
     #[n(0)]
     Worker,
     /// The sidecar's session ended. If the member joins again, it was only cut off, and this charge no longer counts.
@@ -154,7 +155,7 @@ pub enum Charge {
 }
 
 /// Why an attempt failed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode, ToSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Failure {
     #[n(0)]

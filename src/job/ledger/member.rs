@@ -180,7 +180,8 @@ pub struct Report {
     /// The answers other than acknowledgements, by serial.
     #[n(4)]
     pub setbacks: BTreeMap<u64, Verdict>,
-    /// With the report of this number it gave back all that it had not started. It starts nothing until that is settled.
+    /// With the report of this number it gave back all that it had not started. It starts nothing until that is
+    /// settled.
     #[n(5)]
     pub gave_back: u64,
     #[n(6)]
@@ -222,7 +223,7 @@ pub enum Verdict {
     /// The work was cut off or never begun. It uses up no retry.
     #[n(3)]
     Release,
-    /// The worker vanished. `alone` if it held no other item, and `exit` if its command was seen to end.
+    /// The worker died. `alone` if it held no other item, and `exit` if its command was seen to end.
     #[n(4)]
     Crash {
         #[n(0)]

@@ -1,8 +1,8 @@
 //! The job as a pure state machine.
 //!
 //! [`plan`] takes a [`View`] of the stored job and the requests of the member that holds the mutex, and returns the
-//! writes of one commit. It does no I/O: when it needs a record that the view lacks, it names the record, and the caller
-//! loads it and plans again.
+//! writes of one commit. It does no I/O: when it needs a record that the view lacks, it names the record, and the
+//! caller loads it and plans again.
 //!
 //! ```text
 //!          put            grant             report             settle

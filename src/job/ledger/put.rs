@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::txn::Txn;
 use super::*;
 use crate::job::{Deduplicate, FailureReason, NoticeKind};
+use crate::words;
 
 /// Cursors of unfinished puts that are kept, so that those can be resumed.
 const MAX_UNFINISHED_PUTS: usize = 1000;
@@ -40,7 +41,8 @@ impl Txn<'_> {
         self.puts_blocked = repeats + stored < put.items.len();
         let next = put.items.get(repeats + stored);
         if self.ledger.counts.depth() == 0 && next.is_some_and(|next| !self.has_bytes_for(next)) {
-            let message = format!("{} dead items leave no room under buffer.maxBytes", self.ledger.counts.dead);
+            let message =
+                format!("buffer.maxBytes is used up by {}", words::count(self.ledger.counts.dead, "dead item"));
             self.fail_of_dead_items(FailureReason::TooManyDead, message)?;
         }
         Ok((repeats + stored > 0).then_some(Reply::Stored(Stored { count: repeats + stored, duplicates })))
@@ -145,8 +147,10 @@ impl Txn<'_> {
                 }
             }
             CursorAction::Recovered(count) => {
-                let message =
-                    format!("a run that failed printed {count} items that no later run has; they are stored last");
+                let message = format!(
+                    "storing last what a failed run printed and no later run did: {}",
+                    words::count(*count, "item")
+                );
                 self.notice(NoticeKind::ProducerOutputChanged, message)?;
             }
             CursorAction::Finish => {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::item::{Chunk, ChunkId, Item, Lane, Place};
 use super::keys::{ItemKey, KeyTable};
@@ -21,7 +22,7 @@ pub const WRITER: u32 = 2;
 /// How many chunks one page of the index covers.
 pub const PAGE_CHUNKS: u64 = 256;
 
-/// The record that every commit rewrites. Its size follows the work in hand, never the buffer.
+/// The record that every commit rewrites. Its size depends on the items in work, and not on the buffer.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Ledger {
     /// The oldest [`WRITER`] that may change the job.
@@ -173,7 +174,7 @@ pub enum Source {
 }
 
 /// How far a source has come, with enough digests to tell whether a second run repeats the first.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode, ToSchema)]
 pub struct Cursor {
     /// Only the writer with this epoch may put.
     #[n(0)]
@@ -183,7 +184,7 @@ pub struct Cursor {
     pub marks: Vec<Mark>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode, ToSchema)]
 pub struct Mark {
     #[n(0)]
     pub count: u64,

@@ -34,7 +34,8 @@ impl Entry {
     }
 }
 
-/// A reader in item order waits for an entry of every item. An item that was dead gets another when it leaves that state.
+/// A reader in item order waits for an entry of every item. An item that was dead gets another when it leaves that
+/// state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
 pub enum Fate {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::txn::Txn;
 use super::*;
 use crate::job::{MAX_BACKOFF, NoticeKind};
+use crate::words;
 
 /// A shorter backoff gets no jitter, which would be less than a commit takes.
 const SHORTEST_JITTERED: Duration = Duration::from_millis(50);
@@ -20,7 +21,7 @@ impl Txn<'_> {
             Verdict::Reject(failure) => self.fail_attempt(&member.identity, item, failure, true)?,
             Verdict::Crash { alone, exit } => {
                 let how = exit.as_ref().map(|exit| format!(": {exit}")).unwrap_or_default();
-                let message = format!("the worker vanished while it held item {}{how}", item.id);
+                let message = format!("the worker died while it held item {}{how}", item.id);
                 self.charge_crash(pod, item, Charge::Worker, *alone, exit.clone())?;
                 self.notice_of(pod, NoticeKind::WorkerCrashed, message)?;
             }
@@ -66,7 +67,7 @@ impl Txn<'_> {
         let backoff = self.ledger.settings.retry.delay(times);
         let wait = delay.map_or_else(|| self.jitter(backoff).1, |delay| delay.min(MAX_BACKOFF)).as_millis() as u64;
         let shown = humantime::format_duration(Duration::from_millis(wait));
-        self.notice_of(pod, NoticeKind::ItemPostponed, format!("item {} is put off for {shown}", item.id))?;
+        self.notice_of(pod, NoticeKind::ItemPostponed, format!("item {} is delayed for {shown}", item.id))?;
         item.history().due = self.now + wait;
         self.enqueue(Lane::delay(wait), item);
         Ok(())
@@ -120,7 +121,7 @@ impl Txn<'_> {
         let dies = alone && count >= limit;
         if dies {
             let last = exit.as_ref().map(|exit| format!(", the last time with {}", exit.reason)).unwrap_or_default();
-            let reason = format!("its worker vanished {count} times{last}");
+            let reason = format!("its worker died {}{last}", words::count(count as u64, "time"));
             self.mark_dead(pod, item, Failure { reason, ..exit.unwrap_or_default() })?;
         } else {
             // Running an item alone slows its pod, so that begins late. It still leaves the items that shared its

@@ -105,7 +105,7 @@ impl ActivityLog {
         match obstacle.filter(|_| obstacle != before && self.steps.allows()) {
             Some(Obstacle::Barrier) => {
                 let (producers, consumers) = (settings.gang.producers, settings.gang.consumers);
-                info!("waiting at the barrier for the whole gang (producers: {producers}, consumers: {consumers})");
+                info!("waiting at the barrier for the other pods (producers: {producers}, consumers: {consumers})");
             }
             Some(Obstacle::Full) => match ledger.counts.depth() {
                 depth if depth >= settings.capacity => {

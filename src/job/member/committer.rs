@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 use super::activity_log::{ActivityLog, Obstacle};
 use super::consumer::{LedgerSummary, Need};
@@ -21,8 +21,8 @@ use crate::job::lock::{Commit, CommitLock};
 use crate::job::store::{Query, Store};
 use crate::job::{Error, Result, layout, migrate, now_ms};
 use crate::recipes::line::Place;
+use crate::retry;
 
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long a member with many requests keeps its place in the mutex's line, in case another request comes.
 const LINGER: Duration = Duration::from_millis(3);
 
@@ -89,7 +89,7 @@ impl Committer {
         self.activity_log.trouble(error);
         self.collect();
         self.requests.expire(Instant::now());
-        sleep(RETRY_PAUSE).await;
+        retry::pause().await;
     }
 
     async fn run(&mut self, store: &Store) -> Result<()> {

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use backon::Retryable;
 use futures::future::OptionFuture;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -16,6 +17,7 @@ use crate::job::layout::SemaphorePath;
 use crate::job::store::Store;
 use crate::job::{Result, limit};
 use crate::recipes::{Permit, Semaphore};
+use crate::retry;
 
 /// Handing a permit over takes about ten writes, so a turn lasts many times that, within these bounds.
 const WRITES_PER_TURN: u32 = 400;
@@ -28,7 +30,6 @@ const LONGEST_SPARE: Duration = Duration::from_millis(100);
 const LINE_WATCH_PAUSE: Duration = Duration::from_millis(25);
 /// A long line changes with every hand-over, and all that matters is whether it is empty.
 const LONG_LINE_PAUSE: Duration = Duration::from_millis(500);
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Permits {
     store: Store,
@@ -149,14 +150,9 @@ fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> A
 }
 
 async fn acquire(store: Store, path: SemaphorePath, count: usize) -> Vec<Permit> {
-    loop {
-        let attempt = async { limit::semaphore(&store.session, &path)?.acquire_up_to(count).await };
-        match attempt.await {
-            Ok(permits) => return permits,
-            Err(error) => tracing::debug!("asking for permits again: {error}"),
-        }
-        sleep(RETRY_PAUSE).await;
-    }
+    let attempt = async || limit::semaphore(&store.session, &path)?.acquire_up_to(count).await;
+    let tries = attempt.retry(retry::FOREVER).notify(|error, _| tracing::debug!("asking for permits again: {error}"));
+    tries.await.unwrap_or_default()
 }
 
 async fn watch_line(store: Store, path: SemaphorePath, report: watch::Sender<Seen>) {
@@ -176,6 +172,9 @@ async fn watch_line(store: Store, path: SemaphorePath, report: watch::Sender<See
             }
         };
         let result: Result<()> = look.await;
-        sleep(if result.is_ok() { LINE_WATCH_PAUSE } else { RETRY_PAUSE }).await;
+        match result {
+            Ok(()) => sleep(LINE_WATCH_PAUSE).await,
+            Err(_) => retry::pause().await,
+        }
     }
 }

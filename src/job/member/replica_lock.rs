@@ -4,7 +4,6 @@
 //! a member like any other, so it serves puts and sees the job end.
 
 use std::convert::Infallible;
-use std::time::Duration;
 
 use zookeeper_client::CreateMode;
 
@@ -12,15 +11,14 @@ use super::shared::Shared;
 use crate::job::store::{Store, optional};
 use crate::job::{ReplicaId, Result};
 use crate::recipes::Transaction;
-
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
+use crate::retry;
 
 pub async fn run(shared: &Shared, store: &Store) -> Infallible {
     let Some(replica) = shared.identity.replica else { return std::future::pending().await };
     loop {
         if let Err(error) = take_or_await_change(shared, store, replica).await {
             tracing::debug!("trying for the replica's lock again: {error}");
-            tokio::time::sleep(RETRY_PAUSE).await;
+            retry::pause().await;
         }
     }
 }

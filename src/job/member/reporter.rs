@@ -17,8 +17,8 @@ use crate::job::ledger::{self, ChunkId, Key, Node};
 use crate::job::store::{Store, optional};
 use crate::job::{Error, Result, Throttle, now_ms};
 use crate::recipes::{self, Transaction};
+use crate::retry;
 
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// A read fails now and then when a grant is revoked. So many failures in a row are something else.
 const FAILURES_TO_TELL: u32 = 20;
 const NO_ALARM: Duration = Duration::from_secs(3600);
@@ -106,13 +106,13 @@ async fn write_report(shared: &Shared, store: &Store, multi: Transaction, number
             // An earlier try may have landed before the fence moved.
             Err(recipes::Error::Rejected { .. }) => match store.load_one(&Key::Report(id)).await {
                 Ok(Some(Node::Report(stored))) => break stored.number == number,
-                _ => sleep(RETRY_PAUSE).await,
+                _ => retry::pause().await,
             },
             Err(recipes::Error::Interrupted(_)) => in_doubt = true,
             // If the session is lost, the next join shows whether the report was stored.
             Err(_) => {
                 in_doubt = true;
-                sleep(RETRY_PAUSE).await;
+                retry::pause().await;
             }
         }
     };
@@ -137,7 +137,7 @@ async fn read_chunks(shared: &Shared, store: &Store, chunks: Vec<ChunkId>) -> Re
     let reads: Vec<_> = chunks.into_iter().map(&read).collect();
     let result = futures::future::try_join_all(reads).await.map(drop);
     if result.is_err() {
-        sleep(RETRY_PAUSE).await;
+        retry::pause().await;
     }
     result
 }
@@ -159,6 +159,6 @@ async fn follow_record(shared: &Shared, store: &Store) {
     match read.await {
         Ok(watcher) => drop(watcher.changed().await),
         // An error that lasts is logged by the committer.
-        Err(_) => sleep(RETRY_PAUSE).await,
+        Err(_) => retry::pause().await,
     }
 }

@@ -126,7 +126,7 @@ impl Schedule {
             _ if situation.prospect != Prospect::NoRequests || situation.is_refiller && is_short(situation) => {
                 self.pause
             }
-            // A small gang's roll call then takes milliseconds.
+            // With few pods, confirming that all are alive then takes milliseconds.
             _ if situation.ledger.barrier.is_some() && gang.producers + gang.consumers <= CROWD => self.pause,
             _ if situation.need.is_asking => self.pause.max(LONGEST_PAUSE / 4 * (crowding - 1)).min(OBSERVER_PAUSE),
             _ if is_short(situation) || !situation.ledger.lets_items_start() => OBSERVER_PAUSE,

@@ -1,8 +1,8 @@
 //! What a member watches besides the ledger: the other members' sessions, and the barrier.
 
 use std::convert::Infallible;
-use std::time::Duration;
 
+use backon::Retryable;
 use futures::future::join_all;
 
 use super::shared::Shared;
@@ -10,22 +10,17 @@ use crate::job::ledger::{Key, MemberId, Request};
 use crate::job::store::Store;
 use crate::job::{Result, layout};
 use crate::recipes::Barrier;
-
-/// Also spaces out the listings while a large gang joins.
-const PAUSE: Duration = Duration::from_millis(100);
+use crate::retry;
 
 pub async fn run(shared: &Shared, store: &Store) -> Infallible {
-    let barrier = async {
-        while await_barrier(shared, store).await.is_err() {
-            tokio::time::sleep(PAUSE).await;
-        }
-    };
+    let barrier = (|| await_barrier(shared, store)).retry(retry::FOREVER);
     let members = async {
         loop {
             if let Err(error) = reap_until_change(shared, store).await {
                 tracing::debug!("watching the members again: {error}");
             }
-            tokio::time::sleep(PAUSE).await;
+            // Also spaces out the listings while many pods join.
+            retry::pause().await;
         }
     };
     tokio::join!(barrier, members).1

@@ -43,7 +43,7 @@ struct Command {
 }
 
 impl<'w> Lines<'w> {
-    /// A command that cannot start is tried again with its first item, which tells of the cause.
+    /// A command that cannot start is tried again with its first item, whose failure then shows the cause.
     pub async fn start(worker: &'w Worker) -> Self {
         let (mut commands, backed_off) = (Vec::new(), Instant::now().into());
         for slot in 0..worker.options.workers {
@@ -80,7 +80,7 @@ impl<'w> Lines<'w> {
                     let failure = command.end_silent(silence).await?;
                     match (command.conversation.is_asked() || is_stopped, command.answered) {
                         (true, _) => return Err(Setback::Failed(failure)),
-                        // It never saw this item, so a new process gets that at no cost.
+                        // The process never read this item, so a new one gets it, and no attempt is used up.
                         (false, Some(_)) => continue,
                         (false, None) => return self.back_off(command.started, failure).await,
                     }

@@ -156,7 +156,7 @@ impl SharedStdout {
     fn take_back_half(&self, record: &mut Record) -> io::Result<()> {
         let Some(piece) = record.writing.take() else { return Ok(()) };
         if !self.is_regular_file {
-            // What a reader has been given is gone. It can only be kept apart from what follows.
+            // Bytes that went into a pipe cannot be taken back. A line end keeps them apart from what follows.
             record.ends_mid_line = true;
             return self.append_line_end(record);
         }

@@ -1,0 +1,20 @@
+//! Pauses between tries. They are random, so that pods which fail together do not try again together, and they stay
+//! short, so that work resumes soon after an outage of any length.
+
+use std::time::Duration;
+
+use backon::ExponentialBuilder;
+
+const LONGEST: Duration = Duration::from_millis(100);
+
+/// For a call that is repeated until it succeeds. The jitter adds up to as much again.
+pub const FOREVER: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(10))
+    .with_max_delay(LONGEST)
+    .with_jitter()
+    .without_max_times();
+
+/// For a loop that goes on after a success too, and so has no count of tries.
+pub async fn pause() {
+    tokio::time::sleep(LONGEST.mul_f32(rand::random_range(0.5..1.5))).await;
+}
