@@ -46,6 +46,20 @@ pub async fn three_items(run: &Run) -> Vec<Figure> {
     ]
 }
 
+pub async fn many_items(run: &Run) -> Vec<Figure> {
+    let (folder, mut figures) = (tempfile::tempdir().unwrap(), Vec::new());
+    for (items, words) in [(100_000, "100,000"), (1_000_000, "1,000,000")] {
+        let consumers = json!({"command": ["printf", "%s\\n", "{}"], "workers": 16, "batch": {"size": 100}});
+        let (buffer, producers) = (json!({"capacity": 10_000}), json!({"command": ["seq", items.to_string()]}));
+        let spec = json!({"producers": producers, "consumers": consumers, "buffer": buffer, "results": {}});
+        std::fs::write(folder.path().join("job.json"), resource(&spec)).unwrap();
+        let script = format!("\"$0\" run job.json --zookeeper $1 >results && seq {items} | cmp - results");
+        let what = format!("`prodcon run --zookeeper` of {words} items in batches of 100, with results");
+        figures.push(untargeted(&what, time(run, folder.path(), &script, 1).await, "ms"));
+    }
+    figures
+}
+
 pub async fn puts(run: &Run) -> Vec<Figure> {
     let buffer = json!({"capacity": 1_000_000, "maxBytes": "128Mi"});
     let running = Running::start(run, &json!({"consumers": {"demo": {}, "replicas": 0}, "buffer": buffer})).await;

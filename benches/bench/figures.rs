@@ -14,7 +14,7 @@ use crate::specs::{self, DEMO, Demo};
 use crate::support::eventually;
 use crate::support::rig::{Part, Pod, Rig};
 use crate::support::zookeeper::Ensemble;
-use crate::{Run, Servers, commands, pipeline};
+use crate::{Run, Servers, commands, http, pipeline};
 
 pub struct Figure {
     pub what: String,
@@ -35,9 +35,11 @@ const ONE: &[Servers] = &[Servers::One];
 const THREE: &[Servers] = &[Servers::Three];
 
 /// The outage comes last, since it leaves the servers cold.
-pub const ALL: [(&str, &[Servers], Measure); 14] = [
+pub const ALL: [(&str, &[Servers], Measure); 16] = [
     ("command-run", ONE, |_, run| commands::three_items(run).boxed_local()),
     ("command-put", ONE, |_, run| commands::puts(run).boxed_local()),
+    ("command-large", ONE, |_, run| commands::many_items(run).boxed_local()),
+    ("http", ONE, |_, run| http::calls(run).boxed_local()),
     ("latency", THREE, |_, run| idle(run).boxed_local()),
     ("barrier", THREE, |_, run| start_together(run).boxed_local()),
     ("memory", THREE, |_, run| memory(run).boxed_local()),
@@ -67,7 +69,7 @@ pub fn millis(duration: Duration) -> f64 {
 }
 
 /// A job with all its pods.
-async fn start(run: &Run, spec: &str) -> (Vec<Pod>, Rig) {
+pub async fn start(run: &Run, spec: &str) -> (Vec<Pod>, Rig) {
     let rig = Rig::new(&format!("{}{}", run.hosts, run.path), spec).await;
     let pods = start_pods(&rig);
     rig.until("the barrier to open", |job| job.barrier_open).await;

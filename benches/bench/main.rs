@@ -6,6 +6,7 @@ mod support;
 mod commands;
 mod curator;
 mod figures;
+mod http;
 mod jetstream;
 mod jobs;
 mod pipeline;

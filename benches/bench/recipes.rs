@@ -1,6 +1,4 @@
 //! Our recipes, and bare writes. Each session does one thing at a time, as each of Curator's does.
-//!
-//! Each side uses its fastest form. For our mutex and semaphore that is to release and line up again in one write.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -91,9 +89,8 @@ async fn counter(run: &Run, sessions: usize) -> Vec<f64> {
 async fn semaphore(run: &Run, sessions: usize, permits: u32) -> Vec<f64> {
     rate(run, sessions, async |session, _, count| {
         let semaphore = Semaphore::new(session, format!("{}/semaphore", run.path), Limit::Fixed(permits))?;
-        let mut permit = semaphore.acquire().await?;
         loop {
-            permit = semaphore.release_and_acquire(permit).await?;
+            drop(semaphore.acquire().await?);
             count();
         }
     })

@@ -221,27 +221,19 @@ fn results() -> Vec<Row> {
 }
 
 fn recipes() -> Vec<Row> {
-    let recipe = |name: &str, work, ours, beside, theirs, target| {
+    let recipe = |name: &str, work: &str, ours, beside, theirs, target| {
         let (ours, theirs) = (Side::Recipe(ours), Side::Curator(theirs));
-        row(&format!("recipe-{name}"), &[One], (work, ours), (beside, theirs), Some(target))
+        row(&format!("recipe-{name}"), &[One], (work, ours), (beside, theirs), target)
     };
     let (sessions, permits) = (8, 4);
-    vec![
+    let mut rows = vec![
         recipe(
             "mutex",
-            "Mutex hand-overs, 8 sessions",
+            "Mutex hand-overs with `commit_and_rejoin`, 8 sessions",
             recipes::Work::Mutex { sessions },
             "InterProcessMutex",
             curator::Work::Mutex { sessions },
-            1.7,
-        ),
-        recipe(
-            "mutex-separate",
-            "Mutex hand-overs, each a separate acquire and drop",
-            recipes::Work::MutexSeparately { sessions },
-            "InterProcessMutex",
-            curator::Work::Mutex { sessions },
-            1.7,
+            Some(1.7),
         ),
         recipe(
             "counter",
@@ -249,23 +241,39 @@ fn recipes() -> Vec<Row> {
             recipes::Work::Counter { sessions },
             "the same in Curator",
             curator::Work::Counter { sessions },
-            2.2,
+            Some(2.2),
         ),
-        recipe(
-            "semaphore",
-            "Semaphore acquire and release, 8 sessions, 4 permits",
-            recipes::Work::Semaphore { sessions, permits },
-            "InterProcessSemaphoreV2",
-            curator::Work::Semaphore { sessions, permits },
-            2.0,
-        ),
-        recipe(
-            "queue",
-            "Queue recipe, 4 + 4 sessions",
-            recipes::Work::Queue(Pipeline::default()),
-            "DistributedQueue with lockPath and maxItems",
-            curator::Work::Queue(Pipeline::default()),
-            2.0,
-        ),
-    ]
+    ];
+    // The targets are for 8 sessions.
+    for (sessions, permits, is_usual) in [(1, 1, false), (sessions, permits, true), (80, 40, false)] {
+        let who = if sessions == 1 { "1 session".into() } else { format!("{sessions} sessions") };
+        let queue = Pipeline { sessions: sessions.div_ceil(2), ..Pipeline::default() };
+        rows.extend([
+            recipe(
+                &format!("mutex-drop-{sessions}"),
+                &format!("Mutex acquire and drop, {who}"),
+                recipes::Work::MutexSeparately { sessions },
+                "InterProcessMutex",
+                curator::Work::Mutex { sessions },
+                is_usual.then_some(1.7),
+            ),
+            recipe(
+                &format!("semaphore-{sessions}"),
+                &format!("Semaphore acquire and drop, {who}, a limit of {permits}"),
+                recipes::Work::Semaphore { sessions, permits },
+                "InterProcessSemaphoreV2",
+                curator::Work::Semaphore { sessions, permits },
+                is_usual.then_some(2.0),
+            ),
+            recipe(
+                &format!("queue-{sessions}"),
+                &format!("Queue recipe, {0} + {0} sessions", queue.sessions),
+                recipes::Work::Queue(queue),
+                "DistributedQueue with lockPath and maxItems",
+                curator::Work::Queue(queue),
+                is_usual.then_some(2.0),
+            ),
+        ]);
+    }
+    rows
 }
