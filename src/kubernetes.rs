@@ -1,9 +1,8 @@
-//! Kubernetes' errors: which are harmless, and the others in words. kube's own texts hold Rust's debug output, so none
-//! of them is shown or kept as a source.
+//! What the operator and the commands share in their use of Kubernetes.
 
 use std::error::Error as _;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
 use kube::Api;
 use kube::api::{DeleteParams, Preconditions};
 use kube::client::AuthError;
@@ -17,7 +16,16 @@ pub async fn delete_pod(pods: &Api<Pod>, name: &str, uid: Option<String>) -> kub
     }
 }
 
-/// What failed, and what to do about it.
+pub fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
+    status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
+}
+
+/// Five characters that make a name unique.
+pub fn random_suffix() -> String {
+    format!("{:05x}", rand::random_range(0..1u32 << 20))
+}
+
+/// What failed, and what to do about it. kube's own texts hold Rust's debug output, so none of them is shown.
 pub fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => describe_refusal(status),

@@ -49,6 +49,9 @@ pub mod operator;
 mod kubernetes;
 
 #[cfg(feature = "cli")]
+mod long_wait;
+
+#[cfg(feature = "cli")]
 mod retry;
 
 #[cfg(feature = "cli")]

@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use backon::ExponentialBuilder;
 
-const LONGEST: Duration = Duration::from_millis(100);
+const USUAL: Duration = Duration::from_millis(100);
 
 /// For a call that is repeated until it succeeds. The jitter adds up to as much again.
 pub const FOREVER: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(10))
-    .with_max_delay(LONGEST)
+    .with_max_delay(USUAL)
     .with_jitter()
     .without_max_times();
 
-/// For a loop that goes on after a success too, and so has no count of tries.
+/// For a loop that is more than one repeated call.
 pub async fn pause() {
-    tokio::time::sleep(LONGEST.mul_f32(rand::random_range(0.5..1.5))).await;
+    tokio::time::sleep(USUAL.mul_f32(rand::random_range(0.5..1.5))).await;
 }

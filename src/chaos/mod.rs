@@ -5,7 +5,7 @@ mod verdict;
 use std::time::Duration;
 
 use kube::ResourceExt;
-use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::api::{Patch, PatchParams};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 use crate::api::{self, Fault};
 use crate::crd::{self, ProducerConsumer};
 use crate::job::{NoticeKind, Role, Snapshot};
+use crate::kubernetes::delete_pod;
 use crate::remote::{self, Cluster, Observer, Site, is_serving};
 use crate::view::{JobView, PodState};
 use verdict::{Evidence, Workload};
@@ -151,7 +152,7 @@ impl<Tell: Fn(&str)> Chaos<Tell> {
 
         if kind == Kind::Delete {
             self.evidence.asked_to_leave(&pod);
-            self.cluster.pods.delete(&pod, &DeleteParams::default()).await?;
+            delete_pod(&self.cluster.pods, &pod, None).await?;
             let gone = |job: &Snapshot| job.members.iter().all(|member| member.pod != pod);
             return self.await_recovery(&format!("delete {pod}"), gone).await.map(drop);
         }

@@ -6,9 +6,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::net::TcpListener;
 
-use super::{connect, replica};
+use super::{connect, listen, replica};
 use crate::api;
 use crate::operator::credentials;
 use crate::recipes::Connection;
@@ -30,16 +29,11 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        anyhow::ensure!(
-            self.listen.ip().is_loopback(),
-            "--listen must be a loopback address: the API has no authentication"
-        );
+        let listener = listen::bind_api(self.listen).await?;
         let shutdown = replica::asked_to_stop()?;
         let pod = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
         let (connection, root) =
             (Connection::new(self.connect()?.config()?.owner(&pod)), self.read(credentials::ROOT)?);
-        let listener =
-            TcpListener::bind(self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
         Gateway::new(connection, root, self.name, pod).run(listener, shutdown).await;
         Ok(ExitCode::SUCCESS)
     }

@@ -10,6 +10,7 @@ mod delete;
 mod gateway;
 mod input;
 mod items;
+mod listen;
 mod logging;
 mod operator;
 mod output;

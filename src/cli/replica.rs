@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::logging;
@@ -16,7 +17,7 @@ const PARENT_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 pub struct Args {
     /// The pod's role
     #[arg(long, env = Variable::Role.name())]
-    pub role: Option<Role>,
+    role: Option<Role>,
     /// The pod's index within its role
     #[arg(long, env = Variable::Index.name(), default_value_t = 0)]
     pub index: u32,
@@ -32,6 +33,10 @@ pub struct Args {
 }
 
 impl Args {
+    pub fn role(&self) -> anyhow::Result<Role> {
+        self.role.context("give --role or set PRODCON_ROLE")
+    }
+
     pub fn label_logs(&self) {
         logging::label(self.owner.as_deref(), Some(&self.pod));
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::net::TcpListener;
 
-use super::{connect, replica};
+use super::{connect, listen, replica};
 use crate::api;
 use crate::job::ReplicaId;
 use crate::recipes::Connection;
@@ -46,7 +46,7 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         self.replica.label_logs();
         let shutdown = replica::asked_to_stop()?;
-        let role = (!self.gateway).then(|| self.replica.role.context("give --role or set PRODCON_ROLE")).transpose()?;
+        let role = (!self.gateway).then(|| self.replica.role()).transpose()?;
         let (api, health) = self.listeners().await?;
         let options = sidecar::Options {
             connection: Connection::new(self.connect.config()?.owner(&self.replica.pod)),
@@ -71,12 +71,6 @@ impl Args {
             listener.set_nonblocking(true)?;
             return Ok((TcpListener::from_std(listener)?, None));
         }
-        anyhow::ensure!(
-            self.listen.ip().is_loopback(),
-            "--listen must be a loopback address: the API has no authentication"
-        );
-        let bind =
-            async |address| TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"));
-        Ok((bind(self.listen).await?, Some(bind(self.health_listen).await?)))
+        Ok((listen::bind_api(self.listen).await?, Some(listen::bind(self.health_listen).await?)))
     }
 }

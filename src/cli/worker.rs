@@ -137,7 +137,7 @@ impl Args {
                     .context("--url has no host")?
                     .to_string(),
             ),
-            role: self.replica.role.context("give --role or set PRODCON_ROLE")?,
+            role: self.replica.role()?,
             io: self.io,
             command: self.command,
             results: self.results,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::items::DeadSample;
 use crate::job::ledger::FLUSH_ADVICE;
-use crate::job::{Counts, Notice, Outcome, ReplicaId, ResultsView, Role, Snapshot, UpstreamState, UpstreamView};
+use crate::job::{Counts, Notice, Outcome, ReplicaId, ResultsView, Snapshot, UpstreamState, UpstreamView};
 use crate::words;
 
 pub const NO_CONSUMERS: &str = "paused: consumers are scaled to 0";
@@ -276,22 +276,15 @@ fn describe_unanswered(snapshot: &Snapshot) -> String {
 fn describe_barrier(snapshot: &Snapshot) -> String {
     const NAMED: usize = 5;
     let (settings, gang) = (&snapshot.settings, snapshot.settings.gang);
-    let arrived = |role| snapshot.arrived.iter().filter(|replica| replica.role == role).count();
+    let (producers, consumers) = snapshot.at_barrier();
     let mut message = format!(
-        "{} of {} producers and {} of {} consumers are at the barrier",
-        arrived(Role::Producer).min(gang.producers as usize),
-        gang.producers,
-        arrived(Role::Consumer).min(gang.consumers as usize),
-        gang.consumers
+        "{producers} of {} producers and {consumers} of {} consumers are at the barrier",
+        gang.producers, gang.consumers
     );
     let missing: Vec<ReplicaId> =
         settings.replica_ids().filter(|replica| !snapshot.arrived.contains(replica)).collect();
     if !missing.is_empty() {
-        let names: Vec<String> = missing.iter().take(NAMED).map(ReplicaId::to_string).collect();
-        message += &format!("; waiting for {}", names.join(", "));
-    }
-    if missing.len() > NAMED {
-        message += &format!(" and {} more", missing.len() - NAMED);
+        message += &format!("; waiting for {}", words::list(&missing, NAMED));
     }
     if gang.producers > settings.producers.unwrap_or(0) || gang.consumers > settings.consumers {
         message += "; spec.barrier asks for more pods than there are replicas";

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use futures::future::{OptionFuture, try_join_all};
+use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use zookeeper_client::{self as zk, CreateMode, MultiWriteError};
 
@@ -223,13 +223,7 @@ impl Job {
 
     /// The owners of the lock nodes that are still there when asked, first in line first.
     async fn mutex_owners(&self) -> Result<Vec<String>> {
-        let folder = self.store.layout.child(layout::MUTEX);
-        let mut names = optional(self.store.client().list_children(&folder).await)?.unwrap_or_default();
-        line::sort(&mut names);
-        let paths: Vec<String> = names.iter().map(|name| format!("{folder}/{name}")).collect();
-        let nodes =
-            try_join_all(paths.iter().map(async |path| optional(self.store.client().get_data(path).await))).await?;
-        Ok(nodes.into_iter().flatten().map(|(owner, _)| String::from_utf8_lossy(&owner).into_owned()).collect())
+        Ok(line::owners(&self.store.session, &self.store.layout.child(layout::MUTEX), usize::MAX).await?)
     }
 
     async fn permits(&self, settings: &Settings) -> Result<Option<PermitsView>> {

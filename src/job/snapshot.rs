@@ -98,6 +98,13 @@ impl Snapshot {
         self.outcome.is_some() || (replica.role == Role::Producer && self.finished.contains(&replica.index))
     }
 
+    /// The producers and the consumers that are at the barrier, each up to as many as it waits for.
+    pub fn at_barrier(&self) -> (u32, u32) {
+        let arrived = |role| self.arrived.iter().filter(|replica| replica.role == role).count() as u32;
+        let gang = self.settings.gang;
+        (arrived(Role::Producer).min(gang.producers), arrived(Role::Consumer).min(gang.consumers))
+    }
+
     /// Whether the buffer lacks a slot, or the bytes, for one more item like those that it has.
     pub fn is_full(&self) -> bool {
         let usual_item = self.bytes.checked_div(self.counts.depth() + self.counts.dead).unwrap_or(0);

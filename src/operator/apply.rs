@@ -15,7 +15,7 @@ use super::plan::Plan;
 use super::{credentials, pod};
 use crate::crd::Reason;
 use crate::job::ReplicaId;
-use crate::kubernetes::{delete_pod, describe};
+use crate::kubernetes::{delete_pod, describe, random_suffix};
 
 /// A pass creates and deletes at most this many pods each, so that a huge job takes turns with the others.
 const PODS_PER_PASS: usize = 50;
@@ -64,7 +64,7 @@ async fn create_pods(pass: Pass<'_>, replicas: &[ReplicaId]) -> Result<(), Troub
 }
 
 async fn create_pod(pass: Pass<'_>, replica: ReplicaId) -> Result<(), Trouble> {
-    let suffix = format!("{:05x}", rand::random_range(0..1u32 << 20));
+    let suffix = random_suffix();
     let pod = pod::replica(pass.job, replica, &pass.scope.operator.runtime, &suffix)
         .map_err(|error| Trouble::new(Reason::PodRefused, error.to_string()))?;
     if let Err(error) = pass.api().create(&PostParams::default(), &pod).await {

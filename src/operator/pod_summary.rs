@@ -11,6 +11,7 @@ use super::error::Trouble;
 use super::pod::FINGERPRINT;
 use crate::crd::{Reason, replica_of};
 use crate::job::{ReplicaId, Snapshot};
+use crate::kubernetes::containers;
 
 #[derive(Clone, Debug)]
 pub struct PodSummary {
@@ -125,7 +126,7 @@ fn trouble(status: &PodStatus) -> Option<(Reason, String)> {
     {
         return Some((Reason::PodUnschedulable, format!("cannot be scheduled: {}", text(&condition.message))));
     }
-    status.init_container_statuses.iter().chain(&status.container_statuses).flatten().find_map(|container| {
+    containers(status).find_map(|container| {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
         let (name, why) = (&container.name, text(&waiting.message));
         match waiting.reason.as_deref()? {

@@ -1,7 +1,7 @@
 //! The node that a session dropped last, whose delete is not sent yet.
 //!
-//! It is sent before the session's next request, or as soon as the runtime gets to it. But if the next request joins
-//! the same line again, as in a loop of acquire and drop, the delete and the join go as one write.
+//! It is sent when the session's client is next asked for, or as soon as the runtime gets to it. But if the session
+//! first joins the same line again, as in a loop of acquire and drop, the delete and the join go as one write.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -20,7 +20,8 @@ impl Dropped {
         }
     }
 
-    /// Leaves the delete to the caller, if the node is a child of `dir`.
+    /// Leaves the delete to the caller, if the node is a child of `dir`. Another task may then still see the node, but
+    /// only while the caller competes for the same lock.
     pub fn take_child_of(&self, dir: &str) -> Option<String> {
         self.lock().take_if(|node| path::parent(node) == Some(dir))
     }

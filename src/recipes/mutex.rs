@@ -3,7 +3,6 @@ use std::time::Duration;
 
 use zookeeper_client::{self as zk, MultiReadResult};
 
-use super::error::found;
 use super::hold::Hold;
 use super::line::{self, Place, Ticket};
 use super::read::{self, Read};
@@ -72,13 +71,7 @@ impl Mutex {
 
     /// The [owner](super::Config::owner) that holds the lock, if any does.
     pub async fn holder(&self) -> Result<Option<String>> {
-        let session = &self.session;
-        let mut names = found(session.retry(|| session.client().list_children(&self.path)).await)?.unwrap_or_default();
-        line::sort(&mut names);
-        let Some(first) = names.iter().find(|name| line::is_waiter(name)) else { return Ok(None) };
-        let first = format!("{}/{first}", self.path);
-        let node = found(session.retry(|| session.client().get_data(&first)).await)?;
-        Ok(node.map(|(owner, _)| String::from_utf8_lossy(&owner).into()))
+        Ok(line::owners(&self.session, &self.path, 1).await?.pop())
     }
 }
 

@@ -62,7 +62,8 @@ impl Session {
         Ok(session)
     }
 
-    /// The client, for requests that no recipe covers.
+    /// The client, for requests that no recipe covers. They follow the release of any guard that was dropped before
+    /// this call.
     pub fn client(&self) -> &Client {
         self.replace_dropped(None);
         &self.0.client

@@ -106,14 +106,7 @@ impl Direct {
     pub fn view(uid: &str, owner: Option<String>, snapshot: Snapshot, waits_for: &[String]) -> JobView {
         let status = crate::local::status(&snapshot, waits_for);
         let message = status.summary().map(|summary| summary.message.clone()).unwrap_or_default();
-        let (uid, created_at) = (uid.to_owned(), local::started_at(uid));
-        JobView {
-            phase: status.phase,
-            message,
-            uid: uid.clone(),
-            created_at,
-            ..JobView::new(local::name_of(&uid), owner, None, Some(snapshot), &[])
-        }
+        JobView { phase: status.phase, message, ..runs::view(uid, owner, None, Some(snapshot)) }
     }
 
     pub async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {

@@ -11,7 +11,7 @@ use super::runs::{self, ListedRun, START_PATIENCE};
 use super::{Direct, Error, Result};
 use crate::api::Client;
 use crate::crd::Status;
-use crate::job::{self, local};
+use crate::job;
 use crate::local::{PrivateZooKeeper, RunFolder, Summary};
 use crate::view::JobView;
 
@@ -67,8 +67,7 @@ impl Private {
     pub fn runs() -> Result<Vec<ListedRun>> {
         let list = |folder: RunFolder| {
             let (Summary { owner, origin, status }, running) = (folder.summary(), folder.is_running());
-            let mut view = JobView::new(local::name_of(&folder.uid), owner, Some(status), None, &[]);
-            (view.uid, view.created_at) = (folder.uid.clone(), local::started_at(&folder.uid));
+            let mut view = runs::view(&folder.uid, owner, Some(status), None);
             if !running {
                 runs::show_stopped(&mut view, &folder.uid);
             }

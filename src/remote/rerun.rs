@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Cluster, Error, Result};
 use crate::crd::ProducerConsumer;
+use crate::kubernetes::random_suffix;
 
 /// On a copy, the name of the original job.
 const ORIGIN_LABEL: &str = "prodcon.dev/rerun-of";
@@ -32,7 +33,7 @@ impl Cluster {
                 jobs.push(api.get(name).await?);
             }
         }
-        let copies = copies(&jobs, || format!("{:05x}", rand::random_range(0..1u32 << 20)))?;
+        let copies = copies(&jobs, random_suffix)?;
         for copy in &copies {
             api.create(&PostParams { dry_run: true, ..PostParams::default() }, copy).await?;
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use kube::api::{DeleteParams, PostParams};
+use kube::api::PostParams;
 use rand::seq::SliceRandom;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Cluster, Error, Result};
 use crate::api::{self, Client};
 use crate::crd::{ProducerConsumer, Reason};
-use crate::kubernetes::{describe, is_denial};
+use crate::kubernetes::{containers, delete_pod, describe, is_denial};
 use crate::operator::{PodPhase, PodSummary, gateway_pod};
 
 /// The sidecar that was picked may be frozen.
@@ -58,7 +58,7 @@ impl Cluster {
         let result = session.await;
         if let Some(pod) = gateway.pod.lock().await.take() {
             // If this fails, the gateway still exits when idle, and goes with its job.
-            let _ = self.pods.delete(&pod, &DeleteParams::default()).await;
+            let _ = delete_pod(&self.pods, &pod, None).await;
         }
         result
     }
@@ -125,7 +125,7 @@ impl Cluster {
 
     async fn start_gateway(&self, job: &ProducerConsumer, ours: &mut Option<String>) -> Result<String> {
         if let Some(ended) = ours.take() {
-            let _ = self.pods.delete(&ended, &DeleteParams::default()).await;
+            let _ = delete_pod(&self.pods, &ended, None).await;
         }
         let (name, uid) = (job.name_any(), job.uid());
         let pod = match self.poll(&name, JOB_START_LIMIT, |job| job.uid() != uid || gateway_pod(job).is_some()).await {
@@ -158,19 +158,12 @@ impl Cluster {
     }
 }
 
-pub fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
-    pod.status
-        .iter()
-        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
-        .flatten()
-}
-
 /// Whether its sidecar runs and is not about to stop.
 pub fn is_serving(pod: &Pod) -> bool {
     let runs = |container: &ContainerStatus| {
         container.name == "sidecar" && container.state.as_ref().is_some_and(|state| state.running.is_some())
     };
-    pod.metadata.deletion_timestamp.is_none() && containers(pod).any(runs)
+    pod.metadata.deletion_timestamp.is_none() && pod.status.iter().flat_map(containers).any(runs)
 }
 
 fn is_replica_at_work(pod: &Pod) -> bool {

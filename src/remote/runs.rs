@@ -6,7 +6,8 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use super::{Error, Result};
-use crate::crd::Phase;
+use crate::crd::{Phase, Status};
+use crate::job::Snapshot;
 use crate::job::local::{self, Origin};
 use crate::view::JobView;
 
@@ -54,6 +55,11 @@ where
             (true, false) => return Err(Error::NotRunning { name: name.into(), kept: runs }),
         }
     }
+}
+
+pub fn view(uid: &str, owner: Option<String>, status: Option<Status>, live: Option<Snapshot>) -> JobView {
+    let view = JobView::new(local::name_of(uid), owner, status, live, &[]);
+    JobView { uid: uid.into(), created_at: local::started_at(uid), ..view }
 }
 
 /// The stored phase of a run that was killed is that of its last moment.

@@ -1,12 +1,13 @@
 //! A cluster's jobs as they are shown and followed.
 
 use super::freshness::{UNREPORTED, is_reported};
-use super::route::{SNAPSHOT_LIMIT, containers, is_serving};
+use super::route::{SNAPSHOT_LIMIT, is_serving};
 use super::{Cluster, Error, Result};
 use crate::api::{self, Client};
 use crate::crd::{self, Phase, ProducerConsumer, Reason, Status};
 use crate::job::Snapshot;
 use crate::job::items::SAMPLE;
+use crate::kubernetes::containers;
 use crate::kubernetes::{describe, is_denial};
 use crate::view::text::inert;
 use crate::view::{JobView, KnownPod, Stale};
@@ -115,7 +116,11 @@ fn unreported(job: &ProducerConsumer) -> Option<Stale> {
 }
 
 fn trouble(pod: &Pod) -> Option<String> {
-    let waiting = containers(pod).find_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone());
+    let waiting = pod
+        .status
+        .iter()
+        .flat_map(containers)
+        .find_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone());
     let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     waiting.or_else(|| {
         conditions.filter(|condition| condition.type_ == "PodScheduled").find_map(|condition| condition.reason.clone())

@@ -18,7 +18,7 @@ use crate::job::ledger::{Cursor, CursorAction, Put, Source, Writer};
 use crate::job::{MAX_ITEM_BYTES, MAX_REQUEST_BYTES, Role};
 
 /// A body of tiny lines is stored in parts, since each item in memory costs far more than its bytes.
-const ITEMS_AT_ONCE: usize = 8192;
+pub const ITEMS_AT_ONCE: usize = 8192;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

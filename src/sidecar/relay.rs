@@ -11,13 +11,13 @@ use tokio::time::{Instant, sleep};
 
 use super::Problem;
 use super::extract::Json;
+use super::items::ITEMS_AT_ONCE;
 use super::state::{Sidecar, State};
 use crate::api::Relay;
 use crate::api::items::Splitter;
 use crate::job::ledger::{Advance, Failure, Put, Reader, Refusal, Source, Taken, Writer};
 use crate::job::{self, Finished, Job, JobRef, Outcome};
 
-const ITEMS_AT_ONCE: usize = 8192;
 /// Freeing takes a commit of the other job, so it waits this long, or for this part of that job's room.
 const FREE_INTERVAL: Duration = Duration::from_millis(100);
 const FREE_SHARE: u64 = 4;

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::crd::{Phase, Status};
 use crate::job::items::DeadSample;
-use crate::job::{Counts, Notice, ResultsView, Role, Snapshot};
+use crate::job::{Counts, Notice, ResultsView, Snapshot};
 pub use pods::{KnownPod, PodRow, PodState};
 pub use rate::Meter;
 
@@ -122,10 +122,8 @@ impl JobView {
 
 /// How many of the pods that the barrier waits for are there, and how many those are.
 pub fn gang_progress(job: &Snapshot) -> (u32, u32) {
-    let gang = job.settings.gang;
-    let arrived =
-        |role, needed: u32| needed.min(job.arrived.iter().filter(|replica| replica.role == role).count() as u32);
-    (arrived(Role::Producer, gang.producers) + arrived(Role::Consumer, gang.consumers), gang.producers + gang.consumers)
+    let (gang, (producers, consumers)) = (job.settings.gang, job.at_barrier());
+    (producers + consumers, gang.producers + gang.consumers)
 }
 
 #[cfg(test)]
@@ -159,7 +157,7 @@ mod tests {
 
     #[test]
     fn pods_beyond_the_gang_do_not_count_and_a_queue_that_waits_for_nobody_is_not_pending() {
-        let arrived = (0..3).map(|index| ReplicaId { role: Role::Consumer, index }).collect();
+        let arrived = (0..3).map(|index| ReplicaId { role: crate::job::Role::Consumer, index }).collect();
         let spec = "{producers: {demo: {}}, consumers: {demo: {}, replicas: 3}, barrier: {consumers: 1}}";
         assert_eq!(gang_progress(&Snapshot { arrived, ..job(spec) }), (1, 2));
         assert_eq!(

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::JobView;
 use crate::job::{Notice, NoticeKind, Snapshot};
-use crate::words::{count, size, span};
+use crate::words::{count, list, size, span};
 
 const BAR_WIDTH: u64 = 24;
 const NAMES_SHOWN: usize = 8;
@@ -162,12 +162,7 @@ fn coordination(f: &mut fmt::Formatter<'_>, view: &JobView, job: &Snapshot) -> f
 }
 
 fn names(names: &[String]) -> String {
-    let shown = inert(&names[..names.len().min(NAMES_SHOWN)].join(", "));
-    match names.len() {
-        0 => "none".into(),
-        1..=NAMES_SHOWN => shown,
-        count => format!("{shown} and {} more", count - NAMES_SHOWN),
-    }
+    if names.is_empty() { "none".into() } else { inert(&list(names, NAMES_SHOWN)) }
 }
 
 fn pods(f: &mut fmt::Formatter<'_>, view: &JobView) -> fmt::Result {

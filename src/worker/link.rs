@@ -13,6 +13,8 @@ use crate::job::ledger::Failure;
 use crate::retry;
 
 const ALIVE_INTERVAL: Duration = Duration::from_millis(500);
+/// Short, since the sidecar is on loopback and the whole job may be waiting for this pod.
+const ATTACH_PAUSE: Duration = Duration::from_millis(30);
 /// How long to wait for the sidecar to confirm that it has heard of a stop.
 const GOODBYE_LIMIT: Duration = Duration::from_secs(1);
 
@@ -29,7 +31,9 @@ impl Link {
             let mut channel = client.attach(hello).await.map_err(drop)?;
             channel.receive().await.map(|beat| (channel, beat)).ok_or(())
         };
-        let Ok((channel, beat)) = greet.retry(retry::FOREVER).await else { return std::future::pending().await };
+        let Ok((channel, beat)) = greet.retry(retry::FOREVER.with_max_delay(ATTACH_PAUSE)).await else {
+            return std::future::pending().await;
+        };
         let ((heard, beats), (reports, to_send)) = (watch::channel(beat), mpsc::channel(3));
         Self { beats, reports, task: AbortOnDropHandle::new(tokio::spawn(converse(channel, heard, to_send))) }
     }

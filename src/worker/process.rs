@@ -16,10 +16,9 @@ use super::Worker;
 use super::dispatch::Setback;
 use super::output::{self, Sink, Stalls, Tag};
 use crate::job::ledger::{Claimed, Failure};
+use crate::long_wait;
 use crate::supervisor::{Command, End, Exit, Group, Process, limits};
 
-/// How long a wait for a command's last processes lasts before it is logged.
-const QUIET_WAIT: Duration = Duration::from_secs(2);
 /// For the output of a failed command whose processes have ended. Another process may have been handed the pipe.
 const LAST_WORDS_LIMIT: Duration = Duration::from_secs(1);
 /// Between tries to start a command while the machine is at a limit.
@@ -234,16 +233,11 @@ impl Running {
     }
 
     async fn wait_aloud<T>(&self, wait: impl Future<Output = T>, name: &str, why: &str) -> T {
-        let tell = async {
-            self.stalls.sleep(QUIET_WAIT).await;
+        let log = async {
+            self.stalls.sleep(long_wait::QUIET).await;
             output::warn(format!("{name} {why}: {}", self.process.describe())).await;
-            std::future::pending().await
         };
-        tokio::select! {
-            biased;
-            result = wait => result,
-            never = tell => never,
-        }
+        long_wait::logged(wait, log).await
     }
 }
 

@@ -274,6 +274,7 @@ async fn a_reply_lost_with_the_session_is_reported_as_unknown() {
     proxy.inject(Fault::Reply(Harm::DropAndRefuse), |request| request.opcode == opcode::MULTI);
     let added = soon("the add", AtomicLong::new(&session, "/long").unwrap().add(1)).await;
     assert_eq!(added, Err(Error::OutcomeUnknown));
+    assert!(added.unwrap_err().is_unknown_outcome());
     assert_eq!(AtomicLong::new(&fixture.observer, "/long").unwrap().get().await, Ok(1));
     fixture.await_children("/long", 0).await;
 }

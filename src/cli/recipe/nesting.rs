@@ -1,6 +1,6 @@
 //! Detects the deadlock of a command that waits for a lock or permit which an enclosing command holds.
 
-use super::waiting::QUIET_WAIT;
+use crate::long_wait;
 use crate::recipes::{self, Session};
 
 /// The names of the nodes that the enclosing commands hold, with spaces between. Each is unique.
@@ -24,7 +24,7 @@ pub async fn unless_deadlocked<T>(
 ) -> anyhow::Result<T> {
     let find_deadlock = async {
         // A command that was started in the background may outlive the enclosing ones, which is no deadlock.
-        tokio::time::sleep(QUIET_WAIT).await;
+        tokio::time::sleep(long_wait::QUIET).await;
         let (inherited, names) = (inherited(), session.retry(|| session.client().list_children(folder)).await.ok()?);
         let held = inherited.split(' ').filter(|held| names.iter().any(|name| name == held)).count();
         (held > 0 && held >= places.await.ok()? as usize).then_some(())

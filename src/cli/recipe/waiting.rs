@@ -8,24 +8,16 @@ use tracing::{info, warn};
 
 use super::stop::Stop;
 use crate::recipes::{self, Connection, Session};
-use crate::retry;
-
-/// How long a wait lasts before it is logged.
-pub const QUIET_WAIT: Duration = Duration::from_secs(2);
+use crate::{long_wait, retry};
 
 /// `what` is awaited only if the wait is long.
 pub async fn aloud<T>(wait: impl Future<Output = T>, what: impl Future<Output = String>) -> T {
-    let tell = async {
-        sleep(QUIET_WAIT).await;
+    let log = async {
+        sleep(long_wait::QUIET).await;
         let what = what.await;
         info!("waiting for {what}");
-        std::future::pending().await
     };
-    tokio::select! {
-        biased;
-        result = wait => result,
-        never = tell => never,
-    }
+    long_wait::logged(wait, log).await
 }
 
 /// Waits in one session after another, since a waiter holds nothing that an outage could take from it. `wait` gets the

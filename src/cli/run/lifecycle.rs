@@ -99,7 +99,7 @@ impl Lifecycle<'_> {
         };
         let stored: Vec<&str> = stored.iter().map(|uid| name_of(uid)).collect();
         let given: Vec<&str> = self.stages.iter().map(Stage::name).collect();
-        // If the whole run is missing, the error names its first job.
+        // If the whole run is missing, a later error names its first job.
         anyhow::ensure!(
             stored.is_empty() || stored.len() == given.len() && given.iter().all(|name| stored.contains(name)),
             "cannot resume {uid}: it is a run of {}, and {} holds {}",
@@ -184,7 +184,7 @@ impl Lifecycle<'_> {
             with_dead.map(|stage| format!("prodcon dead {} retry {option} && ", stage.runner.uid)).collect();
         let resume = store.resume_command(origin, uid);
         let advice = format!("the run is kept until `prodcon delete {uid} {option}`. To go on: {retry}{resume}");
-        // Logged as an error, so that no usual filter hides that data is left on a disk.
+        // With `--log error` too, the user must learn that data is left on a disk.
         if tracing::enabled!(Level::WARN) { warn!("{advice}") } else { error!("{advice}") }
     }
 }

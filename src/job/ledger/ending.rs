@@ -123,11 +123,10 @@ fn barrier_timeout(ledger: &Ledger, now: u64) -> Option<Outcome> {
         return None;
     }
     let absent = |replica: &ReplicaId| !barrier.arrived.contains_key(replica);
-    let missing: Vec<String> =
-        ledger.settings.replica_ids().filter(absent).take(10).map(|replica| replica.to_string()).collect();
+    let missing: Vec<ReplicaId> = ledger.settings.replica_ids().filter(absent).collect();
     let mut message = format!("the barrier did not open within {}", humantime::format_duration(timeout));
     if !missing.is_empty() {
-        message = format!("{message}; missing: {}", missing.join(", "));
+        message = format!("{message}; missing: {}", words::list(&missing, 10));
     }
     Some(Outcome::Failed { reason: FailureReason::BarrierTimeout, message })
 }

@@ -3,6 +3,7 @@
 use super::txn::Txn;
 use super::*;
 use crate::job::NoticeKind;
+use crate::words;
 
 /// Records of lost members that are kept, for those that turn out to have survived.
 const MAX_LOST: usize = 1000;
@@ -116,12 +117,10 @@ impl Txn<'_> {
 }
 
 fn describe_returned(ids: &[u64]) -> String {
-    const NAMED: usize = 8;
-    let named = ids.iter().take(NAMED).map(u64::to_string).collect::<Vec<_>>().join(", ");
+    let named = words::list(ids, 8);
     match ids.len() {
         0 => ", with no item in work".into(),
         1 => format!("; item {named} is taken back, to be redelivered"),
-        2..=NAMED => format!("; items {named} are taken back, to be redelivered"),
-        count => format!("; items {named} and {} more are taken back, to be redelivered", count - NAMED),
+        _ => format!("; items {named} are taken back, to be redelivered"),
     }
 }

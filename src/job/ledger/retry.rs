@@ -40,9 +40,14 @@ impl Txn<'_> {
     pub fn take_started(&mut self, place: Place) -> Result<Item, Gap> {
         let mut item = self.item_at(place)?.clone();
         item.history().due = 0;
+        self.end_work(place);
+        Ok(item)
+    }
+
+    /// Frees the place of an item that was in work.
+    pub fn end_work(&mut self, place: Place) {
         self.vacate(place);
         self.ledger.counts.in_flight = self.ledger.counts.in_flight.saturating_sub(1);
-        Ok(item)
     }
 
     fn fail_attempt(&mut self, on: &Identity, mut item: Item, failure: &Failure, hopeless: bool) -> Result<(), Gap> {

@@ -83,8 +83,7 @@ impl Txn<'_> {
     }
 
     fn consume(&mut self, member: &mut MemberRecord, place: Place) {
-        self.vacate(place);
-        self.ledger.counts.in_flight = self.ledger.counts.in_flight.saturating_sub(1);
+        self.end_work(place);
         self.ledger.counts.consumed += 1;
         member.consumed += 1;
         (member.streak, member.unanswered) = (None, false);

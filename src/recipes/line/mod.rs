@@ -3,6 +3,7 @@
 //! Each waiter creates an ephemeral sequential child of one directory, and the lowest number is first. Use these to
 //! fold a lock's release, or the next acquire, into a transaction of your own. Otherwise use [`Mutex`](super::Mutex).
 
+mod entries;
 mod place;
 mod stalled;
 mod ticket;
@@ -10,6 +11,7 @@ mod ticket;
 use uuid::Uuid;
 use zookeeper_client::{self as zk, CreateMode, Stat};
 
+pub(crate) use self::entries::{Entry, entries, owners};
 pub(crate) use self::place::Place;
 pub(crate) use self::ticket::{Ticket, View};
 use super::error::found;
@@ -36,7 +38,7 @@ fn rank(name: &str) -> &str {
 }
 
 /// Other children, such as another recipe's node, hold nobody up.
-pub(super) fn is_waiter(name: &str) -> bool {
+fn is_waiter(name: &str) -> bool {
     name.rsplit_once(MARKER).is_some_and(|(_, number)| number.len() >= 10 && number.parse::<i32>().is_ok())
 }
 

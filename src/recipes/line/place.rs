@@ -3,7 +3,7 @@ use zookeeper_client::{CreateMode, CreateSequence, MultiWriteResult};
 use crate::recipes::error::{found, report_cleanup};
 use crate::recipes::node::OwnedNode;
 use crate::recipes::transaction::Results;
-use crate::recipes::{Result, Session, Transaction, path};
+use crate::recipes::{Error, Result, Session, Transaction, path};
 
 /// A node in a line from before its create is sent, when only the start of its name is known. On drop it is looked for
 /// and deleted.
@@ -34,11 +34,15 @@ impl Place {
     pub async fn for_dropped(session: &Session, held_in: &str, dir: &str) -> Option<Self> {
         let mut dropped = OwnedNode::new(session, session.take_dropped(held_in)?);
         let mut place = Self::new(session, dir);
-        // After a failure the node is dropped again, and the place is found to be missing.
-        if let Ok(results) = Transaction::new().delete(&dropped.path).then(place.creation()).commit_once(session).await
-        {
-            dropped.mark_gone();
-            place.record(results);
+        match Transaction::new().delete(&dropped.path).then(place.creation()).commit_once(session).await {
+            Ok(results) => {
+                dropped.mark_gone();
+                place.record(results);
+            }
+            // The node is gone, or the server has removed the empty line. Two writes will do then.
+            Err(Error::Rejected { .. }) => place.state = State::Settled,
+            // The next request reports it.
+            Err(_) => {}
         }
         Some(place)
     }

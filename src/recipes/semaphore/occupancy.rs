@@ -1,9 +1,6 @@
-use futures::future::try_join_all;
-use zookeeper_client::Stat;
-
 use super::{LEASE_SUFFIX, Semaphore};
 use crate::recipes::Result;
-use crate::recipes::error::found;
+use crate::recipes::line::{self, Entry};
 use crate::recipes::read::{self, Read};
 
 /// Who holds a [`Semaphore`] and who waits for it, by [owner](crate::recipes::Config::owner).
@@ -17,12 +14,6 @@ pub struct Occupancy {
     pub waiters: Vec<String>,
 }
 
-struct Entry {
-    name: String,
-    owner: String,
-    stat: Stat,
-}
-
 impl Semaphore {
     /// Looks at the semaphore without joining it. Whoever leaves during the call may be left out.
     pub async fn inspect(&self) -> Result<Occupancy> {
@@ -31,8 +22,10 @@ impl Semaphore {
         let mut results = self.session.retry(|| read::all(&self.session, &reads)).await?;
         let waiters = read::children(results.pop())?;
         let (leases, limit) = self.leases_and_limit(results)?;
-        let (waiters, mut leases) =
-            tokio::try_join!(self.entries(&self.locks, waiters), self.entries(&self.leases, leases))?;
+        let (waiters, mut leases) = tokio::try_join!(
+            line::entries(&self.session, &self.locks, waiters),
+            line::entries(&self.session, &self.leases, leases)
+        )?;
         if leases.len() > limit.permits as usize
             && let Some(first) = waiters.first()
         {
@@ -40,18 +33,6 @@ impl Semaphore {
         }
         let owners = |entries: Vec<Entry>| entries.into_iter().map(|entry| entry.owner).collect();
         Ok(Occupancy { limit: limit.permits, holders: owners(leases), waiters: owners(waiters) })
-    }
-
-    /// Oldest first.
-    async fn entries(&self, dir: &str, names: Vec<String>) -> Result<Vec<Entry>> {
-        let entries = names.into_iter().map(|name| async move {
-            let path = format!("{dir}/{name}");
-            let node = found(self.session.retry(|| self.session.client().get_data(&path)).await);
-            node.map(|node| node.map(|(data, stat)| Entry { name, owner: String::from_utf8_lossy(&data).into(), stat }))
-        });
-        let mut entries: Vec<_> = try_join_all(entries).await?.into_iter().flatten().collect();
-        entries.sort_by_key(|entry| entry.stat.czxid);
-        Ok(entries)
     }
 }
 

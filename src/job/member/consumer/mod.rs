@@ -290,10 +290,15 @@ impl Consumer {
         open.map(|(_, running)| running.batch).collect::<HashSet<_>>().len()
     }
 
+    /// The granted items that no report starts yet.
+    fn unstarted(&self) -> usize {
+        self.prefetch.len().saturating_sub(self.starting())
+    }
+
     /// The attempts that need a permit now, and how many more permits it could use.
     pub fn use_for_permits(&self, now_ms: u64) -> (usize, usize) {
         let attempts = |items: usize| items.div_ceil(self.batch_size.unwrap_or(1)).min(self.attempts_waiting());
-        let prefetch = self.prefetch.len().saturating_sub(self.starting());
+        let prefetch = self.unstarted();
         let in_work =
             self.attempts_running(&[]) + self.sent.as_ref().map_or(0, |sent| self.attempts_starting(&sent.starts));
         let scheduled = self.summary.rate_limit.map_or(0, |_| attempts(prefetch).min(self.may_start(in_work)));

@@ -44,7 +44,7 @@ impl Consumer {
 
     /// Works out the [`Need`] anew, and says whether it has changed.
     pub fn update_need(&mut self, now: Instant, now_ms: u64) -> bool {
-        let prefetch = self.prefetch.len().saturating_sub(self.starting());
+        let prefetch = self.unstarted();
         let is_asking = self.waiting() > prefetch || prefetch > 0 && self.prefetch.epoch() != self.summary.epoch;
         let mut need = Need {
             is_asking,
