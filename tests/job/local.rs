@@ -106,9 +106,9 @@ async fn what_was_put_survives_a_kill_and_a_kept_run_takes_commands() {
     let fetch =
         async |path: &str| Ran::of(Command::new("curl").args(["-sf", &format!("{url}{path}")])).await.ok().stdout;
     assert!(fetch("").await.contains(&format!("/jobs/{uid}")));
-    assert!(fetch(&format!("jobs/{uid}")).await.contains("nobody runs it"));
+    assert!(fetch(&format!("jobs/{uid}")).await.contains("it is not running"));
 
-    assert!(run.ran(&format!("status {uid} --local")).await.ok().stdout.contains("nobody runs it"));
+    assert!(run.ran(&format!("status {uid} --local")).await.ok().stdout.contains("it is not running"));
     run.ran(&format!("dead {uid} drop --local")).await.ok();
     std::fs::write(run.folder.path().join("items"), "4\n").unwrap();
     run.ran(&format!("put {uid} items --local")).await.ok();

@@ -189,7 +189,7 @@ async fn a_queue_behind_a_shut_barrier_keeps_its_place_in_a_put() {
 async fn a_failed_job_tells_why_and_can_be_retried() {
     let copy = Copy::of("failed", FAILED).await;
     let status = copy.json("status", &[]).await;
-    assert!(status["phase"] == "Failed" && status.to_string().contains("1 of 5 items is dead"), "{status}");
+    assert!(status["phase"] == "Failed" && status.to_string().contains("1 of 5 items are dead"), "{status}");
     let dead = copy.json("dead", &["list"]).await;
     assert!(dead[0]["item"] == "3" && dead[0]["exitCode"] == 7 && dead.to_string().contains("no good"), "{dead}");
     assert_eq!(copy.json("dead", &["retry"]).await, json!({"retried": 1}));
