@@ -115,6 +115,26 @@ fn first_items() {
     );
 }
 
+#[test]
+#[ignore = "a benchmark"]
+fn whole_jobs() {
+    let sandbox = Sandbox::alone("whole");
+    for items in [3, 100_000, 1_000_000] {
+        let spec = json!({
+            "producers": {"image": PYTHON, "command": ["seq", items.to_string()]},
+            "consumers": {"image": PYTHON, "command": ["printf", "%s\\n", "{}"], "workers": 16, "batch": {"size": 100}},
+            "buffer": {"capacity": 10_000},
+            "results": {},
+        });
+        let began = Instant::now();
+        let job = sandbox.start(&format!("of-{items}"), &spec.to_string());
+        let results = sandbox.prodcon(&format!("results {} --follow --take", job.name), "").ok();
+        let seconds = began.elapsed().as_secs_f64();
+        assert!(results.lines().eq((1..=items).map(|item| item.to_string())));
+        println!("\nfrom kubectl apply until `prodcon results` has printed {items} results and ended: {seconds:.1} s");
+    }
+}
+
 /// Fetches the page as its script does, with half a second between a reply and the next request.
 #[test]
 #[ignore = "a benchmark"]
