@@ -1,5 +1,5 @@
 # One static binary in an empty image. It is built natively, so the same file serves amd64 and arm64.
-FROM docker.io/library/rust:1.95-bookworm AS build
+FROM docker.io/library/rust:1.100-trixie AS build
 WORKDIR /src
 COPY . .
 # Naming the target keeps the static flag off build scripts and macros, which cannot be static.

@@ -798,6 +798,21 @@ spec:
                                             required:
                                             - fieldPath
                                             type: object
+                                          fileKeyRef:
+                                            properties:
+                                              key:
+                                                type: string
+                                              optional:
+                                                type: boolean
+                                              path:
+                                                type: string
+                                              volumeName:
+                                                type: string
+                                            required:
+                                            - key
+                                            - path
+                                            - volumeName
+                                            type: object
                                           resourceFieldRef:
                                             properties:
                                               containerName:
@@ -886,6 +901,8 @@ spec:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -938,6 +955,8 @@ spec:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -978,6 +997,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -1006,6 +1027,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -1071,6 +1094,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -1099,6 +1124,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -1165,6 +1192,27 @@ spec:
                                   type: object
                                 restartPolicy:
                                   type: string
+                                restartPolicyRules:
+                                  items:
+                                    properties:
+                                      action:
+                                        type: string
+                                      exitCodes:
+                                        properties:
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              format: int32
+                                              type: integer
+                                            type: array
+                                        required:
+                                        - operator
+                                        type: object
+                                    required:
+                                    - action
+                                    type: object
+                                  type: array
                                 securityContext:
                                   properties:
                                     allowPrivilegeEscalation:
@@ -1249,6 +1297,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -1277,6 +1327,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -1332,6 +1384,10 @@ spec:
                                 volumeMounts:
                                   items:
                                     properties:
+                                      bindMountOptions:
+                                        items:
+                                          type: string
+                                        type: array
                                       mountPath:
                                         type: string
                                       mountPropagation:
@@ -1422,6 +1478,21 @@ spec:
                                             required:
                                             - fieldPath
                                             type: object
+                                          fileKeyRef:
+                                            properties:
+                                              key:
+                                                type: string
+                                              optional:
+                                                type: boolean
+                                              path:
+                                                type: string
+                                              volumeName:
+                                                type: string
+                                            required:
+                                            - key
+                                            - path
+                                            - volumeName
+                                            type: object
                                           resourceFieldRef:
                                             properties:
                                               containerName:
@@ -1510,6 +1581,8 @@ spec:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -1562,6 +1635,8 @@ spec:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -1602,6 +1677,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -1630,6 +1707,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -1695,6 +1774,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -1723,6 +1804,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -1789,6 +1872,27 @@ spec:
                                   type: object
                                 restartPolicy:
                                   type: string
+                                restartPolicyRules:
+                                  items:
+                                    properties:
+                                      action:
+                                        type: string
+                                      exitCodes:
+                                        properties:
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              format: int32
+                                              type: integer
+                                            type: array
+                                        required:
+                                        - operator
+                                        type: object
+                                    required:
+                                    - action
+                                    type: object
+                                  type: array
                                 securityContext:
                                   properties:
                                     allowPrivilegeEscalation:
@@ -1873,6 +1977,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -1901,6 +2007,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -1958,6 +2066,10 @@ spec:
                                 volumeMounts:
                                   items:
                                     properties:
+                                      bindMountOptions:
+                                        items:
+                                          type: string
+                                        type: array
                                       mountPath:
                                         type: string
                                       mountPropagation:
@@ -1983,6 +2095,19 @@ spec:
                               - name
                               type: object
                             type: array
+                          evictionResponders:
+                            items:
+                              properties:
+                                name:
+                                  type: string
+                                priority:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - name
+                              - priority
+                              type: object
+                            type: array
                           hostAliases:
                             items:
                               properties:
@@ -2005,6 +2130,8 @@ spec:
                           hostUsers:
                             type: boolean
                           hostname:
+                            type: string
+                          hostnameOverride:
                             type: string
                           imagePullSecrets:
                             items:
@@ -2055,6 +2182,21 @@ spec:
                                                 type: string
                                             required:
                                             - fieldPath
+                                            type: object
+                                          fileKeyRef:
+                                            properties:
+                                              key:
+                                                type: string
+                                              optional:
+                                                type: boolean
+                                              path:
+                                                type: string
+                                              volumeName:
+                                                type: string
+                                            required:
+                                            - key
+                                            - path
+                                            - volumeName
                                             type: object
                                           resourceFieldRef:
                                             properties:
@@ -2144,6 +2286,8 @@ spec:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -2196,6 +2340,8 @@ spec:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -2236,6 +2382,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -2264,6 +2412,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -2329,6 +2479,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -2357,6 +2509,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -2423,6 +2577,27 @@ spec:
                                   type: object
                                 restartPolicy:
                                   type: string
+                                restartPolicyRules:
+                                  items:
+                                    properties:
+                                      action:
+                                        type: string
+                                      exitCodes:
+                                        properties:
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              format: int32
+                                              type: integer
+                                            type: array
+                                        required:
+                                        - operator
+                                        type: object
+                                    required:
+                                    - action
+                                    type: object
+                                  type: array
                                 securityContext:
                                   properties:
                                     allowPrivilegeEscalation:
@@ -2507,6 +2682,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -2535,6 +2712,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -2590,6 +2769,10 @@ spec:
                                 volumeMounts:
                                   items:
                                     properties:
+                                      bindMountOptions:
+                                        items:
+                                          type: string
+                                        type: array
                                       mountPath:
                                         type: string
                                       mountPropagation:
@@ -2698,6 +2881,11 @@ spec:
                               - name
                               type: object
                             type: array
+                          schedulingGroup:
+                            properties:
+                              podGroupName:
+                                type: string
+                            type: object
                           securityContext:
                             properties:
                               appArmorProfile:
@@ -2948,6 +3136,9 @@ spec:
                                     defaultMode:
                                       format: int32
                                       type: integer
+                                    defaultUser:
+                                      format: int64
+                                      type: integer
                                     items:
                                       items:
                                         properties:
@@ -2958,6 +3149,9 @@ spec:
                                             type: integer
                                           path:
                                             type: string
+                                          user:
+                                            format: int64
+                                            type: integer
                                         required:
                                         - key
                                         - path
@@ -2997,6 +3191,9 @@ spec:
                                     defaultMode:
                                       format: int32
                                       type: integer
+                                    defaultUser:
+                                      format: int64
+                                      type: integer
                                     items:
                                       items:
                                         properties:
@@ -3025,6 +3222,9 @@ spec:
                                             required:
                                             - resource
                                             type: object
+                                          user:
+                                            format: int64
+                                            type: integer
                                         required:
                                         - path
                                         type: object
@@ -3034,6 +3234,9 @@ spec:
                                   properties:
                                     medium:
                                       type: string
+                                    mode:
+                                      format: int32
+                                      type: integer
                                     sizeLimit:
                                       x-kubernetes-int-or-string: true
                                   type: object
@@ -3386,6 +3589,9 @@ spec:
                                     defaultMode:
                                       format: int32
                                       type: integer
+                                    defaultUser:
+                                      format: int64
+                                      type: integer
                                     sources:
                                       items:
                                         properties:
@@ -3422,6 +3628,9 @@ spec:
                                                 type: string
                                               signerName:
                                                 type: string
+                                              user:
+                                                format: int64
+                                                type: integer
                                             required:
                                             - path
                                             type: object
@@ -3437,6 +3646,9 @@ spec:
                                                       type: integer
                                                     path:
                                                       type: string
+                                                    user:
+                                                      format: int64
+                                                      type: integer
                                                   required:
                                                   - key
                                                   - path
@@ -3479,10 +3691,39 @@ spec:
                                                       required:
                                                       - resource
                                                       type: object
+                                                    user:
+                                                      format: int64
+                                                      type: integer
                                                   required:
                                                   - path
                                                   type: object
                                                 type: array
+                                            type: object
+                                          podCertificate:
+                                            properties:
+                                              certificateChainPath:
+                                                type: string
+                                              credentialBundlePath:
+                                                type: string
+                                              keyPath:
+                                                type: string
+                                              keyType:
+                                                type: string
+                                              maxExpirationSeconds:
+                                                format: int32
+                                                type: integer
+                                              signerName:
+                                                type: string
+                                              user:
+                                                format: int64
+                                                type: integer
+                                              userAnnotations:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            required:
+                                            - keyType
+                                            - signerName
                                             type: object
                                           secret:
                                             properties:
@@ -3496,6 +3737,9 @@ spec:
                                                       type: integer
                                                     path:
                                                       type: string
+                                                    user:
+                                                      format: int64
+                                                      type: integer
                                                   required:
                                                   - key
                                                   - path
@@ -3517,6 +3761,9 @@ spec:
                                                 type: integer
                                               path:
                                                 type: string
+                                              user:
+                                                format: int64
+                                                type: integer
                                             required:
                                             - path
                                             type: object
@@ -3607,6 +3854,9 @@ spec:
                                     defaultMode:
                                       format: int32
                                       type: integer
+                                    defaultUser:
+                                      format: int64
+                                      type: integer
                                     items:
                                       items:
                                         properties:
@@ -3617,6 +3867,9 @@ spec:
                                             type: integer
                                           path:
                                             type: string
+                                          user:
+                                            format: int64
+                                            type: integer
                                         required:
                                         - key
                                         - path
@@ -4333,6 +4586,21 @@ spec:
                                             required:
                                             - fieldPath
                                             type: object
+                                          fileKeyRef:
+                                            properties:
+                                              key:
+                                                type: string
+                                              optional:
+                                                type: boolean
+                                              path:
+                                                type: string
+                                              volumeName:
+                                                type: string
+                                            required:
+                                            - key
+                                            - path
+                                            - volumeName
+                                            type: object
                                           resourceFieldRef:
                                             properties:
                                               containerName:
@@ -4421,6 +4689,8 @@ spec:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -4473,6 +4743,8 @@ spec:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -4513,6 +4785,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -4541,6 +4815,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -4606,6 +4882,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -4634,6 +4912,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -4700,6 +4980,27 @@ spec:
                                   type: object
                                 restartPolicy:
                                   type: string
+                                restartPolicyRules:
+                                  items:
+                                    properties:
+                                      action:
+                                        type: string
+                                      exitCodes:
+                                        properties:
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              format: int32
+                                              type: integer
+                                            type: array
+                                        required:
+                                        - operator
+                                        type: object
+                                    required:
+                                    - action
+                                    type: object
+                                  type: array
                                 securityContext:
                                   properties:
                                     allowPrivilegeEscalation:
@@ -4784,6 +5085,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -4812,6 +5115,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -4867,6 +5172,10 @@ spec:
                                 volumeMounts:
                                   items:
                                     properties:
+                                      bindMountOptions:
+                                        items:
+                                          type: string
+                                        type: array
                                       mountPath:
                                         type: string
                                       mountPropagation:
@@ -4957,6 +5266,21 @@ spec:
                                             required:
                                             - fieldPath
                                             type: object
+                                          fileKeyRef:
+                                            properties:
+                                              key:
+                                                type: string
+                                              optional:
+                                                type: boolean
+                                              path:
+                                                type: string
+                                              volumeName:
+                                                type: string
+                                            required:
+                                            - key
+                                            - path
+                                            - volumeName
+                                            type: object
                                           resourceFieldRef:
                                             properties:
                                               containerName:
@@ -5045,6 +5369,8 @@ spec:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -5097,6 +5423,8 @@ spec:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -5137,6 +5465,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -5165,6 +5495,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -5230,6 +5562,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -5258,6 +5592,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -5324,6 +5660,27 @@ spec:
                                   type: object
                                 restartPolicy:
                                   type: string
+                                restartPolicyRules:
+                                  items:
+                                    properties:
+                                      action:
+                                        type: string
+                                      exitCodes:
+                                        properties:
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              format: int32
+                                              type: integer
+                                            type: array
+                                        required:
+                                        - operator
+                                        type: object
+                                    required:
+                                    - action
+                                    type: object
+                                  type: array
                                 securityContext:
                                   properties:
                                     allowPrivilegeEscalation:
@@ -5408,6 +5765,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -5436,6 +5795,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -5493,6 +5854,10 @@ spec:
                                 volumeMounts:
                                   items:
                                     properties:
+                                      bindMountOptions:
+                                        items:
+                                          type: string
+                                        type: array
                                       mountPath:
                                         type: string
                                       mountPropagation:
@@ -5518,6 +5883,19 @@ spec:
                               - name
                               type: object
                             type: array
+                          evictionResponders:
+                            items:
+                              properties:
+                                name:
+                                  type: string
+                                priority:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - name
+                              - priority
+                              type: object
+                            type: array
                           hostAliases:
                             items:
                               properties:
@@ -5540,6 +5918,8 @@ spec:
                           hostUsers:
                             type: boolean
                           hostname:
+                            type: string
+                          hostnameOverride:
                             type: string
                           imagePullSecrets:
                             items:
@@ -5590,6 +5970,21 @@ spec:
                                                 type: string
                                             required:
                                             - fieldPath
+                                            type: object
+                                          fileKeyRef:
+                                            properties:
+                                              key:
+                                                type: string
+                                              optional:
+                                                type: boolean
+                                              path:
+                                                type: string
+                                              volumeName:
+                                                type: string
+                                            required:
+                                            - key
+                                            - path
+                                            - volumeName
                                             type: object
                                           resourceFieldRef:
                                             properties:
@@ -5679,6 +6074,8 @@ spec:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -5731,6 +6128,8 @@ spec:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -5771,6 +6170,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -5799,6 +6200,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -5864,6 +6267,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -5892,6 +6297,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -5958,6 +6365,27 @@ spec:
                                   type: object
                                 restartPolicy:
                                   type: string
+                                restartPolicyRules:
+                                  items:
+                                    properties:
+                                      action:
+                                        type: string
+                                      exitCodes:
+                                        properties:
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              format: int32
+                                              type: integer
+                                            type: array
+                                        required:
+                                        - operator
+                                        type: object
+                                    required:
+                                    - action
+                                    type: object
+                                  type: array
                                 securityContext:
                                   properties:
                                     allowPrivilegeEscalation:
@@ -6042,6 +6470,8 @@ spec:
                                       type: integer
                                     grpc:
                                       properties:
+                                        mode:
+                                          type: string
                                         port:
                                           format: int32
                                           type: integer
@@ -6070,6 +6500,8 @@ spec:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -6125,6 +6557,10 @@ spec:
                                 volumeMounts:
                                   items:
                                     properties:
+                                      bindMountOptions:
+                                        items:
+                                          type: string
+                                        type: array
                                       mountPath:
                                         type: string
                                       mountPropagation:
@@ -6233,6 +6669,11 @@ spec:
                               - name
                               type: object
                             type: array
+                          schedulingGroup:
+                            properties:
+                              podGroupName:
+                                type: string
+                            type: object
                           securityContext:
                             properties:
                               appArmorProfile:
@@ -6483,6 +6924,9 @@ spec:
                                     defaultMode:
                                       format: int32
                                       type: integer
+                                    defaultUser:
+                                      format: int64
+                                      type: integer
                                     items:
                                       items:
                                         properties:
@@ -6493,6 +6937,9 @@ spec:
                                             type: integer
                                           path:
                                             type: string
+                                          user:
+                                            format: int64
+                                            type: integer
                                         required:
                                         - key
                                         - path
@@ -6532,6 +6979,9 @@ spec:
                                     defaultMode:
                                       format: int32
                                       type: integer
+                                    defaultUser:
+                                      format: int64
+                                      type: integer
                                     items:
                                       items:
                                         properties:
@@ -6560,6 +7010,9 @@ spec:
                                             required:
                                             - resource
                                             type: object
+                                          user:
+                                            format: int64
+                                            type: integer
                                         required:
                                         - path
                                         type: object
@@ -6569,6 +7022,9 @@ spec:
                                   properties:
                                     medium:
                                       type: string
+                                    mode:
+                                      format: int32
+                                      type: integer
                                     sizeLimit:
                                       x-kubernetes-int-or-string: true
                                   type: object
@@ -6921,6 +7377,9 @@ spec:
                                     defaultMode:
                                       format: int32
                                       type: integer
+                                    defaultUser:
+                                      format: int64
+                                      type: integer
                                     sources:
                                       items:
                                         properties:
@@ -6957,6 +7416,9 @@ spec:
                                                 type: string
                                               signerName:
                                                 type: string
+                                              user:
+                                                format: int64
+                                                type: integer
                                             required:
                                             - path
                                             type: object
@@ -6972,6 +7434,9 @@ spec:
                                                       type: integer
                                                     path:
                                                       type: string
+                                                    user:
+                                                      format: int64
+                                                      type: integer
                                                   required:
                                                   - key
                                                   - path
@@ -7014,10 +7479,39 @@ spec:
                                                       required:
                                                       - resource
                                                       type: object
+                                                    user:
+                                                      format: int64
+                                                      type: integer
                                                   required:
                                                   - path
                                                   type: object
                                                 type: array
+                                            type: object
+                                          podCertificate:
+                                            properties:
+                                              certificateChainPath:
+                                                type: string
+                                              credentialBundlePath:
+                                                type: string
+                                              keyPath:
+                                                type: string
+                                              keyType:
+                                                type: string
+                                              maxExpirationSeconds:
+                                                format: int32
+                                                type: integer
+                                              signerName:
+                                                type: string
+                                              user:
+                                                format: int64
+                                                type: integer
+                                              userAnnotations:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            required:
+                                            - keyType
+                                            - signerName
                                             type: object
                                           secret:
                                             properties:
@@ -7031,6 +7525,9 @@ spec:
                                                       type: integer
                                                     path:
                                                       type: string
+                                                    user:
+                                                      format: int64
+                                                      type: integer
                                                   required:
                                                   - key
                                                   - path
@@ -7052,6 +7549,9 @@ spec:
                                                 type: integer
                                               path:
                                                 type: string
+                                              user:
+                                                format: int64
+                                                type: integer
                                             required:
                                             - path
                                             type: object
@@ -7142,6 +7642,9 @@ spec:
                                     defaultMode:
                                       format: int32
                                       type: integer
+                                    defaultUser:
+                                      format: int64
+                                      type: integer
                                     items:
                                       items:
                                         properties:
@@ -7152,6 +7655,9 @@ spec:
                                             type: integer
                                           path:
                                             type: string
+                                          user:
+                                            format: int64
+                                            type: integer
                                         required:
                                         - key
                                         - path
@@ -7742,7 +8248,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   podSelector:
     matchLabels:
@@ -7762,7 +8268,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: zookeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   podSelector:
     matchLabels:
@@ -7798,7 +8304,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: zookeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -7817,7 +8323,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -7828,7 +8334,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: zookeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 data:
   zookeeper.sh: |
     #!/usr/bin/env bash
@@ -7981,7 +8487,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # Deleting is for ttlSecondsAfterFinished.
   - {apiGroups: [prodcon.dev], resources: [producerconsumers], verbs: [get, list, watch, delete]}
@@ -8002,7 +8508,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: rbac
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [prodcon.dev]
@@ -8017,7 +8523,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: rbac
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
@@ -8032,7 +8538,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: prodcon-jobs}
 subjects:
   - {kind: ServiceAccount, name: prodcon-operator, namespace: "prodcon-system"}
@@ -8047,7 +8553,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [prodcon-operator], verbs: [get, patch]}
@@ -8072,7 +8578,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: prodcon-operator}
 subjects:
   - {kind: ServiceAccount, name: prodcon-operator, namespace: "prodcon-system"}
@@ -8086,7 +8592,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: zookeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   clusterIP: None
   selector:
@@ -8105,7 +8611,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: zookeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # Servers must reach each other to become ready.
   publishNotReadyAddresses: true
@@ -8125,7 +8631,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: zookeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # Servers must reach each other to become ready.
   publishNotReadyAddresses: true
@@ -8145,7 +8651,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: zookeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # Servers must reach each other to become ready.
   publishNotReadyAddresses: true
@@ -8165,7 +8671,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 1
   selector:
@@ -8202,7 +8708,7 @@ spec:
                     app.kubernetes.io/component: operator
       containers:
         - name: operator
-          image: "prodcon:0.1.0"
+          image: "prodcon:0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -8219,7 +8725,7 @@ spec:
             - --bundled
             - --issue-certificates=90d
             - --namespace-quota=512Mi
-            - --image=prodcon:0.1.0
+            - --image=prodcon:0.3.0
             - --image-pull-policy=IfNotPresent
             - --run-as-user=65532
           env:
@@ -8251,7 +8757,7 @@ metadata:
     app.kubernetes.io/name: prodcon
     app.kubernetes.io/instance: "prodcon"
     app.kubernetes.io/component: zookeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   serviceName: prodcon-zookeeper
   replicas: 3
@@ -8295,7 +8801,7 @@ spec:
                     app.kubernetes.io/component: zookeeper
       containers:
         - name: zookeeper
-          image: "docker.io/library/zookeeper:3.9.4"
+          image: "docker.io/library/zookeeper:3.9.5"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -14,12 +14,15 @@ concurrency:
 
 jobs:
   test:
-    runs-on: ubuntu-24.04
+    runs-on: ubuntu-26.04
     timeout-minutes: 60
     env:
       PROVIDER: kind
     steps:
-      - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+      - uses: actions/checkout@v7
+      - run: rustup toolchain install 1.100 --profile minimal --component clippy,rustfmt && rustup default 1.100
+      - uses: actions/setup-node@v7
+        with:
+          node-version: 26
       - uses: Swatinem/rust-cache@v2
       - run: .ci/run

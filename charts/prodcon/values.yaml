@@ -65,7 +65,7 @@ zookeeper:
   image:
     registry: docker.io
     repository: library/zookeeper
-    tag: 3.9.4
+    tag: 3.9.5
     digest: ""
     pullPolicy: IfNotPresent
   # Keep it at twice what all namespaces reserve at once, and the memory limit at 1.5 times this.

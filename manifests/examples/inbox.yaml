@@ -27,7 +27,7 @@ spec:
     - {name: zookeeper, secret: {secretName: prodcon-zookeeper}}
   initContainers:
     - name: gateway
-      image: prodcon:0.1.0 # the image that the chart installed
+      image: prodcon:0.3.0 # the image that the chart installed
       args: [gateway, inbox]
       restartPolicy: Always
       volumeMounts: [{name: zookeeper, mountPath: /prodcon-zookeeper, readOnly: true}]

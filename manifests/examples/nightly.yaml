@@ -48,7 +48,7 @@ spec:
           securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
           containers:
             - name: rerun
-              image: prodcon:0.1.0 # the image that the chart installed
+              image: prodcon:0.3.0 # the image that the chart installed
               args: [rerun, nightly, --wait]
               securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
 ---

@@ -195,12 +195,12 @@ mod tests {
         let items: [&[u8]; 3] = [b"\xFF\xFE\n\0", b"", b"x"];
         items.iter().for_each(|item| put_prefixed(&mut input, item));
         assert_eq!(split(Delimiter::Length, &input).unwrap(), items);
-        assert!(matches!(split(Delimiter::Length, &input[..input.len() - 1]), Err(Error::CutOff)));
+        std::assert_matches!(split(Delimiter::Length, &input[..input.len() - 1]), Err(Error::CutOff));
     }
 
     #[test]
     fn lines_that_end_with_cr_alone_are_named_and_a_cr_within_a_line_is_kept() {
-        assert!(matches!(split(Delimiter::Line, b"a\rb\r"), Err(Error::BareReturns)));
+        std::assert_matches!(split(Delimiter::Line, b"a\rb\r"), Err(Error::BareReturns));
         assert_eq!(split(Delimiter::Line, b"a\rb\rc\n").unwrap(), ["a\rb\rc"]);
     }
 
@@ -223,6 +223,6 @@ mod tests {
     #[test]
     fn an_endless_line_is_refused_before_its_end() {
         let mut buffer = BytesMut::from(&vec![b'x'; MAX_ITEM_BYTES + 5][..]);
-        assert!(matches!(Splitter::new(Delimiter::Line).decode(&mut buffer), Err(Error::TooLong(_))));
+        std::assert_matches!(Splitter::new(Delimiter::Line).decode(&mut buffer), Err(Error::TooLong(_)));
     }
 }

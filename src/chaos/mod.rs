@@ -109,7 +109,7 @@ impl<Tell: Fn(&str)> Chaos<Tell> {
     }
 
     pub fn verdicts(&self) -> [Verdict; 9] {
-        self.evidence.verdicts(Some(self.view.counts).filter(|_| self.view.phase == crd::Phase::Succeeded))
+        self.evidence.verdicts((self.view.phase == crd::Phase::Succeeded).then_some(self.view.counts))
     }
 
     async fn set_replicas(&self, replicas: u32) -> Result<(), Error> {

@@ -152,7 +152,7 @@ impl Args {
 }
 
 /// Never ends. A put that is over within a second says nothing.
-async fn show_progress<Never>(stored: &Cell<u64>, how_to_resume: &str) -> Never {
+async fn show_progress(stored: &Cell<u64>, how_to_resume: &str) -> ! {
     tokio::time::sleep(PROGRESS_INTERVAL).await;
     eprintln!("if this is interrupted, {how_to_resume}");
     let (terminal, mut shown) = (std::io::stderr().is_terminal(), None);

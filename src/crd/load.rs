@@ -143,10 +143,10 @@ mod tests {
     #[test]
     fn wants_exactly_one_resource() {
         let job = format!("{HEAD}spec: {{consumers: {{demo: {{}}}}}}\n");
-        assert!(matches!(load(""), Err(LoadError::NotOne(0))));
-        assert!(matches!(load("just words"), Err(LoadError::NotOne(0))));
-        assert!(matches!(load(&format!("{job}---\n{job}")), Err(LoadError::NotOne(2))));
-        assert!(matches!(load("a: [b"), Err(LoadError::Syntax(_))));
+        std::assert_matches!(load(""), Err(LoadError::NotOne(0)));
+        std::assert_matches!(load("just words"), Err(LoadError::NotOne(0)));
+        std::assert_matches!(load(&format!("{job}---\n{job}")), Err(LoadError::NotOne(2)));
+        std::assert_matches!(load("a: [b"), Err(LoadError::Syntax(_)));
     }
 
     #[test]
@@ -157,7 +157,7 @@ mod tests {
         assert_eq!(beside("demo", "demo").unwrap_err(), r#"two jobs are named "job""#);
         assert!(beside("demo", "dome").unwrap_err().starts_with(r#"in the job "job": "#));
         assert!(beside("name: job", "").unwrap_err().starts_with("in the job number 2: "));
-        assert!(matches!(load_all(""), Err(LoadError::NotOne(0))));
+        std::assert_matches!(load_all(""), Err(LoadError::NotOne(0)));
     }
 
     #[test]

@@ -184,7 +184,7 @@ impl Run {
         let answer = async {
             while let Some((name, _, watcher)) = optional(client.get_and_watch_data(&path).await)? {
                 if !name.is_empty() {
-                    return Ok(Some(String::from_utf8_lossy(&name).into_owned()));
+                    return Ok(Some(String::from_utf8_lossy_owned(name)));
                 }
                 watcher.changed().await;
             }

@@ -118,7 +118,7 @@ impl PrivateZooKeeper {
     }
 
     /// Never ends.
-    pub async fn keep_purging<Never>(&self) -> Never {
+    pub async fn keep_purging(&self) -> ! {
         loop {
             let data = self.folder.path.join("data/version-2");
             if let Ok(Err(error)) = tokio::task::spawn_blocking(move || purge::purge(&data)).await {
@@ -200,7 +200,7 @@ fn why_down(folder: &RunFolder, what: &str) -> Error {
     if let Err(cause) = try_disk(&folder.path) {
         return Error::at(&folder.path)(cause);
     }
-    let log = String::from_utf8_lossy(&fs::read(folder.path.join(LOG)).unwrap_or_default()).into_owned();
+    let log = String::from_utf8_lossy_owned(fs::read(folder.path.join(LOG)).unwrap_or_default());
     let lines: Vec<&str> = log.lines().collect();
     Error::NoZooKeeper(format!("{what}. It said:\n{}", lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n")))
 }

@@ -79,5 +79,5 @@ fn certified(secret: &Secret) -> Certified {
 /// Empty if the key is missing.
 fn text(secret: &Secret, key: &str) -> String {
     let value = secret.data.as_ref().and_then(|data| data.get(key));
-    value.map(|value| String::from_utf8_lossy(&value.0).into_owned()).unwrap_or_default()
+    value.map_or_default(|value| String::from_utf8_lossy(&value.0).into_owned())
 }

@@ -60,7 +60,7 @@ pub struct Containers<'a> {
 
 impl Containers<'_> {
     pub fn volumes(&self) -> Option<Vec<Volume>> {
-        let item = |(key, _): (&str, _)| KeyToPath { key: key.into(), path: key.into(), mode: None };
+        let item = |(key, _): (&str, _)| KeyToPath { key: key.into(), path: key.into(), ..KeyToPath::default() };
         let tls = non_empty(self.tls_files().map(item)).map(|items| {
             let (secret_name, items) = (Some(credentials::SECRET.into()), Some(items));
             let secret = SecretVolumeSource { secret_name, items, ..SecretVolumeSource::default() };

@@ -78,7 +78,7 @@ pub async fn run(operator: Arc<Operator>, namespace: Option<String>) {
     tokio::join!(passes, sweeper.run(&scope));
 }
 
-async fn run_pass(job: Arc<Watched>, scope: Arc<Scope>) -> Result<Action, std::convert::Infallible> {
+async fn run_pass(job: Arc<Watched>, scope: Arc<Scope>) -> Result<Action, !> {
     if job.meta().deletion_timestamp.is_some() || scope.pods.wait_until_ready().await.is_err() {
         return Ok(Action::await_change());
     }

@@ -139,7 +139,7 @@ impl Tenancy {
     /// The UID of the namespace whose subtree has this name.
     pub async fn occupant(&self, namespace: &str) -> Result<Option<String>, Error> {
         let node = optional(self.connection.session().await?.client().get_data(&self.root_of(namespace)).await)?;
-        Ok(node.map(|(uid, _)| String::from_utf8_lossy(&uid).into_owned()))
+        Ok(node.map(|(uid, _)| String::from_utf8_lossy_owned(uid)))
     }
 
     /// Deletes the subtree of a namespace that is gone. It can be cut short and run again.

@@ -96,7 +96,7 @@ mod tests {
         assert_eq!(both[0], json!({"metadata": metadata, "spec": {"suspend": false}}));
         assert_eq!(both[1]["spec"]["producers"]["fromJob"], "a-abcde");
         assert_eq!(both[1]["spec"]["barrier"]["after"], json!(["a-abcde", "setup"]));
-        assert!(matches!(copied(&[reader]), Err(Error::LacksUpstream { .. })));
+        std::assert_matches!(copied(&[reader]), Err(Error::LacksUpstream { .. }));
     }
 
     #[test]

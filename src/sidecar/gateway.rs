@@ -2,7 +2,6 @@
 //!
 //! It finds the queue by its name in ZooKeeper, so the pod needs no right in Kubernetes, and outlasts the job.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -72,14 +71,14 @@ impl Gateway {
         };
         tokio::select! {
             () = serve(listener, routes) => {}
-            never = gateway.follow_name() => match never {},
+            never = gateway.follow_name() => never,
             () = leave => {}
         }
         gateway.connection.close().await;
     }
 
     /// Serves each job that has the name, in turn.
-    async fn follow_name(&self) -> Infallible {
+    async fn follow_name(&self) -> ! {
         loop {
             match self.find().await {
                 Ok(Some(uid)) => {

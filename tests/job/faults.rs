@@ -99,7 +99,7 @@ async fn the_largest_buffer_and_many_dead_items_still_list_and_an_oversize_item_
 
     drop(pod);
     rig.job().await.unwrap().remove().await.unwrap();
-    assert!(matches!(rig.try_look().await, Err(Error::Missing)));
+    std::assert_matches!(rig.try_look().await, Err(Error::Missing));
 }
 
 #[tokio::test]
@@ -283,7 +283,7 @@ async fn an_item_that_kills_its_whole_pod_ends_dead_and_the_others_complete() {
         pod = rig.consumer(0);
     }
     let job = rig.ended().await;
-    assert!(matches!(job.outcome, Some(Outcome::Failed { reason: FailureReason::DeadItems, .. })));
+    std::assert_matches!(job.outcome, Some(Outcome::Failed { reason: FailureReason::DeadItems, .. }));
     assert_eq!((job.counts.consumed, job.counts.dead), (99, 1));
     let dead = crate::Ran::of(rig.prodcon("dead").arg("list")).await.ok().stdout;
     assert!(dead.starts_with("item 37: 37\n  its worker died 3 times"), "{dead}");

@@ -170,7 +170,7 @@ async fn a_stage_whose_job_before_is_deleted_or_has_a_reader_finishes_what_it_ha
     Job::new(session, local::ROOT, &first.uid).remove().await.unwrap();
     assert!(status(&second).await.contains("was deleted before all its results were read"));
     second.touch("go");
-    assert!(matches!(failure(&second).await, (message, 2) if message.contains("it was deleted")));
+    std::assert_matches!(failure(&second).await, (message, 2) if message.contains("it was deleted"));
 }
 
 #[tokio::test]

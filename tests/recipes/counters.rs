@@ -16,7 +16,7 @@ async fn rival_adds_each_get_a_sum_of_their_own() {
     assert_eq!(sums, (1..=50).collect::<Vec<_>>());
     assert_eq!(counter.compare_and_set(49, 0).await, Ok(false));
     assert_eq!(counter.compare_and_set(50, i64::MAX).await, Ok(true));
-    assert!(matches!(counter.add(1).await, Err(Error::Overflow { .. })));
+    std::assert_matches!(counter.add(1).await, Err(Error::Overflow { .. }));
     assert_eq!(counter.get().await, Ok(i64::MAX));
 }
 
@@ -42,6 +42,6 @@ async fn neither_counter_takes_the_others_bytes() {
     let session = &fixture.observer;
     SharedCount::new(session, "/count").unwrap().set(1).await.unwrap();
     AtomicLong::new(session, "/long").unwrap().set(1).await.unwrap();
-    assert!(matches!(AtomicLong::new(session, "/count").unwrap().add(1).await, Err(Error::Malformed { .. })));
-    assert!(matches!(SharedCount::new(session, "/long").unwrap().get().await, Err(Error::Malformed { .. })));
+    std::assert_matches!(AtomicLong::new(session, "/count").unwrap().add(1).await, Err(Error::Malformed { .. }));
+    std::assert_matches!(SharedCount::new(session, "/long").unwrap().get().await, Err(Error::Malformed { .. }));
 }

@@ -129,8 +129,8 @@ async fn a_commit_needs_the_lock() {
     assert!(tokio::time::timeout(A_MOMENT, &mut lost).await.is_err());
     fixture.observer.client().delete(&node, None).await.unwrap();
     soon("the loss to be noticed", lost).await;
-    assert!(matches!(guard.commit(create("/late")).await, Err(Error::NotHeld { .. })));
-    assert!(matches!(guard.commit_and_release(create("/late")).await, Err(Error::NotHeld { .. })));
+    std::assert_matches!(guard.commit(create("/late")).await, Err(Error::NotHeld { .. }));
+    std::assert_matches!(guard.commit_and_release(create("/late")).await, Err(Error::NotHeld { .. }));
     let mut written = fixture.children("/").await;
     written.retain(|name| name != "lock");
     written.sort();
@@ -141,14 +141,14 @@ async fn a_commit_needs_the_lock() {
 async fn bad_input_is_refused_and_disturbs_nothing() {
     let fixture = Fixture::new().await;
     let (session, proxy) = fixture.proxied_session(STEADY).await;
-    assert!(matches!(Mutex::new(&session, "lock"), Err(Error::InvalidPath { .. })));
-    assert!(matches!(Semaphore::new(&session, "/s", Limit::Shared("/a/".into())), Err(Error::InvalidPath { .. })));
+    std::assert_matches!(Mutex::new(&session, "lock"), Err(Error::InvalidPath { .. }));
+    std::assert_matches!(Semaphore::new(&session, "/s", Limit::Shared("/a/".into())), Err(Error::InvalidPath { .. }));
 
     let mut guard = Mutex::new(&session, "/lock").unwrap().acquire().await.unwrap();
     let sent = proxy.inject(Fault::Request(Harm::Drop), |request| request.mentions("/big"));
     let too_large = guard.commit(Transaction::new().set("/big", vec![0; 2 << 20])).await;
-    assert!(matches!(too_large, Err(Error::TooLarge { .. })));
-    assert!(matches!(guard.commit(Transaction::new().delete("/big/")).await, Err(Error::InvalidPath { .. })));
+    std::assert_matches!(too_large, Err(Error::TooLarge { .. }));
+    std::assert_matches!(guard.commit(Transaction::new().delete("/big/")).await, Err(Error::InvalidPath { .. }));
     assert!(!sent.has_fired());
     proxy.disarm();
     guard.commit(Transaction::new().create("/big", vec![0; 999_000], CreateMode::Ephemeral)).await.unwrap();

@@ -100,8 +100,8 @@ async fn a_dead_consumers_item_goes_to_one_that_waits() {
 async fn bad_items_block_nothing() {
     let fixture = Fixture::new().await;
     let queue = queue(&fixture.observer);
-    assert!(matches!(Queue::new(&fixture.observer, "/q", "/q/claims"), Err(Error::InvalidArgument { .. })));
-    assert!(matches!(queue.put(vec![0; 1 << 20]).await, Err(Error::TooLarge { .. })));
+    std::assert_matches!(Queue::new(&fixture.observer, "/q", "/q/claims"), Err(Error::InvalidArgument { .. }));
+    std::assert_matches!(queue.put(vec![0; 1 << 20]).await, Err(Error::TooLarge { .. }));
     assert!(queue.try_take().await.unwrap().is_none());
     let sequential = CreateMode::PersistentSequential.with_acls(Acls::anyone_all());
     fixture.observer.client().create("/q/queue-", b"not an entry", &sequential).await.unwrap();

@@ -6,7 +6,7 @@ use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 use super::Fault;
 use crate::job::MAX_ITEM_BYTES;
 
-pub const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
+pub const DELIMITERS: [u8; 3] = *b",;\t";
 const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";
 /// DOS ends a file with it.
 const CONTROL_Z: u8 = 0x1a;

@@ -14,7 +14,7 @@ use crate::job::{self, Snapshot};
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Never ends.
-pub async fn stop_when_stuck<Never>(stages: &[Stage<'_>], stop: &CancellationToken) -> Never {
+pub async fn stop_when_stuck(stages: &[Stage<'_>], stop: &CancellationToken) -> ! {
     while !stop.is_cancelled() {
         sleep(LOOK_INTERVAL).await;
         let failed: Vec<&Stage> = stages.iter().filter(|stage| stage.has_failed()).collect();

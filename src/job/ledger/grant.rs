@@ -173,7 +173,7 @@ impl Txn<'_> {
         let suspect = self.ledger.revoked.last().copied().filter(is_suspect).or(self.head(Lane::SUSPECT));
         let next = match suspect {
             // Busy members get nothing new, so that one of them soon has its pod to spare.
-            Some(suspect) => Some(suspect).filter(|_| asker.member.claims.is_empty() && asker.demand.free > 0),
+            Some(suspect) => (asker.member.claims.is_empty() && asker.demand.free > 0).then_some(suspect),
             None => self.choose(asker, others_are_short)?,
         };
         match next {

@@ -81,10 +81,10 @@ async fn run(shared: Arc<Shared>, layout: Layout) -> Result<()> {
         tokio::select! {
             biased;
             () = store.session.lost() => shared.consumer.lock().lose_session(),
-            never = reporter::run(&shared, &store) => match never {},
+            never = reporter::run(&shared, &store) => never,
             result = committer.serve(&store) => return result,
-            never = watchers::run(&shared, &store) => match never {},
-            never = replica_lock::run(&shared, &store) => match never {},
+            never = watchers::run(&shared, &store) => never,
+            never = replica_lock::run(&shared, &store) => never,
         }
     }
 }

@@ -3,8 +3,6 @@
 //! The node goes when its pod leaves or loses its session, and the successor then takes it. Meanwhile the successor is
 //! a member like any other, so it serves puts and sees the job end.
 
-use std::convert::Infallible;
-
 use zookeeper_client::CreateMode;
 
 use super::shared::Shared;
@@ -13,8 +11,8 @@ use crate::job::{ReplicaId, Result};
 use crate::recipes::Transaction;
 use crate::retry;
 
-pub async fn run(shared: &Shared, store: &Store) -> Infallible {
-    let Some(replica) = shared.identity.replica else { return std::future::pending().await };
+pub async fn run(shared: &Shared, store: &Store) -> ! {
+    let Some(replica) = shared.identity.replica else { std::future::pending().await };
     loop {
         if let Err(error) = take_or_await_change(shared, store, replica).await {
             tracing::debug!("trying for the replica's lock again: {error}");

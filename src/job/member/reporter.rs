@@ -1,6 +1,5 @@
 //! A consumer's loop beside the mutex: it writes the reports, follows the member record, and reads the items.
 
-use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -24,7 +23,7 @@ const FAILURES_TO_TELL: u32 = 20;
 const NO_ALARM: Duration = Duration::from_secs(3600);
 
 /// Runs for one session.
-pub async fn run(shared: &Shared, store: &Store) -> Infallible {
+pub async fn run(shared: &Shared, store: &Store) -> ! {
     let (mut permits, mut heartbeat) = (Permits::new(store.clone()), None);
     let (mut write, mut read, mut follow) =
         (pin!(Fuse::terminated()), pin!(Fuse::terminated()), pin!(Fuse::terminated()));

@@ -15,6 +15,7 @@ pub struct Pending {
     caller: oneshot::Sender<Outcome>,
 }
 
+#[derive(Debug)]
 pub struct Outcome {
     /// `None` if the deadline passed.
     pub reply: Option<Reply>,
@@ -120,7 +121,7 @@ mod tests {
         requests.deliver([(RequestId(0), stored(1))].into());
         assert!(outcome.try_recv().is_err());
         requests.expire(Instant::now());
-        assert!(matches!(outcome.try_recv(), Ok(Outcome { reply: None, stored: Stored { count: 1, .. } })));
+        std::assert_matches!(outcome.try_recv(), Ok(Outcome { reply: None, stored: Stored { count: 1, .. } }));
     }
 
     #[test]

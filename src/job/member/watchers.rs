@@ -1,7 +1,5 @@
 //! What a member watches besides the ledger: the other members' sessions, and the barrier.
 
-use std::convert::Infallible;
-
 use backon::Retryable;
 use futures::future::join_all;
 
@@ -12,7 +10,7 @@ use crate::job::{Result, layout};
 use crate::recipes::Barrier;
 use crate::retry;
 
-pub async fn run(shared: &Shared, store: &Store) -> Infallible {
+pub async fn run(shared: &Shared, store: &Store) -> ! {
     let barrier = (|| await_barrier(shared, store)).retry(retry::FOREVER);
     let members = async {
         loop {

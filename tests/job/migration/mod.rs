@@ -237,7 +237,7 @@ async fn a_job_is_migrated_only_once_its_old_members_have_gone() {
     let alive = copy.path(&format!("alive/{member}"));
     client.create(&alive, &[], &CreateMode::Ephemeral.with_acls(Acls::anyone_all())).await.unwrap();
 
-    assert!(matches!(job.configure(&copy.rig.spec.settings()).await, Err(Error::OlderMembers)));
+    std::assert_matches!(job.configure(&copy.rig.spec.settings()).await, Err(Error::OlderMembers));
     Ran::of(copy.prodcon("dead").arg("retry")).await.fails_saying("an older prodcon still runs this job");
     assert!(copy.nodes().await == fixture(), "the job has changed");
 
