@@ -145,12 +145,18 @@ impl Config {
                 connected = self.connect(connector, &hosts) => match connected {
                     Ok(client) => return Ok((client, began)),
                     Err(zk::Error::Timeout) => {}
+                    Err(zk::Error::AuthFailed) => return Err(Error::AuthFailed),
                     Err(zk::Error::BadArguments(_)) => return Err(self.invalid_hosts()),
                     Err(zk::Error::Custom(cause)) => return Err(Error::invalid("connection options", cause)),
                     Err(error) => return Err(error.into()),
                 },
             }
         }
+    }
+
+    pub(super) fn confine(&self, client: Client) -> Result<Client> {
+        let Some(chroot) = &self.chroot else { return Ok(client) };
+        client.chroot(chroot.clone()).map_err(|_| Error::invalid("chroot", chroot))
     }
 
     fn connector(&self) -> Connector {

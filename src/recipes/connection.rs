@@ -3,7 +3,7 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 use tracing::info;
-use zookeeper_client::SessionState;
+use zookeeper_client::SessionState::{AuthFailed, Expired};
 
 use super::session::hang_up;
 use super::{Config, Error, Result, Session};
@@ -50,7 +50,7 @@ impl Connection {
         let mut current = self.0.current.lock().await;
         match &*current {
             Some(session) if !session.is_lost() => return Ok(session.clone()),
-            Some(session) if session.client().state() == SessionState::Expired => self.bury(session).await?,
+            Some(session) if matches!(session.client().state(), Expired | AuthFailed) => self.bury(session).await?,
             _ => {}
         }
         let session = Session::start(&self.0.config).await?;

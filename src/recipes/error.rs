@@ -84,7 +84,8 @@ impl From<zk::Error> for Error {
     fn from(error: zk::Error) -> Self {
         match error {
             zk::Error::SessionExpired | zk::Error::ClientClosed => Self::SessionLost,
-            zk::Error::AuthFailed => Self::AuthFailed,
+            // After a login that has succeeded, this ends only the client, and the session gets another.
+            zk::Error::AuthFailed => Self::Interrupted(error),
             // The client reports a reset or a silent server as `Custom`, and only a clean close as `ConnectionLoss`.
             zk::Error::ConnectionLoss | zk::Error::Custom(_) | zk::Error::SessionMoved => Self::Interrupted(error),
             answer => Self::ZooKeeper(answer),

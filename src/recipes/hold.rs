@@ -41,7 +41,7 @@ impl Hold {
         async move {
             let deleted = async {
                 while let Ok((Some(_), watcher)) = session.retry(|| session.client().check_and_watch_stat(&path)).await
-                    && watcher.changed().await.event_type == EventType::NodeDataChanged
+                    && watcher.changed().await.event_type != EventType::NodeDeleted
                 {}
             };
             tokio::select! {

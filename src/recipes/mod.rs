@@ -34,6 +34,7 @@
 mod anchor;
 mod atomic_long;
 mod barrier;
+mod clients;
 mod config;
 mod connection;
 mod double_barrier;

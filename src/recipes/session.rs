@@ -8,8 +8,9 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument, debug, info, warn};
 use uuid::Uuid;
-use zookeeper_client::{self as zk, Acls, Client, CreateMode, SessionId, SessionState, StateWatcher};
+use zookeeper_client::{self as zk, Acls, Client, CreateMode, SessionInfo, SessionState, StateWatcher};
 
+use super::clients::Clients;
 use super::dropped::Dropped;
 use super::error::report_cleanup;
 use super::trust::{Heartbeat, Trust};
@@ -27,7 +28,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Session(Arc<Inner>);
 
 struct Inner {
-    client: Client,
+    clients: Clients,
     config: Config,
     trust: Arc<Trust>,
     dropped: Dropped,
@@ -42,31 +43,35 @@ impl Session {
     }
 
     pub(super) async fn start(config: &Config) -> Result<Self> {
-        let (mut client, began) = config.dial(None).await?;
+        let (client, began) = config.dial(None).await?;
         if let Some(chroot) = &config.chroot {
             // A client that is confined to its chroot may not be allowed to ask.
             if let Ok(None) = retry(|| client.check_stat(chroot)).await {
                 let options = CreateMode::Persistent.with_acls(config.acls());
                 retry(|| client.mkdir(chroot, &options)).await?;
             }
-            client = client.chroot(chroot.clone()).map_err(|_| Error::invalid("chroot", chroot))?;
         }
-        let (id, states) = (client.session_id(), client.state_watcher());
-        debug!(session = %id, timeout = ?client.session_timeout(), "connected to ZooKeeper");
+        let client = config.confine(client)?;
+        let (info, states) = (client.session().clone(), client.state_watcher());
+        debug!(session = %info.id(), timeout = ?client.session_timeout(), "connected to ZooKeeper");
         let trust = Arc::new(Trust::new(client.session_timeout(), began));
         let (dropped, runtime) = (Dropped::default(), Handle::current());
-        let inner = Inner { client, config: config.clone(), trust: trust.clone(), dropped, runtime };
+        let inner =
+            Inner { clients: Clients::new(client), config: config.clone(), trust: trust.clone(), dropped, runtime };
         let session = Self(Arc::new(inner));
-        session.spawn(follow_state(id, states, trust.clone()));
+        session.spawn(follow_state(Arc::downgrade(&session.0), info, states, trust.clone()));
         session.spawn(send_heartbeats(Arc::downgrade(&session.0), trust));
         Ok(session)
     }
 
     /// The client, for requests that no recipe covers. They follow the release of any guard that was dropped before
     /// this call.
+    ///
+    /// Ask for it anew for each request, within [`retry`](Self::retry). Where the servers demand SASL, a reconnect
+    /// replaces the client, and fires its watchers.
     pub fn client(&self) -> &Client {
         self.replace_dropped(None);
-        &self.0.client
+        self.0.clients.latest()
     }
 
     /// The ACL that the recipes give to new nodes.
@@ -91,7 +96,7 @@ impl Session {
 
     /// Whether the session is over for good.
     pub fn is_lost(&self) -> bool {
-        self.0.trust.has_ended() || self.client().state().is_terminated()
+        self.0.trust.has_ended() || matches!(self.client().state(), SessionState::Expired | SessionState::Closed)
     }
 
     /// Resolves once the session is over for good. The server may have expired it earlier, so a holder should watch
@@ -127,11 +132,11 @@ impl Session {
         let closing = async {
             // The client says goodbye only when its last clone is dropped.
             if Arc::strong_count(&self.0) > 1 {
-                let nodes = retry(|| self.client().list_ephemerals("/")).await.unwrap_or_default();
-                join_all(nodes.iter().map(|node| retry(|| self.client().delete(node, None)))).await;
+                let nodes = self.repeat(|| self.client().list_ephemerals("/")).await.unwrap_or_default();
+                join_all(nodes.iter().map(|node| self.repeat(|| self.client().delete(node, None)))).await;
             }
             if let Some(inner) = Arc::into_inner(self.0) {
-                hang_up(inner.client).await;
+                hang_up(inner.clients.into_latest()).await;
             }
         };
         if timeout(CLOSE_TIMEOUT, closing).await.is_err() {
@@ -146,7 +151,33 @@ impl Session {
         E: Into<Error>,
     {
         self.ensure_live()?;
-        retry(request).await
+        self.repeat(request).await
+    }
+
+    /// The same, but also while the session is being closed.
+    async fn repeat<T, E, F>(&self, mut request: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, E>>,
+        E: Into<Error>,
+    {
+        loop {
+            self.until_usable().await?;
+            match retry(&mut request).await {
+                Err(Error::Interrupted(_)) => {}
+                answer => return answer,
+            }
+        }
+    }
+
+    /// Waits while the client is being replaced. The old one fails each request at once.
+    pub(super) async fn until_usable(&self) -> Result<()> {
+        if !self.0.clients.needs_replacement() {
+            return Ok(());
+        }
+        tokio::select! {
+            () = self.0.clients.until_replaced() => Ok(()),
+            () = self.lost() => Err(Error::SessionLost),
+        }
     }
 
     pub(super) fn ensure_live(&self) -> Result<()> {
@@ -171,10 +202,10 @@ impl Session {
     fn replace_dropped(&self, next: Option<String>) {
         self.0.dropped.replace(next, |path| {
             // The call queues the request.
-            let (session, mut first) = (self.clone(), Some(self.0.client.delete(&path, None)));
+            let (session, mut first) = (self.clone(), Some(self.0.clients.latest().delete(&path, None)));
             self.spawn(async move {
-                let deleted = retry(|| first.take().unwrap_or_else(|| session.0.client.delete(&path, None))).await;
-                report_cleanup(&path, deleted);
+                let delete = || first.take().unwrap_or_else(|| session.0.clients.latest().delete(&path, None));
+                report_cleanup(&path, session.repeat(delete).await);
             });
         });
     }
@@ -186,18 +217,7 @@ impl Session {
     /// Makes a write that changes nothing. Every earlier write of this session has then landed or never will, and
     /// later reads see everything committed before it.
     pub(super) async fn heartbeat(&self) -> Result<()> {
-        self.retry(|| async {
-            let mut multi = self.client().new_multi_writer();
-            multi.add_check_version("/", -1)?;
-            let sent = Instant::now();
-            match multi.commit().await.map_err(zk::Error::from) {
-                // The leader checks the session first, so these refusals prove as much as success.
-                Ok(_) | Err(zk::Error::NoAuth | zk::Error::NoNode) => self.proved(sent),
-                Err(error) => return Err(error),
-            }
-            Ok(())
-        })
-        .await
+        self.retry(|| write_nothing(self.client())).await.map(|sent| self.proved(sent))
     }
 
     /// Makes sure that a hold does not start out in doubt, as it would after a long wait without writes.
@@ -252,17 +272,30 @@ impl fmt::Debug for Session {
     }
 }
 
-/// Needs no pause: the client holds requests back while it is disconnected, and fails them once it gives up.
-pub(super) async fn retry<T, E, F>(mut request: impl FnMut() -> F) -> Result<T>
+/// Repeats a request on one client. That needs no pause: the client holds requests back while it is disconnected, and
+/// fails them once it gives up.
+async fn retry<T, E, F>(mut request: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T, E>>,
     E: Into<Error>,
 {
     loop {
         match request().await.map_err(Into::into) {
-            Err(Error::Interrupted(_)) => {}
+            Err(Error::Interrupted(cause)) if cause != zk::Error::AuthFailed => {}
             answer => return answer,
         }
+    }
+}
+
+/// Gives the instant at which the write was sent.
+async fn write_nothing(client: &Client) -> Result<Instant, zk::Error> {
+    let mut multi = client.new_multi_writer();
+    multi.add_check_version("/", -1)?;
+    let sent = Instant::now();
+    match multi.commit().await.map_err(zk::Error::from) {
+        // The leader checks the session first, so these refusals prove as much as success.
+        Ok(_) | Err(zk::Error::NoAuth | zk::Error::NoNode) => Ok(sent),
+        Err(error) => Err(error),
     }
 }
 
@@ -275,25 +308,48 @@ pub(super) async fn hang_up(client: Client) {
     }
 }
 
-async fn follow_state(session: SessionId, mut states: StateWatcher, trust: Arc<Trust>) {
-    let mut state = states.state();
-    while !state.is_terminated() {
-        let was_connected = state == SessionState::SyncConnected;
-        state = states.changed().await;
+async fn follow_state(inner: Weak<Inner>, info: SessionInfo, mut states: StateWatcher, trust: Arc<Trust>) {
+    let (session, mut state) = (info.id(), states.state());
+    let mut was_connected = state == SessionState::SyncConnected;
+    loop {
+        if state == SessionState::AuthFailed
+            && let Some(resumed) = replace_client(&inner, &info, &trust).await
+        {
+            states = resumed;
+            state = states.state();
+        } else if state.is_terminated() {
+            break;
+        } else {
+            state = states.changed().await;
+            // Only the latest state is kept, so a quick reconnect shows as a change from connected to connected.
+            if !state.is_terminated() && !trust.has_ended() && std::mem::take(&mut was_connected) {
+                warn!(%session, "ZooKeeper connection suspended");
+            }
+        }
         if trust.has_ended() {
             return;
         }
-        // Only the latest state is kept, so a quick reconnect shows as a change from connected to connected.
-        if was_connected && !state.is_terminated() {
-            warn!(%session, "ZooKeeper connection suspended");
-        }
-        if state == SessionState::SyncConnected {
+        if state == SessionState::SyncConnected && !std::mem::replace(&mut was_connected, true) {
             info!(%session, "ZooKeeper connection is back, with the same session");
         }
     }
     if trust.end() && state != SessionState::Closed {
         warn!(%session, %state, "ZooKeeper session lost");
     }
+}
+
+/// Resumes the session with a new client, and gives that client's states.
+async fn replace_client(inner: &Weak<Inner>, info: &SessionInfo, trust: &Trust) -> Option<StateWatcher> {
+    let (config, patience) = inner.upgrade().map(|it| (it.config.clone(), it.clients.latest().session_timeout()))?;
+    let resume = async {
+        let client = config.confine(config.dial(Some(info)).await?.0)?;
+        // The new client may have reached a server that lags behind what the old one has seen.
+        trust.extend(retry(|| write_nothing(&client)).await?);
+        Ok::<_, Error>(client)
+    };
+    let client = timeout(patience, resume).await.ok()?.inspect_err(|error| debug!(%error, "cannot resume")).ok()?;
+    let states = client.state_watcher();
+    inner.upgrade()?.clients.replace(client).then_some(states)
 }
 
 /// Holds the session weakly, so that dropping the last clone ends it.

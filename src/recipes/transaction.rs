@@ -129,6 +129,7 @@ impl Transaction {
 
     /// Tries once, for a caller that has its own way to learn the fate of a request with no reply.
     pub(crate) async fn send(&self, session: &Session) -> Result<Vec<MultiWriteResult>> {
+        session.until_usable().await?;
         let mut multi = session.client().new_multi_writer();
         for Operation { path, data, kind } in &self.0 {
             match *kind {

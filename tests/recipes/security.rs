@@ -53,17 +53,57 @@ async fn heartbeats_prove_a_session_that_may_not_read_the_root() {
     soon("a heartbeat", trust.wait_for(|&until| until > first)).await.unwrap();
 }
 
-#[tokio::test]
-async fn sasl_checks_the_password() {
+/// A server that knows ann, with the file that says so.
+async fn sasl_server(demands_login: bool) -> (Ensemble, tempfile::NamedTempFile) {
     let jaas = tempfile::NamedTempFile::new().unwrap();
     let users = "Server { org.apache.zookeeper.server.auth.DigestLoginModule required user_ann=\"secret\"; };";
     std::fs::write(&jaas, users).unwrap();
     let options = Options {
-        settings: vec!["authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider".into()],
+        settings: vec![
+            "authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider".into(),
+            format!("sessionRequireClientSASLAuth={demands_login}"),
+        ],
         jvm_flags: vec![format!("-Djava.security.auth.login.config={}", jaas.path().display())],
         ..Options::default()
     };
-    let ensemble = Ensemble::with(1, options).await;
+    (Ensemble::with(1, options).await, jaas)
+}
+
+#[tokio::test]
+async fn holds_and_waits_outlast_restarts_of_a_server_that_demands_sasl_but_not_a_change_of_password() {
+    let (ensemble, jaas) = sasl_server(true).await;
+    let hosts = format!("{}/chroot", ensemble.hosts());
+    assert_eq!(add(config(&hosts), "/counter").await, Err(Error::AuthFailed));
+    let login = || connect(config(&hosts).sasl("ann", "secret"));
+    let (holder, waiter) = (login().await, login().await);
+    let guard = Mutex::new(&holder, "/lock").unwrap().acquire().await.unwrap();
+    let lost = tokio::spawn(guard.lost());
+    let mutex = Mutex::new(&waiter, "/lock").unwrap();
+    let next = tokio::spawn(async move { mutex.acquire().await });
+    let in_line = async || holder.retry(|| holder.client().list_children("/lock")).await.unwrap().len();
+    eventually("the waiter to be in line", async || in_line().await == 2).await;
+
+    let counter = AtomicLong::new(&holder, "/counter").unwrap();
+    for round in 1..=2 {
+        ensemble.stop_all();
+        let (sum, ()) = tokio::join!(soon("a sum", counter.add(1)), ensemble.start_all());
+        assert_eq!((sum, in_line().await), (Ok(round), 2));
+    }
+    assert!(!lost.is_finished() && !next.is_finished());
+    drop(guard);
+    let guard = soon("the waiter's turn", next).await.unwrap().unwrap();
+
+    let lost = tokio::spawn(guard.lost());
+    std::fs::write(&jaas, std::fs::read_to_string(&jaas).unwrap().replace("secret", "other")).unwrap();
+    ensemble.stop_all();
+    ensemble.start_all().await;
+    soon("the hold's end", lost).await.unwrap();
+    soon("the session's end", waiter.lost()).await;
+}
+
+#[tokio::test]
+async fn sasl_checks_the_password() {
+    let (ensemble, _jaas) = sasl_server(false).await;
     let hosts = ensemble.hosts();
     assert_eq!(add(config(&hosts).sasl("ann", "secret"), "/counter").await, Ok(1));
     assert_eq!(add(config(&hosts), "/counter").await, REFUSED);
