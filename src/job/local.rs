@@ -206,9 +206,10 @@ impl Run {
             .is_some_and(|stat| stat.num_children > 0))
     }
 
-    /// Whether any sidecar's session lasts.
+    /// Whether any replica's session lasts. A command such as `put` is a member too, but no replica.
     pub async fn has_replicas(&self) -> Result<bool> {
-        self.has_any(layout::ALIVE).await
+        let job = super::Job::new(self.session.clone(), ROOT, &self.layout.uid);
+        Ok(self.has_any(layout::ALIVE).await? && job.snapshot().await?.members.iter().any(|replica| replica.alive))
     }
 
     /// Whether every session that worked for the run has ended. It writes nothing.
