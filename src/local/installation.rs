@@ -32,6 +32,8 @@ fn find_java() -> Option<PathBuf> {
 
 fn find_classpath() -> Option<String> {
     const DEBIAN: &str = "/usr/share/java/zookeeper.jar";
+    /// Debian's jar names no logger, and without one the server's errors are dropped.
+    const DEBIAN_LOGGER: &str = "/usr/share/java/slf4j-simple.jar";
     if let Ok(classpath) = std::env::var("PRODCON_ZOOKEEPER_CLASSPATH") {
         return Some(classpath);
     }
@@ -41,5 +43,5 @@ fn find_classpath() -> Option<String> {
         .into_iter()
         .chain(["/opt/homebrew/opt/zookeeper/libexec".into(), "/usr/local/opt/zookeeper/libexec".into()]);
     let unpacked = folders.into_iter().find(|folder| folder.is_dir()).map(|folder| format!("{}/*", folder.display()));
-    unpacked.or_else(|| Path::new(DEBIAN).is_file().then(|| DEBIAN.to_owned()))
+    unpacked.or_else(|| Path::new(DEBIAN).is_file().then(|| format!("{DEBIAN}:{DEBIAN_LOGGER}")))
 }

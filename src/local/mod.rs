@@ -7,6 +7,7 @@ mod installation;
 mod purge;
 mod replica;
 mod runner;
+mod server_log;
 mod zookeeper;
 
 use std::time::Duration;

@@ -19,8 +19,8 @@ use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
 use super::folder::{RunFolder, RunLock, is_locked, lock_within};
-use super::installation::{HOW_TO_GET, Installation};
-use super::{Error, purge};
+use super::installation::Installation;
+use super::{Error, purge, server_log};
 use crate::recipes::Config;
 
 const USER: &str = "prodcon";
@@ -37,7 +37,6 @@ const CARE_INTERVAL: Duration = Duration::from_millis(500);
 /// With less room than this, the disk is tried with a write. Root may use more than is said to be free.
 const LITTLE_ROOM: u64 = 1 << 20;
 const PROBE_BYTES: usize = 256 * 1024;
-const LOG_LINES_SHOWN: usize = 20;
 
 /// A new user writes a word to the pipe. The answer, a file with the address, proves that the watchdog has not seen the
 /// pipe's end, which it then cannot while that user lives. A server that dies is started again, twice.
@@ -84,7 +83,7 @@ impl PrivateZooKeeper {
         };
         let address = timeout(START_LIMIT, serving).await.unwrap_or(Ok(None));
         let _ = fs::remove_file(&answer);
-        let address = address?.ok_or_else(|| why_down(folder, &format!("ZooKeeper did not start. {HOW_TO_GET}")))?;
+        let address = address?.ok_or_else(|| why_down(folder, "ZooKeeper did not start"))?;
         Ok(Self { folder: folder.clone(), address, password, _in_use: pipe })
     }
 
@@ -180,12 +179,14 @@ fn start(folder: &RunFolder, password: &str, lock: File) -> Result<(), Error> {
     let prepare = || {
         fs::write(folder.path.join("zoo.cfg"), settings)?;
         fs::write(folder.path.join("jaas.conf"), logins)?;
+        fs::write(folder.path.join(server_log::LOGBACK_FILE), server_log::LOGBACK_SETTINGS)?;
         File::open(folder.path.join(USERS_PIPE))
     };
     let users = prepare().map_err(Error::at(&folder.path))?;
     let mut watchdog = Command::new("/bin/sh");
     watchdog.args(["-c", WATCHDOG, "prodcon-zookeeper", &address.to_string()]).arg(java);
     watchdog.args(["-XX:+UseSerialGC", "-XX:-UsePerfData", "-Djava.security.auth.login.config=jaas.conf"]);
+    watchdog.args(server_log::java_options());
     watchdog.args(["-cp", &classpath, "org.apache.zookeeper.server.ZooKeeperServerMain", "./zoo.cfg"]);
     watchdog.current_dir(&folder.path).stdin(users).stdout(lock).stderr(Stdio::null()).process_group(0);
     watchdog.spawn().map(drop).map_err(|cause| Error::Start { what: "ZooKeeper", cause })
@@ -201,6 +202,5 @@ fn why_down(folder: &RunFolder, what: &str) -> Error {
         return Error::at(&folder.path)(cause);
     }
     let log = String::from_utf8_lossy_owned(fs::read(folder.path.join(LOG)).unwrap_or_default());
-    let lines: Vec<&str> = log.lines().collect();
-    Error::NoZooKeeper(format!("{what}. It said:\n{}", lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n")))
+    Error::NoZooKeeper(server_log::explain(what, &log))
 }

@@ -160,17 +160,68 @@ async fn a_run_is_taken_from_a_silent_runner_only_once_its_replicas_have_gone() 
 }
 
 #[tokio::test]
-async fn a_private_zookeeper_that_is_killed_is_started_again() {
-    let run = Run::of(RECORD).await;
+async fn commands_run_on_while_a_private_zookeeper_is_killed_and_started_again() {
+    let run = Run::of(
+        "consumers: {command: [sh, -c, 'echo $1 >>began; until [ -e go ]; do sleep 0.02; done', _, '{}']}
+         semaphore: {permits: 1}",
+    )
+    .await;
     let (mut child, uid) = run.start("run job.yaml").await;
-    eventually("the queue to open", async || run.read("log").contains("the queue is open")).await;
+    let put = async |item| {
+        std::fs::write(run.folder.path().join("items"), item).unwrap();
+        run.ran(&format!("put {uid} items --local")).await.ok();
+    };
+    put("1").await;
+    eventually("an item to begin", async || !run.read("began").is_empty()).await;
     let is_server = |words: &str| words.contains("ZooKeeperServerMain") && !words.contains("sh -c");
     let (server, _) = run.processes().into_iter().find(|(_, words)| is_server(words)).unwrap();
     nix::sys::signal::kill(server, Signal::SIGKILL).unwrap();
-    std::fs::write(run.folder.path().join("items"), "1\n").unwrap();
-    run.ran(&format!("put {uid} items --local")).await.ok();
+    put("2").await;
     run.ran(&format!("close {uid} --local")).await.ok();
-    assert_eq!((exit_code(&mut child).await, run.read("done")), (Some(0), "1\n".into()));
+    run.touch("go");
+    assert_eq!((exit_code(&mut child).await, run.read("began")), (Some(0), "1\n2\n".into()));
+    assert!(!run.read("log").contains("session lost"), "{}", run.read("log"));
+}
+
+#[tokio::test]
+async fn a_private_zookeeper_that_ends_says_why() {
+    let run = Run::of(&format!(
+        "producers: {{demo: {{items: 1000, itemBytes: 200000, interval: 0s}}}}\n{STUCK}\nbuffer: {{maxBytes: 200Mi}}"
+    ))
+    .await;
+    let small_heap = "-Xmx24m -XX:TieredStopAtLevel=1";
+    let ran = Ran::of(run.prodcon("run job.yaml").env("JAVA_TOOL_OPTIONS", small_heap)).await;
+    let log = ran.fails_saying("run out of memory").fails_saying("Java heap space").stderr;
+
+    let uid = log.split_once("--resume ").unwrap().1.lines().next().unwrap();
+    for file in std::fs::read_dir(run.state().join(format!("prodcon/runs/{uid}/data/version-2"))).unwrap() {
+        std::fs::write(file.unwrap().path(), "damaged ".repeat(10)).unwrap();
+    }
+    run.ran(&format!("run job.yaml --resume {uid}")).await.fails_saying("java.io.IOException");
+}
+
+#[tokio::test]
+async fn a_put_that_waits_does_not_keep_a_killed_run_from_being_resumed() {
+    let run = Run::of("").await;
+    let [_, home] = run.homes();
+    let consumers =
+        "consumers: {command: [sh, -c, 'echo >began; until [ -e go ]; do sleep 0.02; done; echo $1 >>done', _, '{}']}";
+    run.write("q.yaml", &format!("{BRIEF}\n{consumers}\nbuffer: {{capacity: 1}}"));
+    std::fs::write(run.folder.path().join("items"), "1\n2\n3\n").unwrap();
+    let (mut child, uid) = run.start(&format!("run q.yaml {home}")).await;
+    let put = format!("put {uid} items --close {home}");
+    let mut waiting = run.prodcon(&put).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    eventually("an item to begin", async || !run.read("began").is_empty()).await;
+    child.kill().await.unwrap();
+
+    let (mut child, _) = run.start(&format!("run q.yaml {home} --resume {uid}")).await;
+    run.touch("go");
+    // On a slow machine the put has seen that nobody ran the job, and has given up.
+    if exit_code(&mut waiting).await != Some(0) {
+        run.ran(&put).await.ok();
+    }
+    assert_eq!(exit_code(&mut child).await, Some(0));
+    assert_eq!(sorted(run.read("done").lines()), ["1", "2", "3"]);
 }
 
 #[tokio::test]
