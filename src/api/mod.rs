@@ -2,6 +2,7 @@
 
 mod client;
 pub mod items;
+pub mod line;
 pub mod link;
 mod table;
 
