@@ -57,12 +57,6 @@ impl Splitter {
         Self { delimiter, seen: 0, searched: 0, table: Table::default() }
     }
 
-    /// The items of input that is complete.
-    pub fn split(delimiter: Delimiter, input: Bytes) -> impl Iterator<Item = Result<Bytes, Error>> {
-        let (mut splitter, mut input) = (Self::new(delimiter), BytesMut::from(input));
-        std::iter::from_fn(move || splitter.decode_eof(&mut input).transpose())
-    }
-
     fn too_long(&self) -> Error {
         let unit = if self.delimiter == Delimiter::Line { "line" } else { "item" };
         Error::TooLong(format!("{unit} {}", self.seen + 1))
@@ -172,7 +166,8 @@ mod tests {
     use super::*;
 
     fn split(delimiter: Delimiter, input: &[u8]) -> Result<Vec<Bytes>, Error> {
-        Splitter::split(delimiter, Bytes::copy_from_slice(input)).collect()
+        let (mut splitter, mut input) = (Splitter::new(delimiter), BytesMut::from(input));
+        std::iter::from_fn(|| splitter.decode_eof(&mut input).transpose()).collect()
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod client;
 pub mod items;
 pub mod line;
 pub mod link;
+pub mod portions;
 mod table;
 
 use std::net::IpAddr;

@@ -1,10 +1,7 @@
 //! Putting items, and the cursor that numbers them.
 
-use std::collections::VecDeque;
-
 use axum::body::{Body, HttpBody};
 use axum::http::{HeaderMap, StatusCode};
-use bytes::Bytes;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 use utoipa::IntoParams;
@@ -12,13 +9,11 @@ use utoipa::IntoParams;
 use super::Problem;
 use super::extract::{self, Json, Query, Wait};
 use super::state::{Sidecar, State};
-use crate::api::items::{self, Delimiter, Splitter};
+use crate::api::items::{self, Delimiter};
+use crate::api::portions::{Items, Portion};
 use crate::api::{self, Stored};
 use crate::job::ledger::{Cursor, CursorAction, Put, Source, Writer};
 use crate::job::{MAX_ITEM_BYTES, MAX_REQUEST_BYTES, Role};
-
-/// A body of tiny lines is stored in parts, since each item in memory costs far more than its bytes.
-pub const ITEMS_AT_ONCE: usize = 8192;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -38,6 +33,19 @@ pub struct PutQuery {
     from_lines: bool,
     /// How long to wait for room. The default is for ever.
     pub wait: Option<Wait>,
+}
+
+impl PutQuery {
+    /// `None` if the body is one item.
+    fn delimiter(&self) -> Result<Option<Delimiter>, Problem> {
+        match (self.lines, self.csv, self.framed) {
+            (true, false, false) => Ok(Some(Delimiter::Line)),
+            (false, true, false) => Ok(Some(Delimiter::Csv)),
+            (false, false, true) => Ok(Some(Delimiter::Length)),
+            (false, false, false) => Ok(None),
+            _ => Err(Problem::bad_request("give only one of lines, csv and framed")),
+        }
+    }
 }
 
 #[derive(IntoParams)]
@@ -79,21 +87,34 @@ pub async fn put(
         let cause = if sidecar.member.is_connected() { "the buffer is full" } else { "ZooKeeper cannot be reached" };
         Problem::new(StatusCode::TOO_MANY_REQUESTS, cause).after_storing(stored)
     };
-    let size = body.size_hint().upper().unwrap_or(u64::MAX).min(MAX_REQUEST_BYTES as u64);
-    let admitted = sidecar.waiting_bytes.acquire_many(size as u32);
+    let delimiter = query.delimiter();
+    let body_size = body.size_hint().upper().unwrap_or(u64::MAX).min(MAX_REQUEST_BYTES as u64) as usize;
+    let portion_size = if let Ok(Some(delimiter)) = delimiter { Portion::memory(delimiter, body_size) } else { 0 };
+    let admitted = sidecar.waiting_bytes.acquire_many((body_size + portion_size).min(MAX_REQUEST_BYTES) as u32);
     let _admitted = match deadline {
         Some(deadline) => timeout_at(deadline, admitted).await.map_err(|_| full(0))?,
         None => admitted.await,
     };
 
-    let mut items = split(&query, extract::read(body).await?)?;
+    let (body, mut portion) = (extract::read(body).await?, Portion::default());
+    let mut items = match delimiter? {
+        Some(delimiter) => Some(Items::of(delimiter, body.into()).await?),
+        None if body.len() > MAX_ITEM_BYTES => return Err(items::Error::TooLong("the body".into()).into()),
+        None => {
+            portion.push(body.into());
+            None
+        }
+    };
     let (writer, sequence) = (sidecar.writer(&headers).await?, extract::number(&headers, api::SEQUENCE)?);
     if writer.is_none() && sequence.is_some() {
         return Err(Problem::bad_request("outside a producer, Prodcon-Sequence needs Prodcon-Source"));
     }
     let (mut stored, mut duplicates) = (0, 0);
     loop {
-        let part: VecDeque<Bytes> = items.by_ref().take(ITEMS_AT_ONCE).collect();
+        if let Some(items) = &mut items {
+            portion.fill(items).await;
+        }
+        let part = portion.take();
         let count = part.len();
         if count == 0 {
             return Ok((StatusCode::CREATED, axum::Json(Stored { stored, duplicates })));
@@ -110,23 +131,6 @@ pub async fn put(
             None => {}
         }
     }
-}
-
-/// Checks the whole body before it gives the first item, so that a bad request stores nothing.
-fn split(query: &PutQuery, body: Vec<u8>) -> Result<Box<dyn Iterator<Item = Bytes> + Send>, Problem> {
-    let delimiter = match (query.lines, query.csv, query.framed) {
-        (true, false, false) => Delimiter::Line,
-        (false, true, false) => Delimiter::Csv,
-        (false, false, true) => Delimiter::Length,
-        (false, false, false) if body.len() > MAX_ITEM_BYTES => {
-            return Err(items::Error::TooLong("the body".into()).into());
-        }
-        (false, false, false) => return Ok(Box::new(std::iter::once(body.into()))),
-        _ => return Err(Problem::bad_request("give only one of lines, csv and framed")),
-    };
-    let body = Bytes::from(body);
-    Splitter::split(delimiter, body.clone()).try_for_each(|item| item.map(drop))?;
-    Ok(Box::new(Splitter::split(delimiter, body).map_while(Result::ok)))
 }
 
 /// Read the next sequence number

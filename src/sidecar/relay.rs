@@ -11,10 +11,9 @@ use tokio::time::{Instant, sleep};
 
 use super::Problem;
 use super::extract::Json;
-use super::items::ITEMS_AT_ONCE;
 use super::state::{Sidecar, State};
 use crate::api::Relay;
-use crate::api::items::Splitter;
+use crate::api::portions::{Items, Portion};
 use crate::job::ledger::{Advance, Failure, Put, Reader, Refusal, Source, Taken, Writer};
 use crate::job::{self, Finished, Job, JobRef, Outcome};
 
@@ -113,27 +112,26 @@ impl Sidecar {
         mut next: u64,
         query: &Relay,
     ) -> Result<u64, Stop> {
-        let delimiter = query.delimiter;
-        let mut lines = entries.flat_map(|Finished { id, result, .. }| {
-            let name_it =
-                move |error| Stop::Broken(format!("the result of its item {id} is no list of items: {error}"));
-            Splitter::split(delimiter, result.unwrap_or_default()).map(move |line| line.map_err(name_it))
-        });
-        loop {
-            let items: std::collections::VecDeque<Bytes> =
-                lines.by_ref().take(ITEMS_AT_ONCE).collect::<Result<_, _>>()?;
-            if items.is_empty() {
-                return Ok(next);
+        let mut portion = Portion::default();
+        for Finished { id, result, .. } in entries {
+            let mut items = Items::of(query.delimiter, result.unwrap_or_default())
+                .await
+                .map_err(|error| Stop::Broken(format!("the result of its item {id} is no list of items: {error}")))?;
+            while portion.fill(&mut items).await {
+                next = self.put_portion(&mut portion, next, query).await?;
             }
-            let writer = Some(Writer { source: Source::Producer(0), epoch: query.epoch });
-            let outcome = self
-                .member
-                .put(Put { items, lines: delimiter.gives_lines(), writer, sequence: Some(next) }, None)
-                .await;
-            if let Some(refusal) = outcome.refusal {
-                return Err(Stop::Problem(refusal.into()));
-            }
-            next += outcome.stored.count as u64;
         }
+        self.put_portion(&mut portion, next, query).await
+    }
+
+    async fn put_portion(&self, portion: &mut Portion, next: u64, query: &Relay) -> Result<u64, Stop> {
+        let items = portion.take();
+        if items.is_empty() {
+            return Ok(next);
+        }
+        let writer = Some(Writer { source: Source::Producer(0), epoch: query.epoch });
+        let put = Put { items, lines: query.delimiter.gives_lines(), writer, sequence: Some(next) };
+        let outcome = self.member.put(put, None).await;
+        outcome.refusal.map_or(Ok(next + outcome.stored.count as u64), |refusal| Err(Stop::Problem(refusal.into())))
     }
 }
