@@ -117,7 +117,7 @@ impl Args {
                     Format::Json => output::print(format_args!(
                         "{}{}",
                         if listed == 0 { '[' } else { ',' },
-                        serde_json::to_string(entry)?
+                        crate::api::line::to_json(entry)?
                     ))?,
                 }
                 listed += 1;
