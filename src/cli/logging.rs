@@ -10,6 +10,7 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::api::line;
 use crate::sidecar::Variable;
 
 pub const DEFAULT_FILTER: &str = "error,prodcon=info";
@@ -61,7 +62,7 @@ fn without_debug_dumps(filter: Targets) -> Targets {
 /// Puts the job's owner and the pod's name on every later line.
 pub fn label(owner: Option<&str>, pod: Option<&str>) {
     let given = [("owner", owner), ("pod", pod)].into_iter().filter_map(|(name, value)| Some((name, value?)));
-    LABELS.get_or_init(|| given.map(|(name, value)| (name, serde_json::Value::from(value).to_string())).collect());
+    LABELS.get_or_init(|| given.map(|(name, value)| (name, line::to_json(&value).unwrap_or_default())).collect());
 }
 
 pub fn is_labelled() -> bool {
@@ -77,10 +78,13 @@ where
     F: FormatEvent<S, N>,
 {
     fn format_event(&self, context: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
-        let mut line = String::new();
-        self.0.format_event(context, Writer::new(&mut line), event)?;
-        let end = if self.1 == Format::Json { "}\n" } else { "\n" };
-        writer.write_str(line.strip_suffix(end).unwrap_or(&line))?;
+        let mut entry = String::new();
+        self.0.format_event(context, Writer::new(&mut entry), event)?;
+        let (entry, end) = match self.1 {
+            Format::Text => (entry.as_str().into(), "\n"),
+            Format::Json => (line::escape_in_json(&entry), "}\n"),
+        };
+        writer.write_str(entry.strip_suffix(end).unwrap_or(&entry))?;
         for (name, quoted) in LABELS.get().into_iter().flatten() {
             match self.1 {
                 Format::Text => write!(writer, " {name}={quoted}")?,

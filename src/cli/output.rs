@@ -15,5 +15,5 @@ pub fn print(text: impl std::fmt::Display) -> std::io::Result<()> {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(print(serde_json::to_string(value)?)?)
+    Ok(print(crate::api::line::to_json(value)?)?)
 }

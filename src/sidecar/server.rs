@@ -1,12 +1,15 @@
 //! Serving HTTP, and which calls are let in.
 
 use super::problem::Problem;
+use crate::api::line;
 use axum::Router;
+use axum::body::to_bytes;
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
-use axum::middleware::Next;
+use axum::middleware::{Next, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::serve::{Listener, ListenerExt};
+use std::borrow::Cow;
 use std::net::SocketAddr;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
@@ -17,7 +20,21 @@ const MAX_CALLS: usize = 4096;
 pub async fn serve(listener: impl Listener<Io = TcpStream, Addr = SocketAddr>, routes: Router) {
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     // This never ends: axum waits and retries when it cannot accept.
-    let _ = axum::serve(listener, routes).await;
+    let _ = axum::serve(listener, routes.layer(map_response(keep_json_on_one_line))).await;
+}
+
+async fn keep_json_on_one_line(response: Response) -> Result<Response, Problem> {
+    if response.headers().get(header::CONTENT_TYPE).is_none_or(|kind| kind != "application/json") {
+        return Ok(response);
+    }
+    let (mut head, body) = response.into_parts();
+    let json = to_bytes(body, usize::MAX).await.map_err(|error| Problem::new(StatusCode::BAD_GATEWAY, error))?;
+    head.headers.remove(header::CONTENT_LENGTH);
+    let body = match str::from_utf8(&json).map(line::escape_in_json) {
+        Ok(Cow::Owned(escaped)) => escaped.into(),
+        _ => json.into(),
+    };
+    Ok(Response::from_parts(head, body))
 }
 
 /// Keeps web pages out, which can reach the loopback of a machine that runs a job locally, and bounds the open calls.
