@@ -29,7 +29,7 @@ test-cluster: ## Run the tests on a real cluster; ARGS=name picks some
 	@hack/test-cluster $(ARGS)
 
 test-upgrade: ## Upgrade a running job from the last release on a real cluster
-	@hack/released
+	@hack/released build
 	@hack/test-cluster --ignored whole_upgrade::
 
 test-installation: ## Reinstall, repair and restart ZooKeeper, and use an external one, on a real cluster

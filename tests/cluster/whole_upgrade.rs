@@ -1,13 +1,15 @@
-//! From the last release, whose jobs have an older format and no TLS, to this tree.
+//! From the last release to this tree, with the charts' own images.
+
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 use crate::harness::*;
 use crate::recorder::Recorder;
 use crate::sandbox::Sandbox;
-use crate::whole_installation::{Restore, install};
+use crate::whole_installation::Restore;
 
-const RELEASED: &str = "prodcon:released";
+const RELEASED: &str = "prodcon:0.1.0";
 const ITEMS: u64 = 1000;
 const PERMITS: usize = 3;
 /// Every fifth item fails once. The others are slow until the gate opens, so the job outlasts the upgrade.
@@ -23,11 +25,10 @@ fn is_released(pod: &Value) -> bool {
 fn a_running_job_survives_the_upgrade_from_the_last_release() {
     let sandbox = Sandbox::alone("released");
     let _restore = Restore;
-    run("hack/local", ["load", &format!("docker.io/library/{RELEASED}")], "").ok();
-    // There is no way back from TLS but a new installation.
+    run("hack/released", ["load"], "").ok();
     helm("uninstall prodcon --wait").ok();
     ready_pods(SYSTEM, "app.kubernetes.io/name=prodcon", 0);
-    helm("upgrade --install prodcon target/released/charts/prodcon --reset-values --set image.tag=released --wait --timeout 5m").ok();
+    helm("upgrade --install prodcon target/released/charts/prodcon --reset-values --wait --timeout 5m").ok();
     assert!(is_released(&ready_pods(SYSTEM, OPERATOR, 1)[0]));
 
     let recorder = Recorder::start(&sandbox);
@@ -43,15 +44,22 @@ fn a_running_job_survives_the_upgrade_from_the_last_release() {
     assert!(job.ready_pods("", 3).iter().all(is_released));
     until("a retry", || job.count("redelivered"), |count| *count > 0);
 
-    install("");
-    let is_new = |pod: &Value| is_ready(pod) && !is_released(pod);
-    until("pods of this tree", || job.pods(""), |pods| pods.len() == 3 && pods.iter().all(is_new));
+    let names = |pods: Vec<Value>| pods.iter().map(|pod| pod["metadata"]["name"].to_string()).collect::<BTreeSet<_>>();
+    let before = names(job.pods(""));
+    helm("upgrade prodcon charts/prodcon --reset-values --wait --timeout 5m").ok();
+    assert!(!is_released(&ready_pods(SYSTEM, OPERATOR, 1)[0]));
     let done = recorder.numbers("done").len();
-    until("their work", || recorder.numbers("done").len(), |now| *now > done);
+    until("more work", || recorder.numbers("done").len(), |now| *now > done);
+    assert_eq!(names(job.pods("")), before, "the upgrade has replaced a pod");
+
+    // Old and new pods work side by side.
+    let consumer = job.pods("consumer").remove(0);
+    sandbox.kubectl(&format!("delete pod {}", consumer["metadata"]["name"].as_str().unwrap())).ok();
+    until("a pod of this tree", || job.pods(""), |pods| pods.iter().any(|pod| is_ready(pod) && !is_released(pod)));
 
     recorder.open_gate();
     job.succeeds(ITEMS);
-    // The old pods were asked to leave, and had the time to finish, so nothing at all ran twice.
+    // The old pod was asked to leave, and had the time to finish, so nothing at all ran twice.
     assert_eq!(recorder.numbers("done"), (1..=ITEMS).collect::<Vec<_>>());
     assert_eq!(recorder.numbers("failed"), (5..=ITEMS).step_by(5).collect::<Vec<_>>());
     assert!(recorder.most_at_once() <= PERMITS);

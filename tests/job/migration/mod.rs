@@ -1,6 +1,7 @@
-//! Jobs of format 1, as the released binary wrote them. `record` says how each came about.
+//! Jobs of format 1, as release 0.1.0 wrote them. `record` says how each came about. `pipeline` has those of 0.2.0.
 
 mod dump;
+mod pipeline;
 mod record;
 
 use std::ops::RangeInclusive;
@@ -36,10 +37,24 @@ fn lines(count: u64) -> String {
     (1..=count).map(|number| format!("{number}\n")).collect()
 }
 
+fn fixture_path(name: &str) -> String {
+    format!("{}/tests/job/migration/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn load(name: &str) -> dump::Nodes {
+    dump::parse(&std::fs::read_to_string(fixture_path(name)).unwrap())
+}
+
 fn fixture() -> dump::Nodes {
-    dump::parse(
-        &std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/job/migration/format-1.txt")).unwrap(),
-    )
+    load("format-1.txt")
+}
+
+/// Writes the nodes under a root of their own, and returns that with a session on it.
+async fn restore(server: &Ensemble, nodes: &dump::Nodes) -> (String, Session) {
+    let root = format!("/copy-{:08x}", rand::random::<u32>());
+    let session = Session::connect(&Config::new(format!("{}{root}", server.hosts()))).await.unwrap();
+    dump::write(session.client(), nodes).await;
+    (root, session)
 }
 
 /// A copy of the fixture under a root of its own, and one of its jobs.
@@ -52,10 +67,9 @@ struct Copy {
 
 impl Copy {
     async fn of(name: &str, spec: &str) -> Self {
-        let (server, root) = (Ensemble::shared().await, format!("/copy-{:08x}", rand::random::<u32>()));
+        let server = Ensemble::shared().await;
+        let (root, session) = restore(&server, &fixture()).await;
         let hosts = format!("{}{root}", server.hosts());
-        let session = Session::connect(&Config::new(&hosts)).await.unwrap();
-        dump::write(session.client(), &fixture()).await;
         let uids = Job::list(&session, local::ROOT).await.unwrap();
         let spec = format!("{}\n{CONSUMERS}", spec.replace("sessionTimeout: 4s", STEADY));
         let rig = Rig::attach(&hosts, uids.iter().find(|uid| local::name_of(uid) == name).unwrap(), &spec);

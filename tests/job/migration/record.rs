@@ -1,10 +1,10 @@
 //! Writes format-1.txt, given a build of commit 06dc44f:
 //!
 //! ```sh
-//! PRODCON_RELEASED=path/to/prodcon cargo test --test job -- --ignored migration::record
+//! PRODCON_RELEASED=path/to/prodcon cargo test --test job -- --ignored migration::record::
 //! ```
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -21,6 +21,26 @@ use crate::support::http::Reply;
 use crate::support::rig::{Part, Pod, Rig, processes_in, resource};
 use crate::support::zookeeper::Ensemble;
 
+pub fn released_program() -> PathBuf {
+    PathBuf::from(std::env::var_os("PRODCON_RELEASED").expect("PRODCON_RELEASED")).canonicalize().unwrap()
+}
+
+/// As in a power cut: no process sees another go.
+pub fn cut_off(folder: &Path) {
+    let processes = processes_in(folder);
+    for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+        processes.iter().for_each(|(pid, _)| _ = kill(*pid, signal));
+    }
+}
+
+/// Writes a fixture, once the sessions have expired.
+pub async fn save(server: &Ensemble, name: &str) {
+    let session = Session::connect(&Config::new(server.hosts())).await.unwrap();
+    let is_alone = async || server.ask(0, "dump").await.is_some_and(|dump| dump.contains("with Ephemerals (0)"));
+    eventually("the sessions to expire", is_alone).await;
+    std::fs::write(super::fixture_path(name), dump::format(&dump::read(session.client()).await)).unwrap();
+}
+
 /// A job that the released `prodcon run` has created and runs.
 struct Released {
     program: PathBuf,
@@ -30,8 +50,7 @@ struct Released {
 
 impl Released {
     async fn run(hosts: &str, name: &str, spec: &str) -> Self {
-        let program = PathBuf::from(std::env::var_os("PRODCON_RELEASED").expect("PRODCON_RELEASED"));
-        let (program, mut rig) = (program.canonicalize().unwrap(), Rig::attach(hosts, name, spec));
+        let (program, mut rig) = (released_program(), Rig::attach(hosts, name, spec));
         std::fs::write(rig.path("job.yaml"), resource(name, spec)).unwrap();
         let mut command = Command::new(&program);
         command.args(["run", "job.yaml", "--log=warn", "--zookeeper", hosts]).current_dir(rig.folder.path());
@@ -63,14 +82,6 @@ impl Released {
         pod.program.clone_from(&self.program);
         pod.worker_args = ["--io=http", "--", "sleep", "infinity"].map(Into::into).into();
         pod.started()
-    }
-
-    /// As in a power cut: no process sees another go.
-    fn cut_off(&self) {
-        let processes = processes_in(self.rig.folder.path());
-        for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
-            processes.iter().for_each(|(pid, _)| _ = kill(*pid, signal));
-        }
     }
 }
 
@@ -117,7 +128,7 @@ async fn busy(hosts: &str) {
     }
     lost.kill(Part::Sidecar);
     job.until("a lost member", |job| job.members.iter().all(|member| member.pod != lost.name)).await;
-    job.cut_off();
+    cut_off(job.rig.folder.path());
 }
 
 async fn queue(hosts: &str) {
@@ -127,7 +138,7 @@ async fn queue(hosts: &str) {
     let mut put = job.prodcon("put").args(["--id", "rows"]).stdin(Stdio::piped()).spawn().unwrap();
     put.stdin.as_mut().unwrap().write_all(super::lines(10).as_bytes()).await.unwrap();
     job.until("the put's items", |job| job.counts.produced == 10).await;
-    job.cut_off();
+    cut_off(job.rig.folder.path());
 }
 
 async fn failed(hosts: &str) {
@@ -142,9 +153,5 @@ async fn record() {
     let server = Ensemble::new(1).await;
     let hosts = server.hosts();
     tokio::join!(busy(&hosts), queue(&hosts), failed(&hosts));
-    let session = Session::connect(&Config::new(&hosts)).await.unwrap();
-    let is_alone = async || server.ask(0, "dump").await.is_some_and(|dump| dump.contains("with Ephemerals (0)"));
-    eventually("the sessions to expire", is_alone).await;
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/job/migration/format-1.txt");
-    std::fs::write(path, dump::format(&dump::read(session.client()).await)).unwrap();
+    save(&server, "format-1.txt").await;
 }
