@@ -58,7 +58,7 @@ impl Job {
     }
 
     /// Stores the settings, and does what no pod may be there to do: migrating the data, taking back lost members'
-    /// items, timing out the barrier, and ending the job. Writes nothing when nothing changes.
+    /// items, timing out the barrier, following a reopened upstream job, and ending the job. Writes nothing when nothing changes.
     pub async fn configure(&self, settings: &Settings) -> Result<Snapshot> {
         let store = &self.store;
         let mut view = View::of(self.read().await?);
@@ -79,8 +79,8 @@ impl Job {
         }
 
         let lost = store.lost_members(&store.list(layout::ALIVE).await?).await?;
-        let requests: Vec<Request> =
-            std::iter::once(Request::Configure(settings.clone())).chain(lost.into_iter().map(Request::Reap)).collect();
+        let mut requests = vec![Request::Configure(settings.clone()), Request::FollowUpstream];
+        requests.extend(lost.into_iter().map(Request::Reap));
         let requests: Vec<(RequestId, &Request)> = (0..).map(RequestId).zip(&requests).collect();
         if store.dry_run(&mut view, &context(), &requests).await?.is_none_or(|plan| plan.changed) {
             self.commit(&requests).await?;

@@ -70,6 +70,7 @@ impl Layout {
             Key::Cursor(Source::Producer(index)) => format!("{job}/{CURSORS}/producer-{index}"),
             Key::Cursor(Source::Put(hash)) => format!("{job}/{CURSORS}/put-{hash:032x}"),
             Key::Journal => self.child("journal"),
+            Key::Upstream(uid) => self.neighbour(uid).ledger(),
             Key::Barrier => self.child("barrier"),
         }
     }

@@ -33,12 +33,17 @@ impl Job {
         self.ask(Request::FreeResults { reader, advance }).await
     }
 
-    /// Refuses if a job reads this one's results and has ended.
-    pub async fn check_reader_goes_on(&self) -> Result<Result<(), Refusal>> {
-        Ok(match self.reading_job().await? {
-            Some((job, UpstreamState::Succeeded | UpstreamState::Failed)) => Err(Refusal::ReaderEnded(job.name)),
-            _ => Ok(()),
-        })
+    /// Has each later job of the pipeline read on, after this one was reopened. [`Self::configure`] makes up for a call
+    /// that is interrupted.
+    pub async fn reopen_readers(&self) -> Result<()> {
+        let mut job = self.clone();
+        while let Some((reader, state)) = job.reading_job().await?
+            && state != UpstreamState::Gone
+        {
+            job = job.neighbour(&reader.uid);
+            job.commit(&[(RequestId(0), &Request::FollowUpstream)]).await?;
+        }
+        Ok(())
     }
 
     async fn ask(&self, request: Request) -> Result<Result<(), Refusal>> {

@@ -63,7 +63,7 @@ impl Runner {
         let replicas = async {
             try_join_all(settings.replica_ids().map(|replica| Replica { runner: self, looks: &looks, replica }.run()))
                 .await?;
-            // With a role scaled to zero, nothing may be left to run while the job goes on.
+            // With both roles scaled to zero, nothing runs while the job goes on.
             let mut latest = looks.latest.subscribe();
             self.stop.run_until_cancelled(latest.wait_for(|job| job.outcome.is_some())).await;
             Ok(())
@@ -74,7 +74,12 @@ impl Runner {
                 match async { self.job().await?.configure(&settings).await }.await {
                     Ok(snapshot) => {
                         observe(&snapshot);
-                        looks.latest.send_replace(snapshot);
+                        // Once a replica has seen the end and left, all must, even if the job is reopened meanwhile.
+                        looks.latest.send_modify(|latest| {
+                            if latest.outcome.is_none() {
+                                *latest = snapshot;
+                            }
+                        });
                     }
                     Err(job::Error::Missing) => return Err(Error::Wiped),
                     // The sidecars log outages already.

@@ -42,12 +42,31 @@ impl Replica<'_> {
     /// An error ends the other replicas too, and is returned once they have given their items back.
     pub async fn run(self) -> Result<(), Error> {
         let shared = Shared::get().await.map_err(cannot_start("the output"))?;
-        let result = shared.running.track_future(self.keep_both(shared)).await;
+        let result = shared.running.track_future(self.run_while_needed(shared)).await;
         if result.is_err() {
             shared.failed.cancel();
             shared.running.wait().await;
         }
         result
+    }
+
+    /// A producer that has finished is needed again when the job that it reads is reopened.
+    async fn run_while_needed(&self, shared: &Shared) -> Result<(), Error> {
+        let mut latest = self.looks.latest.subscribe();
+        loop {
+            let is_needed = tokio::select! {
+                biased;
+                () = self.runner.stop.cancelled() => false,
+                () = shared.failed.cancelled() => false,
+                job = latest.wait_for(|job| job.outcome.is_some() || !job.is_done(self.replica)) => {
+                    job.is_ok_and(|job| job.outcome.is_none())
+                }
+            };
+            if !is_needed {
+                return Ok(());
+            }
+            self.keep_both(shared).await?;
+        }
     }
 
     async fn keep_both(&self, shared: &Shared) -> Result<(), Error> {

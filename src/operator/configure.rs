@@ -35,7 +35,9 @@ pub async fn run(pass: Pass<'_>, memory: &mut Memory, observed: Option<LedgerSta
     let configure = async {
         match observed {
             None => create(pass, memory).await,
-            Some(LedgerState::Present(before)) if memory.status.phase != Phase::Succeeded => {
+            Some(LedgerState::Present(before))
+                if memory.status.phase != Phase::Succeeded || before.upstream.is_some() =>
+            {
                 update(pass, memory, &before).await
             }
             Some(unchangeable) => Ok(unchangeable.into()),

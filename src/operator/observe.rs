@@ -36,7 +36,8 @@ pub async fn ledger(pass: Pass<'_>, memory: &Memory, pods: &[PodSummary]) -> Opt
     let status = &memory.status;
     match status.phase {
         _ if status.has_reason(Reason::StoreWiped) => Some(LedgerState::Wiped),
-        _ if status.is_final() => Some(LedgerState::Succeeded),
+        // A retry in the job that it reads would reopen it.
+        _ if status.is_final() && pass.job.spec.upstream().is_none() => Some(LedgerState::Succeeded),
         _ if memory.started || !pods.is_empty() => Some(read_ledger(pass).await),
         _ => None,
     }

@@ -7,14 +7,15 @@
 use std::time::Duration;
 
 use kube::ResourceExt;
-use kube::api::{Patch, PatchParams};
+use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
 use super::{Cluster, Result};
 use crate::api::{self, Client};
-use crate::crd::{ProducerConsumer, Reason, Status};
+use crate::crd::{Phase, ProducerConsumer, Reason, Status};
+use crate::job::FailureReason;
 use crate::job::items::NONE;
 
 pub const UNREPORTED: &str =
@@ -63,7 +64,24 @@ impl Cluster {
             let awaited = format!("{}/{}", job.uid().unwrap_or_default(), snapshot.revision);
             let patch = Patch::Merge(json!({"metadata": {"annotations": {AWAITED: awaited}}}));
             let _ = self.jobs.patch(name, &PatchParams::default(), &patch).await;
+        } else if snapshot.outcome.is_none() && snapshot.results.is_some_and(|results| results.reader.is_some()) {
+            let _ = timeout(REPORT_LIMIT, self.until_readers_are_reopened(name)).await;
         }
+    }
+
+    /// A job that is open has reopened the later jobs of its pipeline.
+    async fn until_readers_are_reopened(&self, name: &str) -> Result<()> {
+        let (jobs, mut name) = (self.jobs.list(&ListParams::default()).await?.items, name.to_owned());
+        let is_open = |job: &ProducerConsumer| {
+            let has_dead_items = |it: &Status| it.has_reason(Reason::Failure(FailureReason::DeadItems));
+            job.status.as_ref().is_none_or(|status| status.phase != Phase::Succeeded && !has_dead_items(status))
+        };
+        for _ in &jobs {
+            let Some(reader) = jobs.iter().find(|job| job.spec.upstream() == Some(&name)) else { break };
+            name = reader.name_any();
+            self.poll(&name, REPORT_LIMIT, is_open).await?;
+        }
+        Ok(())
     }
 
     /// The job once `holds`, or as it is after `limit`.

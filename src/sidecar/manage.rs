@@ -106,11 +106,10 @@ pub async fn list_dead(sidecar: State, Query(page): Query<Page>) -> Result<axum:
     Ok(axum::Json(entries))
 }
 
-/// Retry dead items, and reopen a failed job
+/// Retry dead items, and reopen the job and those that read it
 #[utoipa::path(post, path = "/v1/dead/retry", request_body = DeadSelection, responses(
     (status = 200, description = "How many.", body = usize, content_type = "application/json"),
     (status = 404, description = "An item is not dead."),
-    (status = 409, description = "The job that reads the results has ended."),
 ))]
 pub async fn retry_dead(sidecar: State, Json(selection): Json<DeadSelection>) -> Result<axum::Json<usize>, Problem> {
     settle_dead(sidecar, DeadAction::Retry, selection).await
@@ -132,9 +131,6 @@ async fn settle_dead(
 ) -> Result<axum::Json<usize>, Problem> {
     sidecar.member.settle().await;
     let job = sidecar.member.job().await?;
-    if action == DeadAction::Retry {
-        job.check_reader_goes_on().await??;
-    }
     let dead = job.dead_ids().await?;
     if let Some(id) = selection.ids.iter().flatten().find(|id| dead.binary_search(id).is_err()) {
         return Err(Problem::new(StatusCode::NOT_FOUND, format!("item {id} is not dead")));
@@ -145,6 +141,7 @@ async fn settle_dead(
         settled += replies.iter().filter(|was_dead| **was_dead).count();
     }
     sidecar.member.reopen(action).await;
+    job.reopen_readers().await?;
     Ok(axum::Json(settled))
 }
 

@@ -48,7 +48,7 @@ impl From<Refusal> for Problem {
             | Refusal::HasReader(_)
             | Refusal::ResultsTaken
             | Refusal::OtherReader
-            | Refusal::ReaderEnded(_) => StatusCode::CONFLICT,
+            | Refusal::UpstreamReopened => StatusCode::CONFLICT,
             Refusal::NotDead => StatusCode::NOT_FOUND,
         };
         Self::new(status, refusal)

@@ -1,7 +1,8 @@
 //! The producer of a `fromJob` job: each line of the upstream job's results becomes an item here.
 //!
 //! The other job's log never changes, and records how many items were made of what has been freed. So a relay that
-//! starts again numbers every line as before, and this job's cursor skips those that it has.
+//! starts again numbers every line as before, and this job's cursor skips those that it has. A result that cannot be cut
+//! into lines becomes one dead item.
 
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use super::extract::Json;
 use super::state::{Sidecar, State};
 use crate::api::Relay;
 use crate::api::portions::{Items, Portion};
-use crate::job::ledger::{Advance, Failure, Put, Reader, Refusal, Source, Taken, Writer};
+use crate::job::ledger::{Advance, DeadPut, Failure, Put, Reader, Refusal, Source, Taken, Writer};
 use crate::job::{self, Finished, Job, JobRef, Outcome};
 
 /// Freeing takes a commit of the other job, so it waits this long, or for this part of that job's room.
@@ -54,7 +55,7 @@ pub async fn relay(sidecar: State, Json(query): Json<Relay>) -> Result<axum::Jso
     let Some(upstream) = own.upstream().await? else {
         return Err(Problem::new(StatusCode::CONFLICT, "this job reads no other job"));
     };
-    match sidecar.copy_results(&own.neighbour(&upstream.uid), query).await {
+    match sidecar.copy_results(&own.neighbour(&upstream.uid), &upstream.name, query).await {
         Ok(()) => Ok(axum::Json(None)),
         Err(Stop::Problem(problem)) => Err(problem),
         Err(Stop::Broken(why)) => {
@@ -68,7 +69,7 @@ pub async fn relay(sidecar: State, Json(query): Json<Relay>) -> Result<axum::Jso
 }
 
 impl Sidecar {
-    async fn copy_results(&self, upstream: &Job, query: Relay) -> Result<(), Stop> {
+    async fn copy_results(&self, upstream: &Job, name: &str, query: Relay) -> Result<(), Stop> {
         let reader = Reader::Job(JobRef { name: query.job_name.clone(), uid: self.member.uid().into() });
         upstream.become_reader(reader.clone()).await??;
         let mut taken = Taken { id: u64::MAX, ..upstream.results(u64::MAX, Duration::ZERO).await?.log.taken };
@@ -88,7 +89,7 @@ impl Sidecar {
                     .map(|it| it.item.len() + it.result.as_ref().map_or(0, Bytes::len))
                     .sum::<usize>() as u64;
             }
-            taken.items = self.put_lines(page.segments.into_iter().flatten(), taken.items, &query).await?;
+            taken.items = self.put_lines(page.segments.into_iter().flatten(), name, taken.items, &query).await?;
 
             let has_all = page.outcome.is_some() && taken.segment == page.log.tail;
             let is_due =
@@ -109,16 +110,27 @@ impl Sidecar {
     async fn put_lines(
         &self,
         entries: impl Iterator<Item = Finished>,
+        upstream: &str,
         mut next: u64,
         query: &Relay,
     ) -> Result<u64, Stop> {
         let mut portion = Portion::default();
         for Finished { id, result, .. } in entries {
-            let mut items = Items::of(query.delimiter, result.unwrap_or_default())
-                .await
-                .map_err(|error| Stop::Broken(format!("the result of its item {id} is no list of items: {error}")))?;
-            while portion.fill(&mut items).await {
-                next = self.put_portion(&mut portion, next, query).await?;
+            let data = result.unwrap_or_default();
+            match Items::of(query.delimiter, data.clone()).await {
+                Ok(mut items) => {
+                    while portion.fill(&mut items).await {
+                        next = self.put_portion(&mut portion, next, query).await?;
+                    }
+                }
+                Err(error) => {
+                    // It takes a number for each line that it could have: release 0.2.0 may have stored some of them.
+                    next = self.put_portion(&mut portion, next, query).await? + data.len() as u64;
+                    let reason =
+                        format!("it is the result of item {id} of the job {upstream}, and no list of items: {error}");
+                    let put = DeadPut { data, failure: Failure::new(reason), writer: writer(query), next };
+                    self.member.put_dead(put).await.map_err(|refusal| Stop::Problem(refusal.into()))?;
+                }
             }
         }
         self.put_portion(&mut portion, next, query).await
@@ -129,9 +141,13 @@ impl Sidecar {
         if items.is_empty() {
             return Ok(next);
         }
-        let writer = Some(Writer { source: Source::Producer(0), epoch: query.epoch });
-        let put = Put { items, lines: query.delimiter.gives_lines(), writer, sequence: Some(next) };
+        let put =
+            Put { items, lines: query.delimiter.gives_lines(), writer: Some(writer(query)), sequence: Some(next) };
         let outcome = self.member.put(put, None).await;
         outcome.refusal.map_or(Ok(next + outcome.stored.count as u64), |refusal| Err(Stop::Problem(refusal.into())))
     }
+}
+
+fn writer(query: &Relay) -> Writer {
+    Writer { source: Source::Producer(0), epoch: query.epoch }
 }

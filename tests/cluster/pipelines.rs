@@ -54,6 +54,29 @@ fn a_stage_whose_source_is_deleted_finishes_its_items_and_does_not_read_a_namesa
 }
 
 #[test]
+fn a_retry_reopens_the_later_stages_that_have_succeeded() {
+    let sandbox = Sandbox::new("reopened");
+    let first = |script: &str| {
+        let consumers = format!("consumers: {{image: PYTHON, command: [sh, -c, '{script}', _, '{{}}']}}");
+        let retry = "retry: {maxAttempts: 1, tolerateDead: 1}";
+        sandbox.start(
+            "first",
+            &format!("{{producers: {{image: PYTHON, command: [seq, '3']}}, {consumers}, results: {{}}, {retry}}}"),
+        )
+    };
+    first("[ $1 != 2 ] && echo $1");
+    let demo = "consumers: {demo: {duration: 0s}}";
+    sandbox.start("middle", &format!("{{producers: {{fromJob: first}}, {demo}, results: {{}}}}"));
+    let last = sandbox.start("last", &format!("{{producers: {{fromJob: middle}}, {demo}}}"));
+    last.succeeds(2);
+
+    first("echo $1");
+    sandbox.prodcon("dead first retry", "").ok();
+    sandbox.prodcon("wait last", "").ok();
+    assert_eq!(last.count("consumed"), 3);
+}
+
+#[test]
 fn the_time_to_live_spares_a_job_for_as_long_as_it_is_needed() {
     let sandbox = Sandbox::new("needed");
     let start = |name, rest: &str| sandbox.start(name, &format!("{{{ONE_ITEM}, {rest}}}"));

@@ -119,6 +119,64 @@ async fn after_a_failure_the_later_stages_finish_what_they_have_and_a_retry_cont
     assert!(!run.run("$PRODCON runs --zookeeper $HOSTS").await.ok().stdout.contains(&id(&failed.stderr)));
 }
 
+const TOLERANT: &str = "retry: {maxAttempts: 1, tolerateDead: 1}";
+
+fn fails_until_fixed(item: u32) -> String {
+    consumer(&format!("[ $1 != {item} ] || [ -e fixed ] && echo $1"), "")
+}
+
+#[tokio::test]
+async fn the_result_of_a_tolerated_item_reaches_the_later_stages_however_they_have_ended() {
+    let ends = [(ECHO.to_owned(), 0, "2\n"), (fails_until_fixed(3), 1, "2\n3\n")];
+    for (middle, code, rest) in ends {
+        let run = pipeline(&[
+            ("last", &[&from("middle"), ECHO, RESULTS]),
+            ("middle", &[&from("first"), &middle, RESULTS, ONE_ATTEMPT]),
+            ("first", &[&seq(4), &fails_until_fixed(2), RESULTS, TOLERANT]),
+        ])
+        .await;
+        let ended = run.run("$RUN").await;
+        assert_eq!(ended.code, Some(code), "{}", ended.stderr);
+        let advice = ended.stderr.rsplit("To go on: ").next().unwrap().replace("prodcon ", "$PRODCON ");
+        let resumed = run.run(&format!("touch fixed; {advice}")).await.ok();
+        assert_eq!(sorted(resumed.stdout.lines().filter(|line| !line.contains("retried"))), sorted(rest.lines()));
+        assert!(!run.run("$PRODCON runs --zookeeper $HOSTS").await.ok().stdout.contains(&id(&ended.stderr)));
+    }
+}
+
+#[tokio::test]
+async fn a_retry_in_a_stage_that_has_ended_is_taken_up_by_the_run_that_still_goes_on() {
+    let run = pipeline(&[
+        ("first", &[&seq(3), &fails_until_fixed(2), RESULTS, TOLERANT]),
+        ("middle", &[&from("first"), ECHO, RESULTS]),
+        ("last", &[&from("middle"), &consumer(&format!("{GO}; echo $1"), ""), RESULTS]),
+    ])
+    .await;
+    let mut child = run.start("exec $RUN >out 2>log");
+    run.until_says("log", "last: Draining").await;
+    let retry = format!("touch fixed; $PRODCON dead first@{} retry --zookeeper $HOSTS; touch go", id(&run.read("log")));
+    run.run(&retry).await.ok();
+    assert!(soon("the run's end", child.wait()).await.unwrap().success(), "{}", run.read("log"));
+    assert_eq!(run.read("out"), lines([1, 3, 2]));
+}
+
+#[tokio::test]
+async fn a_result_that_is_no_list_of_items_is_a_dead_item_of_the_next_job() {
+    let progress = r#"[ $1 = 2 ] && printf "50%%\r100%%\r" || echo $1"#;
+    let table = r#"echo n; echo $1; [ $1 != 2 ] || echo \"open"#;
+    for (script, delimiter, printed) in [(progress, "Line", "1\n3\n"), (table, "Csv", "{\"n\":\"1\"}\n{\"n\":\"3\"}\n")]
+    {
+        let relay = format!("producers: {{fromJob: a, delimiter: {delimiter}}}");
+        let run = pipeline(&[("a", &[&seq(3), &consumer(script, ""), RESULTS]), ("b", &[&relay, ECHO, RESULTS])]).await;
+        let failed = run.run("$RUN").await.fails_saying("1 of 3 items is dead");
+        assert_eq!(failed.stdout, printed);
+        let b = format!("b@{}", id(&failed.stderr));
+        let listed = run.run(&format!("$PRODCON dead {b} list --zookeeper $HOSTS")).await.ok().stdout;
+        assert!(listed.contains("item 2: ") && listed.contains("the result of item 2 of the job a"), "{listed}");
+        run.run(&format!("$PRODCON dead {b} drop --zookeeper $HOSTS && $RUN --resume {b}")).await.ok();
+    }
+}
+
 #[tokio::test]
 async fn a_run_whose_last_stage_fails_ends_and_is_kept_listed_and_deleted_as_a_whole() {
     let endless: &[&str] = &["producers: {demo: {items: 0}}", "consumers: {demo: {duration: 0s}}", RESULTS];

@@ -147,7 +147,8 @@ async fn a_stage_waits_while_the_job_before_has_failed_and_a_retry_continues_bot
     Ran::of(first.prodcon("dead").arg("retry")).await.ok();
     let _pod = first.consumer(0);
     assert_eq!(results(&second, &["--follow"]).await.ok().stdout, lines([1, 3, 2]));
-    Ran::of(first.prodcon("dead").arg("retry")).await.fails_saying("has ended, so nobody would take");
+    Ran::of(first.prodcon("dead").arg("retry")).await.ok();
+    assert_succeeded(&second.look().await, 3);
 }
 
 #[tokio::test]

@@ -1,9 +1,11 @@
 //! One run from its start or resumption to its end, where it is removed or kept.
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::time::Duration;
 
 use futures::future::{join_all, select_all};
+use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Level, error, info, warn};
@@ -17,6 +19,7 @@ use crate::job::local::{Run, name_of};
 use crate::local;
 use crate::remote::{Direct, Site};
 
+const REOPENING_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const OBSERVER_LIMIT: Duration = Duration::from_secs(4);
 /// Time for an open page to fetch the end.
 const LAST_PAGE: Duration = Duration::from_millis(1200);
@@ -47,11 +50,11 @@ impl Lifecycle<'_> {
         }
         let mut page = None;
         let work = async {
-            for stage in self.readers_first() {
+            for stage in self.stages {
                 stage.reopen().await?;
             }
             page = self.serve_dashboard().await?;
-            join_all(self.stages.iter().map(|stage| stage.run(self.stages))).await.into_iter().collect()
+            self.run_stages().await
         };
         let claims = self.stages.iter().map(|stage| local::keep_claim(&stage.runner.connection, &stage.runner.uid));
         let (ended, is_calm): (anyhow::Result<()>, bool) = tokio::select! {
@@ -110,11 +113,36 @@ impl Lifecycle<'_> {
         Ok(())
     }
 
-    /// The order in which jobs can be reopened: none is while the job that reads it has ended.
-    fn readers_first(&self) -> Vec<&Stage<'_>> {
-        let mut stages: Vec<&Stage> = self.stages.iter().collect();
-        stages.sort_by_key(|stage| stage.readers(self.stages).count());
-        stages
+    /// A job that is reopened while others still work is run again, since those may now wait for it.
+    async fn run_stages(&self) -> anyhow::Result<()> {
+        let run = |index: usize| async move { (index, self.stages[index].run(self.stages).await) };
+        let mut running: FuturesUnordered<_> = (0..self.stages.len()).map(run).collect();
+        let (mut ended, mut result) = (BTreeSet::new(), Ok(()));
+        loop {
+            let candidates = ended.clone();
+            tokio::select! {
+                next = running.next() => {
+                    let Some((index, outcome)) = next else { return result };
+                    ended.insert(index);
+                    result = result.and(outcome);
+                }
+                index = self.next_reopened(&candidates) => {
+                    ended.remove(&index);
+                    running.push(run(index));
+                }
+            }
+        }
+    }
+
+    async fn next_reopened(&self, ended: &BTreeSet<usize>) -> usize {
+        loop {
+            tokio::time::sleep(REOPENING_CHECK_INTERVAL).await;
+            for &index in ended {
+                if self.stages[index].is_open().await && !self.run.stop.is_cancelled() {
+                    return index;
+                }
+            }
+        }
     }
 
     async fn serve_dashboard(&self) -> anyhow::Result<Option<AbortOnDropHandle<std::io::Result<()>>>> {
@@ -179,7 +207,7 @@ impl Lifecycle<'_> {
     fn say_how_to_resume(&self) {
         let RunContext { uid, store, origin, .. } = self.run;
         let option = store.option();
-        let with_dead = self.readers_first().into_iter().filter(|stage| stage.status().counts.dead > 0);
+        let with_dead = self.stages.iter().filter(|stage| stage.status().counts.dead > 0);
         let retry: String =
             with_dead.map(|stage| format!("prodcon dead {} retry {option} && ", stage.runner.uid)).collect();
         let resume = store.resume_command(origin, uid);

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use futures::future::join_all;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
@@ -35,7 +36,7 @@ pub struct Stage<'a> {
     /// Its replicas have gone, or will never start.
     has_ended: Cell<bool>,
     /// It has succeeded, and all that it had to print is printed.
-    complete: CancellationToken,
+    complete: watch::Sender<bool>,
 }
 
 impl<'a> Stage<'a> {
@@ -46,7 +47,7 @@ impl<'a> Stage<'a> {
             seen: RefCell::default(),
             is_waiting: Cell::new(!runner.spec.barrier.after.is_empty()),
             has_ended: Cell::new(false),
-            complete: CancellationToken::new(),
+            complete: watch::Sender::new(false),
             runner,
         }
     }
@@ -78,7 +79,7 @@ impl<'a> Stage<'a> {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.complete.is_cancelled()
+        *self.complete.borrow()
     }
 
     fn waits_for(&self) -> &[String] {
@@ -180,6 +181,8 @@ impl<'a> Stage<'a> {
     pub async fn run(&self, all: &[Self]) -> anyhow::Result<()> {
         let stop_on_error = |result: anyhow::Result<()>| result.inspect_err(|_| self.run.stop.cancel());
         let given_up = CancellationToken::new();
+        self.has_ended.set(false);
+        self.complete.send_replace(false);
         let replicas = async {
             let result = self.run_replicas(all).await;
             self.has_ended.set(true);
@@ -196,10 +199,18 @@ impl<'a> Stage<'a> {
         };
         let (replicas, printing) = tokio::join!(replicas, printing);
         printing.and(replicas)?;
-        if !given_up.is_cancelled() {
-            self.complete.cancel();
-        }
+        self.complete.send_replace(!given_up.is_cancelled());
         Ok(())
+    }
+
+    /// Whether the job has work, as one that had ended has after `prodcon dead retry`.
+    pub async fn is_open(&self) -> bool {
+        let look = async { self.runner.job().await?.configure(&self.runner.settings()).await };
+        look.await.is_ok_and(|job| job.outcome.is_none())
+    }
+
+    async fn until_complete(&self) {
+        let _ = self.complete.subscribe().wait_for(|is_complete| *is_complete).await;
     }
 
     async fn run_replicas(&self, all: &[Self]) -> anyhow::Result<()> {
@@ -208,7 +219,7 @@ impl<'a> Stage<'a> {
             info!("{}", self.describe(&self.view(&snapshot)));
             self.seen.replace(Some(snapshot));
             let earlier = all.iter().filter(|stage| self.waits_for().iter().any(|name| name == stage.name()));
-            let earlier = join_all(earlier.map(|stage| stage.complete.cancelled()));
+            let earlier = join_all(earlier.map(Self::until_complete));
             if self.run.stop.run_until_cancelled(earlier).await.is_none() {
                 return Ok(());
             }

@@ -60,12 +60,13 @@ impl Node {
             Self::Report(report) => encode(report),
             Self::Cursor(cursor) => encode(cursor),
             Self::Journal(journal) => encode(journal),
+            Self::Upstream(ledger) => encode(&**ledger),
             Self::Marker => Vec::new(),
         }
     }
 
     pub fn decode(key: &Key, data: &[u8]) -> Result<Self, FormatError> {
-        if let [1, body @ ..] = data {
+        if let ([1, body @ ..], false) = (data, matches!(key, Key::Upstream(_))) {
             return format1::node(key, body).ok_or(FormatError::Damaged);
         }
         Ok(match key {
@@ -78,6 +79,7 @@ impl Node {
             Key::Report(_) => Self::Report(decode(data)?),
             Key::Cursor(_) => Self::Cursor(decode(data)?),
             Key::Journal => Self::Journal(decode(data)?),
+            Key::Upstream(_) => Self::Upstream(Box::new(Ledger::decode(data)?)),
             Key::Alive(_) | Key::Barrier => Self::Marker,
         })
     }

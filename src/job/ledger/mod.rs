@@ -36,6 +36,7 @@ mod settle;
 mod streaks;
 mod supply;
 mod txn;
+mod upstream;
 mod view;
 
 #[cfg(test)]
@@ -86,6 +87,8 @@ fn serve(txn: &mut Txn, request: &Request) -> Result<Option<Reply>, Gap> {
         Request::Reap(member) => txn.reap(*member),
         Request::Stop(member, serial) => txn.stop_attempt(*member, *serial).map(Some),
         Request::Put(put) => txn.put(put),
+        Request::PutDead(put) => txn.put_dead(put),
+        Request::FollowUpstream => txn.follow_upstream().map(Some),
         Request::Cursor { writer, action } => txn.move_cursor(writer, action),
         Request::CommandFailed { failure, fatal } => txn.command_failed(failure, *fatal).map(Some),
         Request::NoAnswer => txn.note_no_answer().map(Some),

@@ -39,13 +39,42 @@ impl Txn<'_> {
             self.write(Key::Cursor(writer.source.clone()), Node::Cursor(cursor));
         }
         self.puts_blocked = repeats + stored < put.items.len();
-        let next = put.items.get(repeats + stored);
-        if self.ledger.counts.depth() == 0 && next.is_some_and(|next| !self.has_bytes_for(next)) {
-            let message =
-                format!("buffer.maxBytes is used up by {}", words::count(self.ledger.counts.dead, "dead item"));
-            self.fail_of_dead_items(FailureReason::TooManyDead, message)?;
+        if let Some(next) = put.items.get(repeats + stored) {
+            self.fail_if_dead_items_leave_no_room(next)?;
         }
         Ok((repeats + stored > 0).then_some(Reply::Stored(Stored { count: repeats + stored, duplicates })))
+    }
+
+    pub fn put_dead(&mut self, put: &DeadPut) -> Result<Option<Reply>, Gap> {
+        let (source, data) = (&put.writer.source, &put.data);
+        let cursor = self.cursor(source)?;
+        if cursor.epoch != put.writer.epoch {
+            return Ok(Some(Reply::Refused(Refusal::Superseded)));
+        }
+        if cursor.last().count >= put.next {
+            return Ok(Some(Reply::Done));
+        }
+        if let Some(refusal) = self.refuse_items(Some(source)) {
+            return Ok(Some(Reply::Refused(refusal)));
+        }
+        self.puts_blocked |= !self.has_bytes_for(data) || !self.has_room_for_items();
+        if self.puts_blocked {
+            return self.fail_if_dead_items_leave_no_room(data).map(|()| None);
+        }
+        let item = Item { id: self.ledger.counts.produced + 1, data: data.clone(), is_line: false, history: None };
+        self.ledger.counts.produced += 1;
+        self.ledger.bytes += data.len() as u64;
+        self.mark_dead(self.actor.map_or("", |actor| &actor.identity.pod), item, put.failure.shortened())?;
+        self.write(Key::Cursor(source.clone()), Node::Cursor(cursor.skipped_to(put.next)));
+        Ok(Some(Reply::Done))
+    }
+
+    fn fail_if_dead_items_leave_no_room(&mut self, next: &Bytes) -> Result<(), Gap> {
+        if self.ledger.counts.depth() > 0 || self.has_bytes_for(next) {
+            return Ok(());
+        }
+        let message = format!("buffer.maxBytes is used up by {}", words::count(self.ledger.counts.dead, "dead item"));
+        self.fail_of_dead_items(FailureReason::TooManyDead, message)
     }
 
     fn refuse_items(&self, source: Option<&Source>) -> Option<Refusal> {
@@ -152,6 +181,9 @@ impl Txn<'_> {
                     words::count(*count, "item")
                 );
                 self.notice(NoticeKind::ProducerOutputChanged, message)?;
+            }
+            CursorAction::Finish if self.open_upstream()?.is_some() => {
+                return Ok(Some(Reply::Refused(Refusal::UpstreamReopened)));
             }
             CursorAction::Finish => {
                 self.list_put(&writer.source, false)?;

@@ -204,6 +204,11 @@ impl Cursor {
         self.marks.last().copied().unwrap_or_default()
     }
 
+    /// For a source that numbers its items itself, and so needs no digests.
+    pub fn skipped_to(self, count: u64) -> Self {
+        Self { marks: vec![Mark { count, digest: 0 }], ..self }
+    }
+
     pub fn advance(&mut self, item: &[u8]) {
         let next = self.last().then(item);
         self.marks.pop_if(|mark| !mark.count.is_power_of_two());
@@ -244,6 +249,8 @@ pub enum Key {
     Journal,
     /// Present while the barrier is shut.
     Barrier,
+    /// The ledger of the job with this UID, whose results this one reads. It is never written from here.
+    Upstream(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -257,5 +264,6 @@ pub enum Node {
     Report(Report),
     Cursor(Cursor),
     Journal(Journal),
+    Upstream(Box<Ledger>),
     Marker,
 }

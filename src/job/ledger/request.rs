@@ -71,6 +71,9 @@ pub enum Request {
     /// Have a member end its work on the claim with this serial, as a failed attempt.
     Stop(MemberId, u64),
     Put(Put),
+    PutDead(DeadPut),
+    /// Go on reading the upstream job, if that has been reopened.
+    FollowUpstream,
     Cursor {
         writer: Writer,
         action: CursorAction,
@@ -114,9 +117,8 @@ impl Request {
         match self {
             Self::Configure(_) | Self::Settle | Self::Reap(_) | Self::Stop(..) | Self::Dead { .. } => Stage::Free,
             Self::BecomeReader { .. } | Self::FreeResults { .. } | Self::NoAnswer => Stage::Free,
-            Self::Put(_) | Self::Cursor { .. } | Self::CommandFailed { .. } | Self::Close | Self::Reopen(_) => {
-                Stage::Add
-            }
+            Self::Put(_) | Self::PutDead(_) | Self::Cursor { .. } | Self::FollowUpstream => Stage::Add,
+            Self::CommandFailed { .. } | Self::Close | Self::Reopen(_) => Stage::Add,
             Self::Leave => Stage::Leave,
         }
     }
@@ -139,6 +141,16 @@ impl Put {
         self.items.drain(..count);
         self.sequence = self.sequence.map(|sequence| sequence + count as u64);
     }
+}
+
+/// Input that cannot be cut into items. It is kept whole, as one dead item.
+#[derive(Clone, Debug)]
+pub struct DeadPut {
+    pub data: Bytes,
+    pub failure: Failure,
+    pub writer: Writer,
+    /// The writer's own number for the item that follows.
+    pub next: u64,
 }
 
 /// One process that puts a source's items.
@@ -219,10 +231,8 @@ pub enum Refusal {
     ResultsTaken,
     #[error("another reader has begun to take these results")]
     OtherReader,
-    #[error(
-        "the job {0}, which reads this job's results, has ended, so nobody would take the new ones; if it has failed, retry it first"
-    )]
-    ReaderEnded(String),
+    #[error("the job that this one reads was reopened, so its input has not ended")]
+    UpstreamReopened,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

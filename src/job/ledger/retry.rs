@@ -143,7 +143,7 @@ impl Txn<'_> {
         })
     }
 
-    fn mark_dead(&mut self, pod: &str, mut item: Item, failure: Failure) -> Result<(), Gap> {
+    pub fn mark_dead(&mut self, pod: &str, mut item: Item, failure: Failure) -> Result<(), Gap> {
         self.notice_of(pod, NoticeKind::ItemDead, format!("item {} is dead: {failure}", item.id))?;
         self.ledger.counts.dead += 1;
         self.log_no_result(item.id, Fate::Dead);

@@ -159,7 +159,7 @@ impl<'a> Txn<'a> {
             Node::Bucket(keys) => KEY_BYTES * keys.len(),
             Node::Member(member) => CLAIM_BYTES * member.claims.len(),
             Node::Cursor(cursor) => 20 * cursor.marks.len(),
-            Node::Report(_) | Node::Journal(_) | Node::Marker => 0,
+            Node::Report(_) | Node::Journal(_) | Node::Upstream(_) | Node::Marker => 0,
         };
         let existed = matches!(self.view.nodes.get(&key), Some(Some(_)));
         self.change(key, Change { existed, node: Some(node), bytes: OPERATION_BYTES + bytes });

@@ -347,7 +347,7 @@ impl Committer {
     fn obstacle(&self, ledger: &Ledger, need: Need) -> Option<Obstacle> {
         if ledger.barrier.is_some() {
             Some(Obstacle::Barrier)
-        } else if self.requests.iter().any(|request| matches!(request, Request::Put(_))) {
+        } else if self.requests.iter().any(|request| matches!(request, Request::Put(_) | Request::PutDead(_))) {
             Some(Obstacle::Full)
         } else if need.is_asking && ledger.room_for_results() == Some(0) {
             Some(Obstacle::Results)

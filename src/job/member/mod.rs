@@ -37,8 +37,8 @@ use tokio::time::Instant;
 
 use super::layout::Layout;
 use super::ledger::{
-    Claimed, Cursor, CursorAction, DeadAction, Failure, Identity, MemberId, Put, Refusal, Reply, Request, Stored,
-    Verdict, Writer,
+    Claimed, Cursor, CursorAction, DeadAction, DeadPut, Failure, Identity, MemberId, Put, Refusal, Reply, Request,
+    Stored, Verdict, Writer,
 };
 use super::store::Store;
 use super::{Job, ReplicaId, Result, now_ms};
@@ -166,6 +166,10 @@ impl Member {
     pub async fn put(&self, put: Put, wait_for: Option<Duration>) -> PutOutcome {
         let Outcome { reply, stored } = wait(self.shared.send(Request::Put(put), wait_for)).await;
         PutOutcome { stored, refusal: if let Some(Reply::Refused(refusal)) = reply { Some(refusal) } else { None } }
+    }
+
+    pub async fn put_dead(&self, put: DeadPut) -> Result<(), Refusal> {
+        self.ask(Request::PutDead(put)).await.map(drop)
     }
 
     /// A finished source has an empty cursor.

@@ -2,6 +2,7 @@ mod formats;
 mod grants;
 mod keys;
 mod supply;
+mod upstream;
 pub mod world;
 
 use std::time::Duration;
