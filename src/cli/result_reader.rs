@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use crate::api::{self, Client, Take};
 use crate::job::ledger::Advance;
-use crate::job::{InOrder, Page};
+use crate::job::{Finished, InOrder, Page};
 
 /// Short enough that a connection which has died silently is noticed.
 const PAGE_WAIT: Duration = Duration::from_secs(20);
 /// The pause between two pages of a running job, so that each commit frees many results.
 const PAUSE: Duration = Duration::from_millis(10);
+const OUT_OF_ORDER: &str = "as is that of any item which is retried after its turn has passed. To be able to restore \
+    the order, have the command print $PRODCON_ITEM_ID or its item with each result, and sort the output by that";
 
 pub struct ResultReader<'a> {
     client: &'a Client,
@@ -19,6 +21,8 @@ pub struct ResultReader<'a> {
     epoch: Option<u64>,
     freed: Option<Advance>,
     pub order: InOrder,
+    /// The latest item that has had its turn. `None` once there is nothing more to say about the order.
+    latest: Option<u64>,
 }
 
 impl<'a> ResultReader<'a> {
@@ -29,7 +33,35 @@ impl<'a> ResultReader<'a> {
             api::retry(patience, || client.take_results(Take { epoch, advance: None })).await?;
         }
         let page = api::retry(patience, || client.results(0, Duration::ZERO)).await?;
-        Ok((Self { client, patience, epoch, freed: None, order: InOrder::new(&page.log) }, page))
+        Ok((
+            Self {
+                client,
+                patience,
+                epoch,
+                freed: None,
+                order: InOrder::new(&page.log),
+                latest: Some(page.log.taken.id),
+            },
+            page,
+        ))
+    }
+
+    /// Takes in a page, and returns what may be written now. After the last one, that is also what is behind a gap.
+    pub fn accept(&mut self, page: Page, is_last: bool) -> Vec<Finished> {
+        // Another reader has taken some, which leaves no order to keep.
+        self.latest.take_if(|_| page.first > self.order.next_segment());
+        let mut ready = self.order.push(page);
+        if is_last {
+            ready.extend(self.order.finish());
+        }
+        for Finished { id, result, .. } in &ready {
+            if result.is_ok() && Some(*id) < self.latest {
+                self.latest = None;
+                tracing::warn!("the result of item {id} is out of order, {OUT_OF_ORDER}");
+            }
+            self.latest = self.latest.map(|latest| latest.max(*id));
+        }
+        ready
     }
 
     /// The next results that are there now.

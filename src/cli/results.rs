@@ -77,16 +77,16 @@ async fn print(client: &Client, options: Options) -> anyhow::Result<Option<Outco
             && page.log.reader.is_none()
             && !std::mem::replace(&mut told_of_full, true)
         {
-            eprintln!("the job waits, since its results fill results.maxBytes; raise that, or read them with --take");
+            eprintln!(
+                "the job waits, since its results fill results.maxBytes, and this command frees none without --take"
+            );
         }
         let Page { ref outcome, ref log, .. } = page;
         let has_all = page.end() >= log.tail;
         let is_last = if outcome.is_some() { has_all } else { !options.follow && page.end() >= first_end };
-        let (outcome, mut ready) = (outcome.clone(), reader.order.push(page));
+        let outcome = outcome.clone();
         // Results after a gap would be out of order for good, so they are taken only once the job has ended.
-        if is_last && (outcome.is_some() || !options.take) {
-            ready.extend(reader.order.finish());
-        }
+        let ready = reader.accept(page, is_last && (outcome.is_some() || !options.take));
         write(ready, options.format).await?;
         reader.free_written().await?;
         if is_last {

@@ -18,10 +18,7 @@ pub async fn print(client: &Client, given_up: &CancellationToken) -> anyhow::Res
     loop {
         let has_all = page.end() >= page.log.tail;
         let has_succeeded = has_all && page.outcome == Some(Outcome::Succeeded);
-        let mut ready = reader.order.push(page);
-        if has_succeeded {
-            ready.extend(reader.order.finish());
-        }
+        let ready = reader.accept(page, has_succeeded);
         let results: Vec<_> = ready.into_iter().filter_map(|finished| finished.result.ok()).collect();
         local::write_output(results.concat().into()).await?;
         reader.free_written().await?;
