@@ -32,7 +32,7 @@ pub fn describe(error: &kube::Error) -> String {
         kube::Error::Auth(error) => describe_login(error),
         kube::Error::Service(error) if let Some(error) = error.downcast_ref() => describe_login(error),
         kube::Error::Service(_) | kube::Error::HyperError(_) | kube::Error::ReadEvents(_) => format!(
-            "cannot reach the Kubernetes API server: {}; check the connection, as with `kubectl cluster-info`",
+            "cannot reach the Kubernetes API server: {}; check the connection, and that kubectl reaches that cluster",
             root_cause(error)
         ),
         kube::Error::SerdeError(cause) => format!(
@@ -50,7 +50,7 @@ pub fn describe_refusal(status: &kube::core::Status) -> String {
     };
     let advice = match status.code {
         401 => "log in to the cluster again, or choose other credentials",
-        403 if message.contains("quota") => "`kubectl describe resourcequota` shows what the namespace allows",
+        403 if message.contains("quota") => "that ResourceQuota says what the namespace allows",
         403 if message.contains(" cannot ") => "ask the cluster's administrator for that right",
         429 | 500.. => "try again in a moment",
         _ => return message,
@@ -88,9 +88,7 @@ mod tests {
             describe(&kube::Error::Api(kube::core::Status::failure(message, "Reason").with_code(code).boxed()))
         };
         assert_eq!(says(422, "spec.x: Invalid value"), "spec.x: Invalid value");
-        assert!(
-            says(403, "failed quota: q: must specify limits.cpu").contains("cpu; `kubectl describe resourcequota`")
-        );
+        assert!(says(403, "failed quota: q: must specify limits.cpu").contains("cpu; that ResourceQuota"));
         assert!(says(403, "User \"u\" cannot list resource").ends_with("for that right"));
         assert_eq!(
             says(502, "<html>\n<body>"),

@@ -46,6 +46,10 @@ pub mod crd;
 pub mod operator;
 
 #[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod advice;
+
+#[cfg(feature = "cli")]
 mod kubernetes;
 
 #[cfg(feature = "cli")]

@@ -16,7 +16,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        self.runs.iter().try_for_each(|run| site::check_run(run))?;
+        self.runs.iter().try_for_each(|run| self.home.check_run(run))?;
         let mut deleted = Vec::new();
         for run in &self.runs {
             if deleted.contains(run) {

@@ -22,7 +22,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let mut runs = match self.home.direct()? {
-            None => Private::runs()?,
+            None => Private::recounted_runs().await?,
             Some(direct) => {
                 let runs = direct.runs().await;
                 direct.close().await;
@@ -62,8 +62,9 @@ fn print_table(runs: &[ListedRun]) -> std::io::Result<()> {
             _ => "stopped",
         };
         let origin = origin.as_ref().map_or("-".into(), |origin| format!("{} in {}", origin.file, origin.folder));
+        let mark = if view.stale.is_some() { " (old)" } else { "" };
         let [produced, consumed, dead] =
-            [view.counts.produced, view.counts.consumed, view.counts.dead].map(|n| n.to_string());
+            [view.counts.produced, view.counts.consumed, view.counts.dead].map(|n| format!("{n}{mark}"));
         print([&inert(run), state, &produced, &consumed, &dead, &inert(&origin)])
     })
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::connect;
+use crate::advice::{Options, Place};
 use crate::api::{self, Client};
 use crate::job::local;
 use crate::remote::{Cluster, Direct, Private, Site};
@@ -49,7 +50,10 @@ impl Kubernetes {
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let unusable = |error| anyhow::anyhow!("cannot use the kubeconfig: {}", crate::kubernetes::describe(&error));
         let server = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
-        Ok(Cluster::new(kube::Client::try_from(config).map_err(unusable)?, &namespace, &server))
+        let access = Options::default()
+            .value("--context", self.context.as_deref())
+            .file("--kubeconfig", self.kubeconfig.as_deref());
+        Ok(Cluster::new(kube::Client::try_from(config).map_err(unusable)?, &namespace, &server, access))
     }
 
     /// Merges in the options that were given before the subcommand.
@@ -82,13 +86,14 @@ impl RunsHome {
 
     /// `None` for private runs.
     pub fn direct(&self) -> anyhow::Result<Option<Direct>> {
-        (!self.is_private()).then(|| self.connect.config().map(Direct::new)).transpose()
+        (!self.is_private()).then(|| Ok(Direct::new(self.connect.config()?, self.connect.place()))).transpose()
     }
-}
 
-pub fn check_run(run: &str) -> anyhow::Result<()> {
-    anyhow::ensure!(local::is_uid(run), "{run:?} is not a run: give it as NAME@ID, which `prodcon runs` lists");
-    Ok(())
+    pub fn check_run(&self, run: &str) -> anyhow::Result<()> {
+        let list = if self.is_private() { Place::Private } else { self.connect.place() }.prodcon("runs");
+        anyhow::ensure!(local::is_uid(run), "{run:?} is not a run: give it as NAME@ID, which `{list}` lists");
+        Ok(())
+    }
 }
 
 #[derive(clap::Args)]

@@ -12,8 +12,9 @@ const ALWAYS_FREE: [&str; 3] = ["ttlSecondsAfterFinished", "suspend", "consumers
 /// What decides a producer's items. Its image and template often change together with the consumers', and may.
 const PRODUCING: [&str; 3] = ["producers.command", "producers.demo", "producers.delimiter"];
 
-const ADVICE: &str = "`prodcon rerun NAME` runs the job again as it is. To run the changed spec, apply it under another \
-    name, or delete this job first";
+/// It has no command to paste, since a rule cannot see the namespace.
+const ADVICE: &str = "To run the changed spec, apply it under another name, or delete this job first. To run the job \
+    again as it is, use prodcon's rerun command";
 
 /// `spec` is that field's schema, so that a new field needs no change here.
 pub fn rules(spec: &Value) -> [Rule; 3] {

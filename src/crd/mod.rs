@@ -20,13 +20,14 @@ mod structure;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
+use crate::advice::{Address, Options, Place};
 use crate::job::{ReplicaId, Role};
 pub use bytes::Bytes;
 pub use definition::definition;
 pub use load::{LoadError, load, load_all};
 pub use pipeline::{ReferenceError, check_references};
 pub use problem::Problem;
-pub use reason::Reason;
+pub use reason::{NEVER_FITS, Reason};
 pub use reference::reference;
 pub use spec::*;
 pub use status::*;
@@ -46,6 +47,12 @@ pub fn replica_of(pod: &Pod) -> Option<ReplicaId> {
 }
 
 impl ProducerConsumer {
+    /// For the commands in its status and its Events.
+    pub fn address(&self) -> Address {
+        let namespace = self.namespace().unwrap_or_default();
+        Place::Cluster { namespace, access: Options::default() }.job(&self.name_any())
+    }
+
     /// Selects the pods that are labelled with the job's name.
     pub fn pod_selector(&self) -> String {
         format!("{JOB_LABEL}={}", self.name_any())

@@ -5,6 +5,9 @@ use std::fmt;
 use super::Status;
 use crate::job::FailureReason;
 
+/// What `QuotaExceeded` says of a job that is larger than the whole quota.
+pub const NEVER_FITS: &str = "it can never fit";
+
 /// The variants' names are what the condition holds, so scripts rely on them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
@@ -43,7 +46,7 @@ impl Reason {
     /// Those that are no cause for a warning.
     pub const ROUTINE: [Self; 3] = [Self::PodsStarting, Self::Upgrading, Self::WaitingForJob];
     /// Those that no amount of waiting ends.
-    pub const NEEDS_EDIT: [Self; 2] = [Self::UnsafeCommand, Self::BadReference];
+    const NEEDS_EDIT: [Self; 2] = [Self::UnsafeCommand, Self::BadReference];
 }
 
 impl fmt::Display for Reason {
@@ -58,6 +61,13 @@ impl fmt::Display for Reason {
 impl Status {
     pub fn has_reason(&self, reason: Reason) -> bool {
         self.summary().is_some_and(|summary| summary.reason == reason.to_string())
+    }
+
+    /// Whether no amount of waiting lets the job go on. One that has started keeps its old size if a new one is too large.
+    pub fn needs_edit(&self) -> bool {
+        let is_too_large = self.has_reason(Reason::QuotaExceeded)
+            && self.summary().is_some_and(|summary| summary.message.contains(NEVER_FITS));
+        self.has_any_reason(&Reason::NEEDS_EDIT) || is_too_large && self.start_time.is_none()
     }
 
     pub fn has_any_reason(&self, reasons: &[Reason]) -> bool {

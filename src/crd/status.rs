@@ -7,6 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::advice::Address;
 use crate::job::items::DeadSample;
 use crate::job::ledger::FLUSH_ADVICE;
 use crate::job::{Counts, Notice, Outcome, ReplicaId, ResultsView, Snapshot, UpstreamState, UpstreamView};
@@ -147,13 +148,13 @@ impl fmt::Display for Phase {
 }
 
 impl Status {
-    pub fn from_snapshot(snapshot: &Snapshot) -> Self {
+    pub fn from_snapshot(snapshot: &Snapshot, job: &Address) -> Self {
         let results = snapshot.results.as_ref().map(|results| results.count);
         let mut status = Self { phase: Phase::of(snapshot), counts: snapshot.counts, results, ..Self::default() };
         (status.timeline, status.dead_items) = (snapshot.notices.clone(), snapshot.dead_items.clone());
         let (reason, message) = match &snapshot.outcome {
             Some(Outcome::Failed { reason, message }) => (format!("{reason:?}"), message.clone()),
-            _ => (status.phase.to_string(), describe(status.phase, snapshot)),
+            _ => (status.phase.to_string(), describe(status.phase, snapshot, job)),
         };
         let message = if status.phase.is_at_work() {
             message + &describe_slowed(snapshot) + &describe_unanswered(snapshot)
@@ -201,7 +202,7 @@ pub fn now() -> Time {
     Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default())
 }
 
-fn describe(phase: Phase, snapshot: &Snapshot) -> String {
+fn describe(phase: Phase, snapshot: &Snapshot, job: &Address) -> String {
     let settings = &snapshot.settings;
     let no_permits = snapshot.permits.as_ref().is_some_and(|permits| permits.limit == 0);
     match phase {
@@ -209,8 +210,9 @@ fn describe(phase: Phase, snapshot: &Snapshot) -> String {
             Counts { consumed, dead: 0, .. } => format!("{} consumed", words::count(consumed, "item")),
             Counts { consumed, dead, .. } => {
                 format!(
-                    "{} consumed, and {dead} dead within retry.tolerateDead; `prodcon dead NAME list` shows them",
-                    words::count(consumed, "item")
+                    "{} consumed, and {dead} dead within retry.tolerateDead; `{}` shows them",
+                    words::count(consumed, "item"),
+                    job.command("dead", &["list"])
                 )
             }
         },
@@ -221,18 +223,22 @@ fn describe(phase: Phase, snapshot: &Snapshot) -> String {
         Phase::Running if snapshot.lacks_room_for_keys() => {
             "puts wait: the job has accepted buffer.maxKeys items, and takes more once that is raised".into()
         }
-        _ if let Some(message) = describe_pipeline(snapshot) => message,
+        _ if let Some(message) = describe_pipeline(snapshot, job) => message,
         Phase::Draining => "no more items will come; consumers are finishing the rest".into(),
         Phase::Running => match settings.producers {
-            None => "the queue is open: `prodcon put` feeds it and `prodcon close` ends it".into(),
+            None => format!("the queue is open: {}", describe_feeding(job)),
             Some(0) => "paused: producers are scaled to 0".into(),
             Some(_) => "producers and consumers are at work".into(),
         },
     }
 }
 
+pub fn describe_feeding(job: &Address) -> String {
+    format!("`{}` feeds it lines, and `{}` ends it", job.command("put", &[]), job.command("close", &[]))
+}
+
 /// What the job waits for among its neighbours, if anything.
-fn describe_pipeline(snapshot: &Snapshot) -> Option<String> {
+fn describe_pipeline(snapshot: &Snapshot, job: &Address) -> Option<String> {
     let full = snapshot.results.as_ref().filter(|results| results.full).map(|results| {
         let advice = match results {
             ResultsView { reader: Some(name), .. } => format!("the job {name} takes some"),
@@ -241,13 +247,23 @@ fn describe_pipeline(snapshot: &Snapshot) -> Option<String> {
                     "their reader, which waits for item {id} while items are in backoff, can go on; or raise that limit"
                 )
             }
-            _ => "`prodcon results NAME --follow --take` takes some, or that limit is raised".into(),
+            // A second reader would take the run's place.
+            _ if job.is_local() => "the run has passed some on, to its output or to the next job".into(),
+            _ => format!(
+                "their reader takes some, or that limit is raised; if they have no reader, start `{}`",
+                job.command("results", &["--follow", "--take"])
+            ),
         };
         format!("paused: the results fill results.maxBytes, so no new item starts until {advice}")
     });
     full.or_else(|| match snapshot.upstream.as_ref().filter(|_| !snapshot.closed)? {
+        // A local run stops, and then says how to go on.
+        UpstreamView { name, state: UpstreamState::Failed } if job.is_local() => {
+            Some(format!("waits for the job {name}, which has failed"))
+        }
         UpstreamView { name, state: UpstreamState::Failed } => Some(format!(
-            "waits for the job {name}, which has failed; `prodcon dead {name} retry` continues the pipeline"
+            "waits for the job {name}, which has failed; `{}` continues the pipeline",
+            job.place.job(name).command("dead", &["retry"])
         )),
         UpstreamView { name, state: UpstreamState::Gone } => {
             Some(format!("the job {name} was deleted before all its results were read; this one finishes what it has"))

@@ -51,8 +51,13 @@ mod tests {
             (serde_saphyr::from_str::<crate::crd::Spec>("{consumers: {demo: {}}}").unwrap(), History::default());
         let mut see = |uid: &str, second: u64| {
             let counts = Counts { consumed: 2 * second, ..Counts::default() };
-            let view =
-                JobView::new("job", None, None, Some(Snapshot { counts, ..Snapshot::running(spec.settings()) }), &[]);
+            let view = JobView::new(
+                crate::advice::Address::of_tests(),
+                None,
+                None,
+                Some(Snapshot { counts, ..Snapshot::running(spec.settings()) }),
+                &[],
+            );
             history.record(&JobView { uid: uid.into(), ..view }, 1000 * second);
             history.rates(|counts| counts.consumed)
         };

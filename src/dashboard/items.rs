@@ -34,7 +34,7 @@ pub fn open(view: &JobView, job: &Snapshot) -> Markup {
                         }
                     }
                 }
-                (more(total, items.len(), format!("prodcon items {}", view.name)))
+                (more(total, items.len(), view.address.command("items", &[])))
             }
         }
     }
@@ -53,7 +53,7 @@ pub fn dead(view: &JobView) -> Markup {
                 }
             }
         }
-        (more(view.counts.dead, view.dead_items.len(), format!("prodcon dead {} list", view.name)))
+        (more(view.counts.dead, view.dead_items.len(), view.address.command("dead", &["list"])))
     }
 }
 

@@ -82,7 +82,7 @@ fn pods(view: &JobView, role: Role, title: &str) -> Markup {
     html! {
         section.card id={ (role) "s" } {
             h2 { (title) " " span.quiet { (rows.len()) } }
-            @if standing { p.quiet { "A standing queue, fed by " code { "prodcon put" } "." } }
+            @if standing { p.quiet { "A standing queue, fed by " code { (view.address.command("put", &[])) } "." } }
             ul.pods.many[rows.len() > MAX_ROOMY_PODS] {
                 @for pod in rows {
                     li.pod.(tone(pod.state)) title=(inert(&pod.name)) {

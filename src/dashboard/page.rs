@@ -77,6 +77,7 @@ pub fn list(jobs: &[JobView], address: impl Fn(&JobView) -> String, now: u64) ->
                 span.quiet {
                     (job.done()) " of " (job.counts.produced) @if job.counts.dead > 0 { ", " (job.counts.dead) " dead" }
                     @if let Some(count @ 1..) = job.results { "; results stored: " (count) }
+                    @if job.stale.is_some() { " (old counts)" }
                 }
                 span.quiet { @if let Some(at) = job.created_at { (span(now.saturating_sub(at) / 1000)) " old" } }
                 @if job.reason.is_some() { span.why.quiet { (inert(&first_and_last_line(&job.message))) } }

@@ -40,6 +40,8 @@ pub struct Summary {
     pub owner: Option<String>,
     pub origin: Origin,
     pub status: Status,
+    /// Nothing was at work when it was saved. The last one of a run that was killed lags behind.
+    pub is_exact: bool,
 }
 
 fn runs_folder() -> Result<PathBuf, Error> {

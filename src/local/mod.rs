@@ -16,6 +16,7 @@ use futures::future::try_join_all;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::advice::Address;
 use crate::crd::{Phase, Status};
 use crate::job::{self, Snapshot};
 pub use claim::{claim, keep_claim, take_over};
@@ -30,8 +31,8 @@ pub use zookeeper::{PrivateZooKeeper, remove_run};
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The status of a job that is held back until the jobs `waits_for` have succeeded, if there are any.
-pub fn status(snapshot: &Snapshot, waits_for: &[String]) -> Status {
-    let mut status = Status::from_snapshot(snapshot);
+pub fn status(snapshot: &Snapshot, job: &Address, waits_for: &[String]) -> Status {
+    let mut status = Status::from_snapshot(snapshot, job);
     if status.phase == Phase::Suspended && !waits_for.is_empty() {
         status.phase = Phase::Pending;
         status.explain(false, "Pending", &format!("waiting for {} to succeed", waits_for.join(", ")));

@@ -51,6 +51,8 @@ pub struct PrivateZooKeeper {
     folder: RunFolder,
     address: SocketAddr,
     password: String,
+    /// It was started for this use, so no earlier process is connected to it.
+    pub is_new: bool,
     _in_use: File,
 }
 
@@ -64,8 +66,8 @@ impl PrivateZooKeeper {
         pipe.write_all(format!("{user}\n").as_bytes()).map_err(failed)?;
         let answer = folder.path.join(format!("user-{user}"));
 
+        let mut has_started = false;
         let serving = async {
-            let mut has_started = false;
             loop {
                 let address = fs::read_to_string(&answer).ok().and_then(|text| text.strip_suffix('\n')?.parse().ok());
                 let lock = File::create(folder.path.join(SERVER_LOCK)).map_err(failed)?;
@@ -84,7 +86,7 @@ impl PrivateZooKeeper {
         let address = timeout(START_LIMIT, serving).await.unwrap_or(Ok(None));
         let _ = fs::remove_file(&answer);
         let address = address?.ok_or_else(|| why_down(folder, "ZooKeeper did not start"))?;
-        Ok(Self { folder: folder.clone(), address, password, _in_use: pipe })
+        Ok(Self { folder: folder.clone(), address, password, is_new: has_started, _in_use: pipe })
     }
 
     pub fn hosts(&self) -> String {

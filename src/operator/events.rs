@@ -96,7 +96,7 @@ mod tests {
             |number| Notice { number, at: 0, kind: NoticeKind::ItemDead, pod: "p".into(), message: "m".into() };
         let notices = [notice(1), notice(2)];
         let old = Status { last_notice: Some(1), ..Status::default() };
-        let new = Status { last_notice: Some(2), ..Status::from_snapshot(&snapshot(&job)) };
+        let new = Status { last_notice: Some(2), ..Status::from_snapshot(&snapshot(&job), &job.address()) };
         let reasons =
             |old| between(&job, old, &new, &notices, "me").into_iter().flat_map(|it| it.reason).collect::<Vec<_>>();
         assert_eq!(reasons(&old), ["ItemDead", "Running"]);

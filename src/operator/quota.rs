@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 
 use super::error::Trouble;
-use crate::crd::{Bytes, Reason};
+use crate::crd::{Bytes, NEVER_FITS, Reason};
 use crate::job::ledger::BYTES_PER_KEY;
 use crate::job::{Deduplicate, Settings, Snapshot};
 
@@ -87,8 +87,7 @@ impl Quota {
 
     /// Leaves out how much is taken: every waiting job's status would change with every other job.
     fn refusal(&self, bytes: u64) -> Trouble {
-        let advice =
-            if bytes > self.limit { "it can never fit" } else { "it waits for other jobs to end or be deleted" };
+        let advice = if bytes > self.limit { NEVER_FITS } else { "it waits for other jobs to end or be deleted" };
         let message = format!(
             "the job needs {} of the namespace's quota of {} (buffer.maxBytes, results.maxBytes, and {BYTES_PER_ITEM} \
              bytes for each of buffer.capacity, and any buffer.maxKeys), so {advice}; lower those, or have the chart's namespaceQuota raised",

@@ -8,7 +8,8 @@ use super::pipeline;
 use super::pod_summary::{PodPhase, PodSummary};
 use crate::crd::{AutoscaleStatus, NO_CONSUMERS, Phase, ProducerConsumer, ROLE_LABEL, Reason, Runtime, Status, now};
 use crate::job::{NoticeKind, Role, Snapshot};
-use crate::view::text::{inert_lines, steers_terminal};
+use crate::view::text::inert_lines;
+use crate::words::steers_terminal;
 
 const MAX_MESSAGE_BYTES: usize = 4096;
 /// A pod of this age that runs should have joined its job.
@@ -107,7 +108,7 @@ fn from_ledger(facts: &Facts, snapshot: &Snapshot) -> Status {
         start_time: Some(facts.previous.start_time.clone().unwrap_or_else(now)),
         last_notice: snapshot.notices.iter().map(|notice| notice.number).max().max(facts.previous.last_notice),
         revision: Some(snapshot.revision),
-        ..Status::from_snapshot(snapshot)
+        ..Status::from_snapshot(snapshot, &facts.job.address())
     };
     let notices = status.timeline.iter_mut().map(|notice| &mut notice.message);
     let dead = status.dead_items.iter_mut().flat_map(|dead| [&mut dead.item, &mut dead.reason, &mut dead.output]);
@@ -123,7 +124,7 @@ fn from_ledger(facts: &Facts, snapshot: &Snapshot) -> Status {
         let is_only_idle = ready.message.starts_with(NO_CONSUMERS);
         ready.message = if is_only_idle { scaled.to_string() } else { format!("{}; {scaled}", ready.message) };
     }
-    let trouble = replaced.or(facts.trouble.cloned()).or_else(|| pod_trouble(facts.pods, snapshot));
+    let trouble = replaced.or(facts.trouble.cloned()).or_else(|| pod_trouble(facts, snapshot));
     let Some(trouble) = trouble else { return status };
     let message = match status.summary() {
         Some(barrier) if !snapshot.barrier_open => format!("{}; {}", barrier.message, trouble.message),
@@ -134,7 +135,7 @@ fn from_ledger(facts: &Facts, snapshot: &Snapshot) -> Status {
 }
 
 /// The first pod that is in trouble, or else the first that has yet to start.
-fn pod_trouble(pods: &[PodSummary], snapshot: &Snapshot) -> Option<Trouble> {
+fn pod_trouble(Facts { job, pods, .. }: &Facts, snapshot: &Snapshot) -> Option<Trouble> {
     // The ledger hears of a pod sooner than the kubelet reports it.
     let has_joined = |pod: &PodSummary| match pod.replica {
         Some(replica) if !snapshot.barrier_open => snapshot.arrived.contains(&replica),
@@ -143,20 +144,21 @@ fn pod_trouble(pods: &[PodSummary], snapshot: &Snapshot) -> Option<Trouble> {
     let mut replicas: Vec<&PodSummary> = pods.iter().filter(|pod| pod.replica.is_some()).collect();
     replicas.sort_by_key(|pod| pod.replica);
     replicas.retain(|pod| !pod.has_trouble(Reason::NodeLost) || pod.replica.is_some_and(|it| !snapshot.is_done(it)));
-    replicas.iter().find_map(|pod| pod.trouble.clone().or_else(|| disconnection(pod, snapshot))).or_else(|| {
+    replicas.iter().find_map(|pod| pod.trouble.clone().or_else(|| disconnection(job, pod, snapshot))).or_else(|| {
         let pod = replicas.iter().find(|pod| pod.phase == PodPhase::Starting && !has_joined(pod))?;
         Some(Trouble { reason: Reason::PodsStarting, message: format!("pod {} is starting", pod.name) })
     })
 }
 
 /// ZooKeeper notices a lost node long before Kubernetes does.
-pub fn disconnection(pod: &PodSummary, snapshot: &Snapshot) -> Option<Trouble> {
+pub fn disconnection(job: &ProducerConsumer, pod: &PodSummary, snapshot: &Snapshot) -> Option<Trouble> {
     let was_lost = snapshot.notices.iter().any(|it| it.kind == NoticeKind::SessionLost && it.pod == pod.name);
     let should_work = pod.phase == PodPhase::Running && !snapshot.is_done(pod.replica?);
     (should_work && (was_lost || pod.age >= JOIN_LIMIT) && !pod.has_session(snapshot)).then(|| {
         let message = format!(
-            "pod {0} has no ZooKeeper session, so it does no work; check its node, and `kubectl logs {0} -c sidecar`",
-            pod.name
+            "pod {} has no ZooKeeper session, so it does no work; check its node, and `{}`",
+            pod.name,
+            job.address().place.kubectl(&format!("logs {} -c sidecar", pod.name))
         );
         Trouble::new(Reason::PodDisconnected, message)
     })
@@ -253,6 +255,7 @@ mod tests {
         };
         assert_eq!(with(vec![member("c", CONSUMER)]).summary().unwrap().status, "True");
         assert!(with(Vec::new()).has_reason(Reason::PodDisconnected));
+        assert!(with(Vec::new()).summary().unwrap().message.ends_with("`kubectl logs c -c sidecar -n team`"));
     }
 
     #[test]

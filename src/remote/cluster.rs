@@ -5,6 +5,7 @@ use kube::Api;
 use kube::api::ListParams;
 
 use super::{Error, Result};
+use crate::advice::{Options, Place};
 use crate::crd::ProducerConsumer;
 
 #[derive(Clone)]
@@ -14,18 +15,21 @@ pub struct Cluster {
     pub(super) namespace: String,
     /// The API server's host and port.
     server: String,
+    /// How the user has chosen the cluster.
+    access: Options,
     /// Its list has the jobs of every namespace.
     pub(super) lists_all: bool,
 }
 
 impl Cluster {
-    pub fn new(client: kube::Client, namespace: &str, server: &str) -> Self {
+    pub fn new(client: kube::Client, namespace: &str, server: &str, access: Options) -> Self {
         let jobs = Api::namespaced(client.clone(), namespace);
         Self {
             jobs,
             pods: Api::namespaced(client, namespace),
             namespace: namespace.into(),
             server: server.into(),
+            access,
             lists_all: false,
         }
     }
@@ -37,20 +41,22 @@ impl Cluster {
     pub(super) fn in_namespace(&self, namespace: &str) -> Self {
         // Only such a name is safe in a request's path.
         let namespace = namespace.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "-");
-        Self::new(self.jobs.clone().into_client(), &namespace, &self.server)
+        Self::new(self.jobs.clone().into_client(), &namespace, &self.server, self.access.clone())
     }
 
-    pub(super) fn place(&self) -> String {
+    pub(super) fn place_of(&self, namespace: &str) -> Place {
+        Place::Cluster { namespace: namespace.into(), access: self.access.clone() }
+    }
+
+    pub(super) fn describe(&self) -> String {
         let namespace = if self.lists_all { "all namespaces".into() } else { format!("namespace {}", self.namespace) };
         format!("{namespace} of the cluster at {}", self.server)
     }
 
     pub async fn job(&self, name: &str) -> Result<ProducerConsumer> {
         let place = || {
-            format!(
-                "in the namespace {}; `kubectl get prodcon -A` lists all, and -n chooses a namespace",
-                self.namespace
-            )
+            let list = self.access.kubectl("get prodcon -A");
+            format!("in the namespace {}; `{list}` lists all, and -n chooses a namespace", self.namespace)
         };
         // Only such a name is safe in a request's path.
         let is_name =

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::runs::{self, ListedRun, START_PATIENCE};
 use super::{Error, Result};
+use crate::advice::{Address, Place};
 use crate::api::Client;
 use crate::job::local::{self, Run};
 use crate::job::{self, Job, Snapshot};
@@ -24,11 +25,12 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Direct {
     config: Config,
     connection: Connection,
+    place: Place,
 }
 
 impl Direct {
-    pub fn new(config: Config) -> Self {
-        Self { connection: Connection::new(config.clone()), config }
+    pub fn new(config: Config, place: Place) -> Self {
+        Self { connection: Connection::new(config.clone()), config, place }
     }
 
     pub async fn close(&self) {
@@ -95,18 +97,18 @@ impl Direct {
         };
         let may_wait = is_running && snapshot.settings.suspended;
         let waits_for = if may_wait { self.run(uid).await?.waits_for().await? } else { Vec::new() };
-        let mut view = Self::view(uid, owner, snapshot, &waits_for);
+        let mut view = Self::view(self.place.job(uid), owner, snapshot, &waits_for);
         if !is_running {
-            runs::show_stopped(&mut view, uid);
+            runs::show_stopped(&mut view, &self.run(uid).await?.origin().await?.unwrap_or_default());
         }
         Ok(view)
     }
 
     /// `waits_for` are the jobs that must succeed before this one starts.
-    pub fn view(uid: &str, owner: Option<String>, snapshot: Snapshot, waits_for: &[String]) -> JobView {
-        let status = crate::local::status(&snapshot, waits_for);
+    pub fn view(job: Address, owner: Option<String>, snapshot: Snapshot, waits_for: &[String]) -> JobView {
+        let status = crate::local::status(&snapshot, &job, waits_for);
         let message = status.summary().map(|summary| summary.message.clone()).unwrap_or_default();
-        JobView { phase: status.phase, message, ..runs::view(uid, owner, None, Some(snapshot)) }
+        JobView { phase: status.phase, message, ..runs::view(job, owner, None, Some(snapshot)) }
     }
 
     pub async fn with_client<T>(&self, name: &str, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {

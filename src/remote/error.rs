@@ -10,8 +10,8 @@ pub enum Error {
     NotRunning { name: String, kept: Vec<String> },
     #[error("the run {0} has ended")]
     Stopped(String),
-    #[error("the job has not started yet; `kubectl describe prodcon {0}` says what it waits for")]
-    NotStarted(String),
+    #[error("the job {name} has not started. {why}")]
+    NotStarted { name: String, why: String },
     #[error("the job {0} has been deleted")]
     Deleted(String),
     #[error("the data of the job {0} is gone from ZooKeeper")]

@@ -34,6 +34,11 @@ pub fn is_reported(job: &ProducerConsumer) -> bool {
     })
 }
 
+/// Whether the job, as it is now, cannot go on until it is changed.
+pub fn needs_edit(job: &ProducerConsumer) -> bool {
+    is_reported(job) && job.status.as_ref().is_some_and(Status::needs_edit)
+}
+
 fn awaited(job: &ProducerConsumer) -> Option<i32> {
     job.annotations().get(AWAITED)?.strip_prefix(job.metadata.uid.as_deref()?)?.strip_prefix('/')?.parse().ok()
 }
@@ -85,7 +90,7 @@ impl Cluster {
     }
 
     /// The job once `holds`, or as it is after `limit`.
-    pub(super) async fn poll(
+    async fn poll(
         &self,
         name: &str,
         limit: Duration,

@@ -55,7 +55,7 @@ impl Site {
     /// Whose jobs these are, in words.
     pub fn place(&self) -> String {
         match self {
-            Self::Cluster(cluster) => cluster.place(),
+            Self::Cluster(cluster) => cluster.describe(),
             Self::Direct(_) => "the runs in one ZooKeeper".into(),
             Self::Private(_) => "your runs on this machine".into(),
         }
@@ -106,15 +106,15 @@ impl Site {
         Ok(uid.split_once('@').map_or(other.to_owned(), |(_, run)| format!("{other}@{run}")))
     }
 
-    /// Waits for as long as a job on a cluster waits to start, and logs for what.
+    /// Waits until a job on a cluster has started or never can, and logs for what.
     pub async fn until_started(&self, name: &str) -> Result<()> {
         let Self::Cluster(cluster) = self else { return Ok(()) };
         let has_started = |status: &Status| status.start_time.is_some();
-        if cluster.job(name).await?.status.as_ref().is_some_and(has_started) {
-            return Ok(());
+        let job = cluster.job(name).await?;
+        if !job.status.as_ref().is_some_and(has_started) && !freshness::needs_edit(&job) {
+            cluster.follow(name, has_started, |news| tracing::info!("{news}")).await?;
         }
-        let status = cluster.follow(name, has_started, |news| tracing::info!("{news}")).await?;
-        if has_started(&status) { Ok(()) } else { Err(Error::NotStarted(name.into())) }
+        Ok(())
     }
 
     /// Has the job's status show what `client` has changed, before the next command reads it.

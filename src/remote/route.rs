@@ -11,12 +11,15 @@ use rand::seq::SliceRandom;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tracing::info;
 
+use super::freshness::needs_edit;
 use super::{Cluster, Error, Result};
 use crate::api::{self, Client};
 use crate::crd::{ProducerConsumer, Reason};
 use crate::kubernetes::{containers, delete_pod, describe, is_denial};
 use crate::operator::{PodPhase, PodSummary, gateway_pod};
+use crate::view::text::inert;
 
 /// The sidecar that was picked may be frozen.
 pub const SNAPSHOT_LIMIT: Duration = Duration::from_secs(3);
@@ -127,20 +130,39 @@ impl Cluster {
         if let Some(ended) = ours.take() {
             let _ = delete_pod(&self.pods, &ended, None).await;
         }
-        let (name, uid) = (job.name_any(), job.uid());
-        let pod = match self.poll(&name, JOB_START_LIMIT, |job| job.uid() != uid || gateway_pod(job).is_some()).await {
-            Ok(job) if job.uid() == uid => gateway_pod(&job).ok_or(Error::NotStarted(name))?,
-            Ok(_) | Err(Error::NotFound { .. }) => return Err(Error::Deleted(name)),
-            Err(error) => return Err(error),
-        };
+        let pod = self.until_job_starts(job).await?;
         let pod = self.pods.create(&PostParams::default(), &pod).await;
         let name = ours.insert(pod.map_err(|error| Error::Gateway(describe(&error)))?.name_any());
         self.until_serving(name).await?;
         Ok(name.clone())
     }
 
+    /// Gives the pod for a gateway, which only a job that has started can have.
+    async fn until_job_starts(&self, job: &ProducerConsumer) -> Result<Pod> {
+        let (name, deadline, mut told) = (job.name_any(), Instant::now() + JOB_START_LIMIT, String::new());
+        loop {
+            let job = match self.job(&name).await {
+                Ok(latest) if latest.uid() == job.uid() => latest,
+                Ok(_) | Err(Error::NotFound { .. }) => return Err(Error::Deleted(name)),
+                Err(error) => return Err(error),
+            };
+            if let Some(pod) = gateway_pod(&job) {
+                return Ok(pod);
+            }
+            let why = self.news(&job);
+            if needs_edit(&job) || Instant::now() >= deadline {
+                return Err(Error::NotStarted { name, why });
+            }
+            if why != told {
+                info!("waiting for the job {name} to start. {why}");
+                told = why;
+            }
+            sleep(GATEWAY_POLL_INTERVAL).await;
+        }
+    }
+
     async fn until_serving(&self, name: &str) -> Result<()> {
-        let deadline = Instant::now() + GATEWAY_START_LIMIT;
+        let (deadline, mut told) = (Instant::now() + GATEWAY_START_LIMIT, None);
         loop {
             let pod = self.pods.get_opt(name).await?;
             if pod.as_ref().is_some_and(is_serving) {
@@ -150,8 +172,13 @@ impl Cluster {
             let state = state.ok_or_else(|| Error::Gateway(format!("pod {name} was deleted")))?;
             // A node may yet come, and a pull may yet succeed.
             if state.phase == PodPhase::Ended || Instant::now() >= deadline {
-                let silent = || format!("pod {name} has not started; `kubectl get events` may say why");
+                let events = self.place_of(&self.namespace).kubectl(&format!("events --for pod/{name}"));
+                let silent = || format!("pod {name} has not started; `{events}` may say why");
                 return Err(Error::Gateway(state.trouble.map_or_else(silent, |trouble| trouble.message)));
+            }
+            if let Some(trouble) = state.trouble.filter(|trouble| told != Some(trouble.reason)) {
+                info!("waiting for a gateway: {}", inert(&trouble.message));
+                told = Some(trouble.reason);
             }
             sleep(GATEWAY_POLL_INTERVAL).await;
         }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use super::{Error, Result};
+use crate::advice::{self, Address};
 use crate::crd::{Phase, Status};
 use crate::job::Snapshot;
 use crate::job::local::{self, Origin};
@@ -57,16 +58,20 @@ where
     }
 }
 
-pub fn view(uid: &str, owner: Option<String>, status: Option<Status>, live: Option<Snapshot>) -> JobView {
-    let view = JobView::new(local::name_of(uid), owner, status, live, &[]);
-    JobView { uid: uid.into(), created_at: local::started_at(uid), ..view }
+pub fn view(job: Address, owner: Option<String>, status: Option<Status>, live: Option<Snapshot>) -> JobView {
+    JobView {
+        uid: job.name.clone(),
+        created_at: local::started_at(&job.name),
+        ..JobView::new(job, owner, status, live, &[])
+    }
 }
 
 /// The stored phase of a run that was killed is that of its last moment.
-pub fn show_stopped(view: &mut JobView, uid: &str) {
+pub fn show_stopped(view: &mut JobView, Origin { folder, file, had_input }: &Origin) {
     if !view.phase.is_finished() {
+        let resume = view.address.resume(file, Some(folder.as_str()).filter(|folder| !folder.is_empty()));
         view.phase = Phase::Suspended;
-        view.message = format!("it is not running; to continue it, use `prodcon run` with --resume {uid}");
+        view.message = format!("it is not running.{} To go on: `{resume}`", advice::input_to_resume(file, *had_input));
         view.pods.clear();
     }
 }

@@ -1,10 +1,10 @@
 //! A cluster's jobs as they are shown and followed.
 
-use super::freshness::{UNREPORTED, is_reported};
+use super::freshness::{UNREPORTED, is_reported, needs_edit};
 use super::route::{SNAPSHOT_LIMIT, is_serving};
 use super::{Cluster, Error, Result};
 use crate::api::{self, Client};
-use crate::crd::{self, Phase, ProducerConsumer, Reason, Status};
+use crate::crd::{self, Phase, ProducerConsumer, Status};
 use crate::job::Snapshot;
 use crate::job::items::SAMPLE;
 use crate::kubernetes::containers;
@@ -25,18 +25,12 @@ impl Cluster {
         let (mut job, mut told) = (self.job(name).await?, String::new());
         loop {
             let status = job.status.clone().unwrap_or_default();
-            // A success with no dead item is final, whatever has changed since.
-            let holds = status.phase == Phase::Succeeded && status.counts.dead == 0 || is_reported(&job);
-            let news = match status.summary() {
-                None => "Pending: the operator has not seen the job yet".into(),
-                Some(summary) if holds => inert(&format!("{}: {}", status.phase, summary.message)),
-                Some(_) => UNREPORTED.into(),
-            };
+            let news = self.news(&job);
             if news != told {
                 tell(&news);
                 told = news;
             }
-            if holds && (done(&status) || status.has_any_reason(&Reason::NEEDS_EDIT)) {
+            if holds(&job) && done(&status) || needs_edit(&job) {
                 return Ok(status);
             }
             sleep(FOLLOW_INTERVAL).await;
@@ -50,8 +44,29 @@ impl Cluster {
         }
     }
 
+    /// The job's phase and summary, in one line.
+    pub(super) fn news(&self, job: &ProducerConsumer) -> String {
+        match job.status.as_ref().and_then(|status| Some((status.phase, status.summary()?))) {
+            None => "Pending: the operator has not seen the job yet".into(),
+            Some((phase, summary)) if holds(job) => {
+                inert(&format!("{phase}: {}", self.place_of(&self.namespace).complete(&summary.message)))
+            }
+            Some(_) => UNREPORTED.into(),
+        }
+    }
+
+    fn view_of(&self, job: &ProducerConsumer, live: Option<Snapshot>, pods: &[KnownPod]) -> JobView {
+        let address = self.place_of(&job.namespace().unwrap_or_default()).job(&job.name_any());
+        JobView {
+            uid: job.uid().unwrap_or_default(),
+            namespace: job.namespace(),
+            created_at: job.creation_timestamp().map(|time| time.0.as_millisecond() as u64),
+            ..JobView::new(address, job.spec.owner(), job.status.clone(), live, pods)
+        }
+    }
+
     pub(super) async fn list(&self) -> Result<Vec<JobView>> {
-        let view = |job: ProducerConsumer| view_of(&job, None, &[]);
+        let view = |job: ProducerConsumer| self.view_of(&job, None, &[]);
         let jobs = if self.lists_all { Api::all(self.jobs.clone().into_client()) } else { self.jobs.clone() };
         match jobs.list(&ListParams::default()).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Err(Error::NotInstalled),
@@ -76,7 +91,7 @@ impl Cluster {
             }
         }
         let known: Vec<KnownPod> = pods.iter().filter_map(known).collect();
-        let mut view = view_of(&job, live, &known);
+        let mut view = self.view_of(&job, live, &known);
         view.from_job = job.spec.upstream().map(Into::into);
         if job.spec.results.is_some() && view.reader.is_none() {
             view.reader = self.reader_of(name).await;
@@ -96,13 +111,9 @@ impl Cluster {
     }
 }
 
-fn view_of(job: &ProducerConsumer, live: Option<Snapshot>, pods: &[KnownPod]) -> JobView {
-    JobView {
-        uid: job.uid().unwrap_or_default(),
-        namespace: job.namespace(),
-        created_at: job.creation_timestamp().map(|time| time.0.as_millisecond() as u64),
-        ..JobView::new(&job.name_any(), job.spec.owner(), job.status.clone(), live, pods)
-    }
+/// Whether the status is still true. A success with no dead item is final, whatever has changed since.
+fn holds(job: &ProducerConsumer) -> bool {
+    job.status.as_ref().is_some_and(|it| it.phase == Phase::Succeeded && it.counts.dead == 0) || is_reported(job)
 }
 
 /// When the operator last changed the status.

@@ -8,9 +8,10 @@ pub mod text;
 
 use serde::Serialize;
 
+use crate::advice::Address;
 use crate::crd::{Phase, Status};
 use crate::job::items::DeadSample;
-use crate::job::{Counts, Notice, ResultsView, Snapshot};
+use crate::job::{Counts, Notice, ResultsView, Snapshot, local};
 pub use pods::{KnownPod, PodRow, PodState};
 pub use rate::Meter;
 
@@ -18,6 +19,8 @@ pub use rate::Meter;
 #[serde(rename_all = "camelCase")]
 pub struct JobView {
     pub name: String,
+    #[serde(skip)]
+    pub address: Address,
     /// Tells it from an earlier job of the same name.
     pub uid: String,
     /// `None` for a local run.
@@ -65,27 +68,27 @@ pub struct Stale {
 impl JobView {
     /// The counts and phase of `live` win over those of `status`, which lags.
     pub fn new(
-        name: &str,
+        address: Address,
         owner: Option<String>,
         status: Option<Status>,
         live: Option<Snapshot>,
         pods: &[KnownPod],
     ) -> Self {
-        let fresh = live.as_ref().map(Status::from_snapshot);
+        let fresh = live.as_ref().map(|live| Status::from_snapshot(live, &address));
         // In the same phase the resource says more, since the operator also sees the pods.
         let told = status.as_ref().filter(|status| fresh.as_ref().is_none_or(|fresh| fresh.phase == status.phase));
         let summary = told.or(fresh.as_ref()).and_then(Status::summary).cloned();
         let status = fresh.or(status).unwrap_or_default();
         let trouble = summary.as_ref().filter(|it| it.status == "False" && it.reason != status.phase.to_string());
         Self {
-            name: name.to_owned(),
+            name: local::name_of(&address.name).to_owned(),
             uid: String::new(),
             namespace: None,
             created_at: None,
             owner,
             phase: status.phase,
             reason: trouble.map(|it| it.reason.clone()),
-            message: summary.map(|it| it.message).unwrap_or_default(),
+            message: summary.map_or_default(|it| address.place.complete(&it.message)),
             counts: status.counts,
             results: status.results,
             from_job: live.as_ref().and_then(|job| Some(job.upstream.as_ref()?.name.clone())),
@@ -97,6 +100,7 @@ impl JobView {
             dead_items: status.dead_items,
             live,
             stale: None,
+            address,
         }
     }
 
@@ -140,16 +144,19 @@ mod tests {
         let results =
             ResultsView { count: 7, bytes: 90, max_bytes: 80, full: true, reader: Some("next".into()), awaited: None };
         let job = Snapshot { results: Some(results), ..job("{consumers: {demo: {}}}") };
-        let without_pods = JobView::new("job", None, Some(Status::from_snapshot(&job)), None, &[]);
+        let without_pods =
+            JobView::new(Address::of_tests(), None, Some(Status::from_snapshot(&job, &Address::of_tests())), None, &[]);
         assert!(text::Report(&without_pods, 0).to_string().contains("Results   7 stored\n"));
-        let report = text::Report(&JobView::new("job", None, None, Some(job), &[]), 0).to_string();
+        let report = text::Report(&JobView::new(Address::of_tests(), None, None, Some(job), &[]), 0).to_string();
         assert!(report.contains("#] 7 stored, 90 bytes of 80 bytes, full; next reads them\n"), "{report}");
     }
 
     #[test]
     fn an_old_view_says_how_old_and_has_no_rate() {
-        let view =
-            JobView { rate: Some(2.5), ..JobView::new("job", None, None, Some(job("{consumers: {demo: {}}}")), &[]) };
+        let view = JobView {
+            rate: Some(2.5),
+            ..JobView::new(Address::of_tests(), None, None, Some(job("{consumers: {demo: {}}}")), &[])
+        };
         let old = view.outdated(1000, "no answer".into()).outdated(50_000, "still none".into());
         let report = text::Report(&old, 101_000).to_string();
         assert!(report.contains("as it was 1m 40s ago: still none") && !report.contains("/s"), "{report}");

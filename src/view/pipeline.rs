@@ -79,7 +79,7 @@ mod tests {
         let mut job = Snapshot::running(spec.settings());
         (job.counts.buffered, job.counts.in_flight) = (buffered, 1);
         job.results = Some(ResultsView { count: 1, bytes: 1, max_bytes: 2, full, ..ResultsView::default() });
-        JobView::new("job", None, None, Some(job), &[])
+        JobView::new(crate::advice::Address::of_tests(), None, None, Some(job), &[])
     }
 
     fn of(stages: [JobView; 3]) -> Option<(usize, Bottleneck)> {

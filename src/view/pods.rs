@@ -252,7 +252,10 @@ mod tests {
     }
 
     fn states(job: &Snapshot, pods: &[KnownPod]) -> Vec<PodState> {
-        rows(&Status::from_snapshot(job), Some(job), pods).iter().map(|row| row.state).collect()
+        rows(&Status::from_snapshot(job, &crate::advice::Address::of_tests()), Some(job), pods)
+            .iter()
+            .map(|row| row.state)
+            .collect()
     }
 
     #[test]
@@ -312,7 +315,7 @@ mod tests {
         assert_eq!(states(&failed, &[]), [Failed, Stopped]);
         let pods =
             [known("p", Role::Producer), known("a", Role::Consumer)].map(|pod| KnownPod { completed: true, ..pod });
-        let without = rows(&Status::from_snapshot(&failed), None, &pods);
+        let without = rows(&Status::from_snapshot(&failed, &crate::advice::Address::of_tests()), None, &pods);
         assert_eq!([without[0].state, without[1].state], [Failed, Stopped]);
     }
 }

@@ -65,7 +65,7 @@ mod tests {
     use super::*;
 
     fn look(meter: &mut Meter, second: u64, consumed: u64, in_flight: u64) -> (Option<f64>, Option<u64>) {
-        let mut view = JobView::new("job", None, None, None, &[]);
+        let mut view = JobView::new(crate::advice::Address::of_tests(), None, None, None, &[]);
         (view.counts.consumed, view.counts.buffered, view.counts.in_flight) = (consumed, 100 - in_flight, in_flight);
         meter.measure(&mut view, second * 1000);
         (view.rate, view.seconds_left)

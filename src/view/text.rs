@@ -5,17 +5,13 @@ use std::time::Duration;
 
 use super::JobView;
 use crate::job::{Notice, NoticeKind, Snapshot};
-use crate::words::{count, list, size, span};
+use crate::words::{count, list, size, span, steers_terminal};
 
 const BAR_WIDTH: u64 = 24;
 const NAMES_SHOWN: usize = 8;
 const NOTICES_SHOWN: usize = 6;
 /// Stands before each later line of a text that has several.
 const MARGIN: &str = "          | ";
-
-pub fn steers_terminal(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
 
 /// Users' text with its control characters spelled out, so that it cannot steer a terminal or break a line.
 pub fn inert(text: &str) -> String {

@@ -20,7 +20,7 @@ fn a_change_that_could_have_no_effect_is_refused_and_rerun_runs_the_job_again() 
     let refusal = |spec: String| {
         let said =
             run("kubectl", ["--namespace", &sandbox.name, "apply", "-f", "-"], &manifest("job", &spec)).refused();
-        assert!(said.contains("no effect") && said.contains("prodcon rerun"), "{said}");
+        assert!(said.contains("no effect") && said.contains("rerun command"), "{said}");
         said
     };
     let job = sandbox.start("job", &counting(3, "replicas: 0", ""));
@@ -120,7 +120,7 @@ fn pods_and_gateways_fit_a_quota_on_limits_and_gateways_follow_the_consumers() {
     quota("full", "pods=0");
     let said = sandbox.prodcon("dead queue list", "").refused();
     assert!(
-        said.contains("gateway") && said.contains("exceeded quota: full") && said.contains("kubectl describe"),
+        said.contains("gateway") && said.contains("exceeded quota: full") && said.contains("ResourceQuota"),
         "{said}"
     );
 }

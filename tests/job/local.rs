@@ -32,7 +32,7 @@ impl Run {
         std::fs::write(self.folder.path().join(file), "").unwrap();
     }
 
-    async fn ran(&self, words: &str) -> Ran {
+    pub async fn ran(&self, words: &str) -> Ran {
         Ran::of(&mut self.prodcon(words)).await
     }
 
@@ -222,6 +222,48 @@ async fn a_put_that_waits_does_not_keep_a_killed_run_from_being_resumed() {
     }
     assert_eq!(exit_code(&mut child).await, Some(0));
     assert_eq!(sorted(run.read("done").lines()), ["1", "2", "3"]);
+}
+
+#[tokio::test]
+async fn a_killed_run_is_listed_with_its_true_counts_or_else_as_old() {
+    let run = Run::of(
+        "producers: {command: [seq, '14']}
+         consumers: {command: [sh, -c, '[ $1 != 14 ] || { echo >began; sleep 1000; }', _, '{}']}",
+    )
+    .await;
+    let (mut child, uid) = run.start("run job.yaml").await;
+    eventually("the last item to begin", async || !run.read("began").is_empty()).await;
+    child.kill().await.unwrap();
+    eventually("every process to be gone", async || run.processes().is_empty()).await;
+
+    let without_java = async || Ran::of(run.prodcon("runs").env("PATH", "/nowhere").env_remove("JAVA_HOME")).await.ok();
+    let old = without_java().await;
+    assert!(old.stdout.contains(" (old)") && old.stderr.contains("`java` was not found"), "{}", old.stdout);
+    let listed = run.listed("", &uid).await.unwrap();
+    assert_eq!([&listed["produced"], &listed["consumed"], &listed["stale"]], [&14.into(), &13.into(), &Value::Null]);
+    eventually("every process to be gone", async || run.processes().is_empty()).await;
+    let again = without_java().await.stdout;
+    assert!(again.split_whitespace().skip(7).take(5).eq([&uid, "stopped", "14", "13", "0"]), "{again}");
+}
+
+#[tokio::test]
+async fn a_result_that_comes_after_its_turn_is_said_to() {
+    let run = Run::of(
+        "producers: {command: [seq, '5']}
+         consumers: {command: [sh, -c, '[ $1 != 2 ] || [ -e fixed ] && echo $1', _, '{}']}
+         retry: {maxAttempts: 1}
+         results: {}",
+    )
+    .await;
+    let [_, home] = run.homes();
+    let failed = run.ran(&format!("run job.yaml {home}")).await.fails_saying("To go on");
+    assert!(failed.stdout == "1\n3\n4\n5\n" && !failed.stderr.contains("out of order"), "{}", failed.stderr);
+    let uid = failed.stderr.rsplit("--resume ").next().unwrap().trim();
+    run.touch("fixed");
+    run.ran(&format!("dead {uid} retry {home}")).await.ok();
+    let resumed = run.ran(&format!("run job.yaml {home} --resume {uid}")).await.ok();
+    assert_eq!(resumed.stdout, "2\n");
+    assert!(resumed.stderr.contains("the result of item 2 is out of order"), "{}", resumed.stderr);
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 
+use crate::advice::{Options, Place};
 use crate::operator::Identity;
 use crate::recipes::Config;
 use crate::sidecar::Variable;
@@ -61,6 +62,18 @@ impl Args {
             config = config.tls(tls::Files { authorities, identity }.follow()?);
         }
         Ok(config)
+    }
+
+    /// What leads another command to the same servers, as the same user.
+    pub fn place(&self) -> Place {
+        let options = Options::default()
+            .value("--zookeeper", given(&self.zookeeper))
+            .secret("--auth", given(&self.auth), Variable::Auth.name())
+            .secret("--sasl", given(&self.sasl), Variable::Sasl.name())
+            .file("--tls-ca", self.tls_ca.as_deref())
+            .file("--tls-cert", self.tls_cert.as_deref())
+            .file("--tls-key", self.tls_key.as_deref());
+        Place::ZooKeeper(options)
     }
 }
 

@@ -120,7 +120,7 @@ impl Args {
     }
 
     fn check_resumed(&self, run: &str, jobs: &[ProducerConsumer]) -> anyhow::Result<()> {
-        site::check_run(run)?;
+        self.home.check_run(run)?;
         let names: Vec<String> = jobs.iter().map(ResourceExt::name_any).collect();
         anyhow::ensure!(
             names.iter().any(|name| name == local::name_of(run)),

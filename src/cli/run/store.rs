@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
+use crate::advice::Place;
 use crate::cli::connect;
-use crate::job::local::Origin;
 use crate::local::{self, PrivateZooKeeper, RunFolder, RunLock};
 use crate::remote::Private;
 use crate::sidecar::Variable;
@@ -54,16 +54,8 @@ impl Store {
         self.private.as_ref().is_none_or(|private| private.server.is_up())
     }
 
-    /// What tells another command where the run is.
-    pub fn option(&self) -> String {
-        match (&self.private, &self.connect.zookeeper) {
-            (None, Some(hosts)) => format!("--zookeeper {}", quoted(hosts)),
-            _ => "--local".into(),
-        }
-    }
-
-    pub fn resume_command(&self, origin: &Origin, uid: &str) -> String {
-        format!("prodcon run {} {} --resume {uid}", quoted(&origin.file), self.option())
+    pub fn place(&self) -> Place {
+        if self.private.is_some() { Place::Private } else { self.connect.place() }
     }
 
     /// The same ZooKeeper, for a job with that `sessionTimeout`.
@@ -88,11 +80,4 @@ impl Store {
         let words = words.into_iter().filter_map(|(name, word)| Some((name, word?.into())));
         words.chain(files.into_iter().filter_map(|(name, file)| Some((name, file?.into())))).collect()
     }
-}
-
-/// As one word that can be pasted into a shell.
-fn quoted(word: &str) -> String {
-    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/.,:@_-+".contains(c));
-    let word = crate::view::text::inert(word);
-    if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
