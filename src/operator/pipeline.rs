@@ -86,7 +86,7 @@ pub fn still_needed(job: &ProducerConsumer, results: u64, neighbours: &[&Produce
     if let Some(reader) = first(&is_reading) {
         Some(format!("{reader} has read all its results"))
     } else if results > 0 {
-        Some(format!("its results are taken, as by `prodcon results {} --take`", job.name_any()))
+        Some(format!("its results are taken, as by `{}`", job.address().command("results", &["--take"])))
     } else {
         let waiter = first(&|other| follows(other, job) && !has_started(other))?;
         Some(format!("{waiter}, which names it in barrier.after, has started"))

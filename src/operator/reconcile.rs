@@ -47,7 +47,8 @@ pub async fn run(pass: Pass<'_>, memory: &mut Memory) -> Result<Duration, Error>
     }
 
     let Decision { mut pods, ledger, trouble, steps } = decision;
-    let is_disconnected = |pod| ledger.snapshot().is_some_and(|snapshot| disconnection(pod, snapshot).is_some());
+    let is_disconnected =
+        |pod| ledger.snapshot().is_some_and(|snapshot| disconnection(pass.job, pod, snapshot).is_some());
     // The pod may have been deleted and have left since it was cached. If this pass has deleted it, the status says
     // why.
     if steps.is_empty() && pods.iter().any(is_disconnected) {

@@ -80,7 +80,7 @@ async fn full_results_stop_the_job_and_a_reader_that_waits_for_an_item_in_backof
     let (rig, _server) = rig(&[STEADY, &seq(600), &consumers(script, "replicas: 2, workers: 2"), more]).await;
     let _pods = [rig.producer(0), rig.consumer(0), rig.consumer(1)];
     let job = rig.until("no room", |job| job.results.as_ref().unwrap().full && job.counts.in_flight == 0).await;
-    assert!(job.counts.consumed < 400 && status(&rig).await.contains("--follow --take"), "{job:?}");
+    assert!(job.counts.consumed < 400 && status(&rig).await.contains("fill results.maxBytes"), "{job:?}");
     let reader = rig.prodcon("results").args(["--follow", "--take"]).stdout(Stdio::piped()).spawn().unwrap();
     rig.until("the reader to wait", |job| job.results.as_ref().unwrap().awaited == Some(1)).await;
     rig.touch("go");

@@ -16,8 +16,8 @@ use super::signals::Signals;
 use super::stage::Stage;
 use super::store::PrivateStore;
 use crate::job::local::{Run, name_of};
-use crate::local;
 use crate::remote::{Direct, Site};
+use crate::{advice, local};
 
 const REOPENING_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const OBSERVER_LIMIT: Duration = Duration::from_secs(4);
@@ -153,7 +153,7 @@ impl Lifecycle<'_> {
         for stage in self.stages {
             info!("{}the dashboard is at http://{}/jobs/{}", stage.prefix, listener.local_addr()?, stage.runner.uid);
         }
-        let site = Site::Direct(Direct::new(self.run.store.connect.config()?));
+        let site = Site::Direct(Direct::new(self.run.store.connect.config()?, self.run.store.place()));
         Ok(Some(AbortOnDropHandle::new(tokio::spawn(crate::dashboard::serve(listener, site)))))
     }
 
@@ -206,12 +206,12 @@ impl Lifecycle<'_> {
 
     fn say_how_to_resume(&self) {
         let RunContext { uid, store, origin, .. } = self.run;
-        let option = store.option();
+        let run = store.place().job(uid);
         let with_dead = self.stages.iter().filter(|stage| stage.status().counts.dead > 0);
-        let retry: String =
-            with_dead.map(|stage| format!("prodcon dead {} retry {option} && ", stage.runner.uid)).collect();
-        let resume = store.resume_command(origin, uid);
-        let advice = format!("the run is kept until `prodcon delete {uid} {option}`. To go on: {retry}{resume}");
+        let retry: String = with_dead.map(|stage| stage.address().command("dead", &["retry"]) + " && ").collect();
+        let (delete, resume) = (run.command("delete", &[]), run.resume(&origin.file, None));
+        let input = advice::input_to_resume(&origin.file, origin.had_input);
+        let advice = format!("the run is kept until `{delete}`.{input} To go on: {retry}{resume}");
         // With `--log error` too, the user must learn that data is left on a disk.
         if tracing::enabled!(Level::WARN) { warn!("{advice}") } else { error!("{advice}") }
     }

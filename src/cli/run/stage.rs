@@ -12,9 +12,10 @@ use tracing::{error, info, warn};
 use super::context::RunContext;
 use super::printer;
 use super::store::PrivateStore;
+use crate::advice::Address;
 use crate::api::{Client, DeadSelection};
 use crate::cli::site;
-use crate::crd::{Phase, Status};
+use crate::crd::{Phase, Status, describe_feeding};
 use crate::job::ledger::DeadAction;
 use crate::job::local::{Run, name_of};
 use crate::job::{self, Outcome, Settings, Snapshot, now_ms};
@@ -56,6 +57,10 @@ impl<'a> Stage<'a> {
         name_of(&self.runner.uid)
     }
 
+    pub fn address(&self) -> Address {
+        self.run.store.place().job(&self.runner.uid)
+    }
+
     /// The stages after this one, nearest first.
     pub fn readers<'s>(&'s self, all: &'s [Self]) -> impl Iterator<Item = &'s Self> {
         let reader = |of: &Self| all.iter().find(|stage| stage.runner.spec.upstream() == Some(of.name()));
@@ -63,7 +68,11 @@ impl<'a> Stage<'a> {
     }
 
     pub fn status(&self) -> Status {
-        self.seen.borrow().as_ref().map(|seen| local::status(seen, self.waits_for())).unwrap_or_default()
+        self.seen
+            .borrow()
+            .as_ref()
+            .map(|seen| local::status(seen, &self.address(), self.waits_for()))
+            .unwrap_or_default()
     }
 
     pub fn is_at_work(&self) -> bool {
@@ -142,8 +151,8 @@ impl<'a> Stage<'a> {
         nodes.set_origin(&origin).await?;
         self.save_summary(&job.configure(&settings).await?);
 
-        let (name, option, prefix) = (self.name(), self.run.store.option(), &self.prefix);
-        info!("running {uid}; to watch it: prodcon status {name} --watch {option}");
+        let prefix = &self.prefix;
+        info!("running {uid}; to watch it: {}", self.address().command("status", &["--watch"]));
         if nodes.has_replicas().await.unwrap_or(false) {
             let limit = humantime::format_duration(runner.spec.session_timeout());
             info!(
@@ -151,9 +160,7 @@ impl<'a> Stage<'a> {
             );
         }
         if settings.producers.is_none() {
-            info!(
-                "{prefix}this is a standing queue: feed it with `prodcon put {name} FILE {option}`, and end it with `prodcon close {name} {option}`"
-            );
+            info!("{prefix}this is a standing queue: {}", describe_feeding(&self.address()));
         }
         Ok(())
     }
@@ -171,7 +178,10 @@ impl<'a> Stage<'a> {
     }
 
     async fn with_client<T>(&self, calls: impl AsyncFnOnce(&Client) -> anyhow::Result<T>) -> anyhow::Result<T> {
-        let direct = Direct::new(self.run.store.connect_with(self.runner.spec.session_timeout()).config()?);
+        let direct = Direct::new(
+            self.run.store.connect_with(self.runner.spec.session_timeout()).config()?,
+            self.run.store.place(),
+        );
         let answer = direct.with_gateway(&self.runner.uid, async || true, calls).await;
         direct.close().await;
         answer?
@@ -246,7 +256,7 @@ impl<'a> Stage<'a> {
     }
 
     fn view(&self, snapshot: &Snapshot) -> JobView {
-        Direct::view(&self.runner.uid, None, snapshot.clone(), self.waits_for())
+        Direct::view(self.address(), None, snapshot.clone(), self.waits_for())
     }
 
     fn describe(&self, view: &JobView) -> String {
@@ -254,10 +264,14 @@ impl<'a> Stage<'a> {
     }
 
     fn save_summary(&self, snapshot: &Snapshot) {
+        self.save_summary_as(snapshot, false);
+    }
+
+    fn save_summary_as(&self, snapshot: &Snapshot, is_exact: bool) {
         if let Some(PrivateStore { folder, .. }) = &self.run.store.private {
             let (owner, origin) = (self.runner.spec.owner(), self.run.origin.clone());
-            let status = local::status(snapshot, self.waits_for());
-            folder.for_job(&self.runner.uid).save_summary(&Summary { owner, origin, status });
+            let status = local::status(snapshot, &self.address(), self.waits_for());
+            folder.for_job(&self.runner.uid).save_summary(&Summary { owner, origin, status, is_exact });
         }
     }
 
@@ -276,7 +290,7 @@ impl<'a> Stage<'a> {
         if !self.runner.spec.barrier.after.is_empty() {
             self.nodes().await?.set_waits_for(self.waits_for()).await?;
         }
-        self.save_summary(&job.configure(&Settings { suspended: true, ..self.runner.settings() }).await?);
+        self.save_summary_as(&job.configure(&Settings { suspended: true, ..self.runner.settings() }).await?, true);
         if self.run.store.private.is_some() {
             // They are listed now, since `prodcon dead` would have to start a ZooKeeper for it.
             for ids in job.dead_ids().await?.chunks(16) {
