@@ -68,6 +68,8 @@ pub struct Client {
     /// Not hyper-util's pool, which dials while it waits for an idle connection. Here a dial may create a pod.
     idle: Arc<Mutex<Vec<SendRequest<Full<Bytes>>>>>,
     has_posted: Arc<AtomicBool>,
+    /// Stands before the path of each call.
+    path: Arc<str>,
 }
 
 impl Client {
@@ -79,7 +81,7 @@ impl Client {
     {
         let boxed = |stream| Box::new(stream) as Box<dyn Stream>;
         let dial = move || dial().map(move |result| result.map(boxed).map_err(Into::into)).boxed();
-        Self { dial: Arc::new(dial), idle: Arc::default(), has_posted: Arc::default() }
+        Self { dial: Arc::new(dial), idle: Arc::default(), has_posted: Arc::default(), path: Arc::default() }
     }
 
     /// Whether this client has sent a request that may have changed the job.
@@ -87,12 +89,15 @@ impl Client {
         self.has_posted.load(Ordering::Relaxed)
     }
 
-    /// `address` is a host and a port.
-    pub fn tcp(address: String) -> Self {
-        Self::new(move || {
+    /// `url` is one like `PRODCON_URL`.
+    pub fn tcp(url: &str) -> Self {
+        let (address, path) = super::split_url(url);
+        let address = address.to_owned();
+        let dial = move || {
             TcpStream::connect(address.clone())
                 .map(|stream| stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream)))
-        })
+        };
+        Self { path: path.into(), ..Self::new(dial) }
     }
 
     async fn connection(&self) -> Result<SendRequest<Full<Bytes>>, Error> {
@@ -114,7 +119,10 @@ impl Client {
         request: Builder,
         body: Bytes,
     ) -> Result<(Response<Incoming>, SendRequest<Full<Bytes>>), Error> {
-        let request = request.header(header::HOST, "localhost").body(Full::new(body)).map_err(Error::broken)?;
+        let mut request = request.header(header::HOST, "localhost").body(Full::new(body)).map_err(Error::broken)?;
+        if !self.path.is_empty() {
+            *request.uri_mut() = format!("{}{}", self.path, request.uri()).parse().map_err(Error::broken)?;
+        }
         let mut connection = self.connection().await?;
         self.has_posted.fetch_or(request.method() == Method::POST, Ordering::Relaxed);
         let response = connection.send_request(request).await.map_err(Error::broken)?;

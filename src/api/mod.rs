@@ -39,6 +39,12 @@ pub fn url() -> String {
     format!("http://127.0.0.1:{PORT}")
 }
 
+/// The host with its port, and the path that stands before that of each call.
+pub fn split_url(url: &str) -> (&str, &str) {
+    let rest = url.strip_prefix("http://").unwrap_or(url).trim_end_matches('/');
+    rest.split_at(rest.find('/').unwrap_or(rest.len()))
+}
+
 /// The reply to `GET /metrics`.
 pub fn metrics_page(registry: &Registry) -> impl IntoResponse + use<> {
     let mut page = String::new();

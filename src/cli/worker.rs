@@ -129,14 +129,7 @@ impl Args {
         }
         let demo = self.demo;
         let options = worker::Options {
-            client: Client::tcp(
-                self.url
-                    .parse::<hyper::Uri>()
-                    .context("--url is no URL")?
-                    .authority()
-                    .context("--url has no host")?
-                    .to_string(),
-            ),
+            client: Client::tcp(&self.url),
             role: self.replica.role()?,
             io: self.io,
             command: self.command,

@@ -149,12 +149,12 @@ impl Lifecycle<'_> {
         if !self.dashboard {
             return Ok(None);
         }
-        let listener = crate::cli::dashboard::listen(None).await?;
+        let port = crate::cli::dashboard::listen(None).await?;
         for stage in self.stages {
-            info!("{}the dashboard is at http://{}/jobs/{}", stage.prefix, listener.local_addr()?, stage.runner.uid);
+            info!("{}the dashboard is at {}jobs/{}", stage.prefix, port.url()?, stage.runner.uid);
         }
         let site = Site::Direct(Direct::new(self.run.store.connect.config()?, self.run.store.place()));
-        Ok(Some(AbortOnDropHandle::new(tokio::spawn(crate::dashboard::serve(listener, site)))))
+        Ok(Some(AbortOnDropHandle::new(tokio::spawn(crate::dashboard::serve(port, site)))))
     }
 
     async fn end(&self, has_error: bool, limit: Duration) {
