@@ -9,6 +9,7 @@ use tokio::net::TcpListener;
 use super::{output, replica, site};
 use crate::dashboard;
 use crate::remote::Site;
+use crate::sidecar::peer;
 
 const USUAL_PORT: u16 = 7480;
 
@@ -31,10 +32,10 @@ impl Args {
             site => site,
         };
         site.list().await.context("cannot list the jobs")?;
-        let listener = listen(self.port).await?;
-        output::print(format_args!("the dashboard is at http://{}/", listener.local_addr()?))?;
+        let port = listen(self.port).await?;
+        output::print(format_args!("the dashboard is at {}", port.url()?))?;
         tokio::select! {
-            result = dashboard::serve(listener, site.clone()) => result?,
+            result = dashboard::serve(port, site.clone()) => result?,
             () = replica::asked_to_stop()? => {}
         }
         site.close().await;
@@ -42,8 +43,10 @@ impl Args {
     }
 }
 
-pub async fn listen(port: Option<u16>) -> anyhow::Result<TcpListener> {
+pub async fn listen(port: Option<u16>) -> anyhow::Result<dashboard::Port> {
     let ports = port.map_or(vec![USUAL_PORT, 0], |port| vec![port]);
     let addresses: Vec<std::net::SocketAddr> = ports.iter().map(|port| (Ipv4Addr::LOCALHOST, *port).into()).collect();
-    TcpListener::bind(&addresses[..]).await.with_context(|| format!("cannot listen on port {}", ports[0]))
+    let listener =
+        TcpListener::bind(&addresses[..]).await.with_context(|| format!("cannot listen on port {}", ports[0]))?;
+    Ok(dashboard::Port { listener, path: peer::path_for_owner() })
 }

@@ -36,6 +36,9 @@ pub struct Args {
     /// Serve everything on the listening socket that is standard input
     #[arg(long, conflicts_with_all = ["listen", "health_listen"])]
     listen_on_stdin: bool,
+    /// Where its worker calls it. With --listen-on-stdin, it answers only below this URL's path
+    #[arg(long, env = Variable::Url.name(), hide_env_values = true, default_value_t = api::url())]
+    url: String,
     #[command(flatten)]
     replica: replica::Args,
     #[command(flatten)]
@@ -56,6 +59,7 @@ impl Args {
             replica: role.map(|role| ReplicaId { role, index: self.replica.index }),
             session_timeout: self.connect.session_timeout,
             idle_limit: self.gateway.then_some(GATEWAY_IDLE_LIMIT),
+            path: api::split_url(&self.url).1.into(),
         };
         tokio::select! {
             result = sidecar::run(options, api, health, shutdown) => result?,

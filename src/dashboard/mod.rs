@@ -24,7 +24,7 @@ use tokio::net::TcpListener;
 
 use crate::job::now_ms;
 use crate::remote::{self, Site};
-use crate::sidecar::peer::OwnerOnly;
+use crate::sidecar::peer::{self, OwnerOnly};
 use crate::view::JobView;
 use pipeline::Stage;
 use watched::Watched;
@@ -38,25 +38,41 @@ const MAX_STAGES_EACH_WAY: usize = 8;
 
 type SharedJob = Arc<tokio::sync::Mutex<Watched>>;
 
+/// Where the page is served.
+pub struct Port {
+    pub listener: TcpListener,
+    /// A secret that begins each path, or empty.
+    pub path: String,
+}
+
+impl Port {
+    pub fn url(&self) -> std::io::Result<String> {
+        Ok(format!("http://{}{}/", self.listener.local_addr()?, self.path))
+    }
+}
+
 struct Dashboard {
     site: Site,
+    /// Begins each link.
+    base: String,
     /// By address, each with the time when it was last asked for.
     watched: Mutex<HashMap<String, (SharedJob, u64)>>,
 }
 
-pub async fn serve(listener: TcpListener, site: Site) -> std::io::Result<()> {
+pub async fn serve(Port { listener, path }: Port, site: Site) -> std::io::Result<()> {
     let file = |kind, text: &'static str| get(([(header::CONTENT_TYPE, kind)], text));
+    let to_list = get(Redirect::temporary(&format!("{path}/")));
     let routes = Router::new()
         .route("/", get(list))
-        .route("/jobs", get(async || Redirect::temporary("/")))
-        .route("/jobs/", get(async || Redirect::temporary("/")))
+        .route("/jobs", to_list.clone())
+        .route("/jobs/", to_list)
         .route("/jobs/{*address}", get(one))
         .route("/style.css", file("text/css", include_str!("style.css")))
         .route("/refresh.js", file("text/javascript", include_str!("refresh.js")))
         .fallback(missing)
-        .with_state(Arc::new(Dashboard { site, watched: Mutex::default() }))
+        .with_state(Arc::new(Dashboard { site, base: path.clone(), watched: Mutex::default() }))
         .layer(middleware::from_fn(guard));
-    axum::serve(OwnerOnly::new(listener), routes).await
+    axum::serve(OwnerOnly::new(listener), peer::only_below(&path, routes)).await
 }
 
 async fn guard(request: Request, next: Next) -> Response {
@@ -75,7 +91,7 @@ async fn guard(request: Request, next: Next) -> Response {
 
 async fn list(State(dashboard): State<Arc<Dashboard>>) -> Response {
     let (site, jobs) = (&dashboard.site, remote::briefly(dashboard.site.list()).await);
-    dashboard.respond("Jobs", jobs.map(|jobs| page::list(&jobs, |job| site.address(job), now_ms())))
+    dashboard.respond("Jobs", jobs.map(|jobs| page::list(&jobs, |job| dashboard.link(&site.address(job)), now_ms())))
 }
 
 async fn one(State(dashboard): State<Arc<Dashboard>>, Path(address): Path<String>) -> Response {
@@ -86,18 +102,25 @@ async fn one(State(dashboard): State<Arc<Dashboard>>, Path(address): Path<String
 
 async fn missing(State(dashboard): State<Arc<Dashboard>>) -> Response {
     let content = page::problem(&"There is no such page. The link above leads to the list of jobs.");
-    (StatusCode::NOT_FOUND, Html(page::frame("Not found", &dashboard.site.place(), content).into_string()))
+    (
+        StatusCode::NOT_FOUND,
+        Html(page::frame("Not found", &dashboard.site.place(), &dashboard.base, content).into_string()),
+    )
         .into_response()
 }
 
 impl Dashboard {
+    fn link(&self, address: &str) -> String {
+        format!("{}/jobs/{address}", self.base)
+    }
+
     fn respond(&self, title: &str, content: remote::Result<maud::Markup>) -> Response {
         let (status, content) = match content {
             Ok(content) => (StatusCode::OK, content),
             Err(error) if error.is_absence() => (StatusCode::NOT_FOUND, page::problem(&error)),
             Err(error) => (StatusCode::BAD_GATEWAY, page::problem(&error)),
         };
-        (status, Html(page::frame(title, &self.site.place(), content).into_string())).into_response()
+        (status, Html(page::frame(title, &self.site.place(), &self.base, content).into_string())).into_response()
     }
 
     async fn draw(&self, name: &str) -> remote::Result<maud::Markup> {
@@ -105,7 +128,7 @@ impl Dashboard {
         let view = state.lock().await.look().await?;
         let mut stages = self.stages_from(name, &view, |stage| stage.from_job.as_ref()).await;
         stages.reverse();
-        stages.push(Stage { address: name.into(), view: view.clone() });
+        stages.push(Stage { link: self.link(name), view: view.clone() });
         for stage in self.stages_from(name, &view, |stage| stage.reader.as_ref()).await {
             // In a cycle, both ways lead to the same jobs.
             if stages.iter().all(|known| known.view.name != stage.view.name) {
@@ -126,7 +149,7 @@ impl Dashboard {
             && let Ok(address) = remote::briefly(self.site.beside(name, other)).await
             && let Ok(view) = self.watch(&address).lock().await.look().await
         {
-            stages.push(Stage { address, view });
+            stages.push(Stage { link: self.link(&address), view });
         }
         stages
     }

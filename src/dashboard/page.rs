@@ -7,8 +7,8 @@ use crate::view::JobView;
 use crate::view::text::inert;
 use crate::words::span;
 
-/// `place` says whose jobs these are.
-pub fn frame(title: &str, place: &str, content: Markup) -> Markup {
+/// `place` says whose jobs these are, and `base` begins each link.
+pub fn frame(title: &str, place: &str, base: &str, content: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -17,11 +17,11 @@ pub fn frame(title: &str, place: &str, content: Markup) -> Markup {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (inert(title)) " · prodcon" }
                 link rel="icon" href="data:,";
-                link rel="stylesheet" href="/style.css";
-                script src="/refresh.js" type="module" {}
+                link rel="stylesheet" href={ (base) "/style.css" };
+                script src={ (base) "/refresh.js" } type="module" {}
             }
             body {
-                nav { a href="/" { "prodcon" } span #place .quiet { (inert(place)) } span #offline hidden {} }
+                nav { a href={ (base) "/" } { "prodcon" } span #place .quiet { (inert(place)) } span #offline hidden {} }
                 main { (content) }
             }
         }
@@ -60,13 +60,13 @@ pub fn progress(view: &JobView) -> Markup {
     }
 }
 
-/// `address` gives the name that leads to a job's page.
-pub fn list(jobs: &[JobView], address: impl Fn(&JobView) -> String, now: u64) -> Markup {
+/// `link` gives the path of a job's page.
+pub fn list(jobs: &[JobView], link: impl Fn(&JobView) -> String, now: u64) -> Markup {
     html! {
         h1 { "Jobs" }
         @if jobs.is_empty() { p.message { "There are none here. Apply a ProducerConsumer, and it will appear." } }
         @for job in jobs {
-            a.card.listed href={ "/jobs/" (address(job)) } {
+            a.card.listed href=(link(job)) {
                 span {
                     @if let Some(namespace) = &job.namespace { span.quiet { (namespace) " / " } }
                     strong { (job.name) }

@@ -8,8 +8,8 @@ use crate::view::pipeline::bottleneck;
 use crate::view::text;
 
 pub struct Stage {
-    /// The name that leads to its page.
-    pub address: String,
+    /// The path of its page.
+    pub link: String,
     pub view: JobView,
 }
 
@@ -21,9 +21,9 @@ pub fn draw(stages: &[Stage], shown: &JobView) -> Markup {
             section #pipeline {
                 h2 { "Pipeline" }
                 .stages {
-                    @for (index, Stage { address, view }) in stages.iter().enumerate() {
+                    @for (index, Stage { link, view }) in stages.iter().enumerate() {
                         @let cause = bottleneck.filter(|(at, _)| *at == index);
-                        a.card.stage.bottleneck[cause.is_some()] href={ "/jobs/" (address) }
+                        a.card.stage.bottleneck[cause.is_some()] href=(link)
                             aria-current=[(view.name == shown.name).then_some("page")] {
                             p { strong { (view.name) } " " (page::phase(view)) }
                             p.quiet { (text::progress_in_words(view)) }

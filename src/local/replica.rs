@@ -3,7 +3,7 @@
 mod shared;
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -21,7 +21,7 @@ use super::Error;
 use super::runner::{Looks, Runner};
 use crate::api::Client;
 use crate::job::{ReplicaId, Role, local};
-use crate::sidecar::Variable;
+use crate::sidecar::{Variable, peer};
 use crate::supervisor::{self, limits};
 use crate::worker::output::{self, Sink, Stalls};
 use shared::Shared;
@@ -74,30 +74,31 @@ impl Replica<'_> {
         let listening =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) = listening.map_err(cannot_start("a listener"))?;
+        let url = format!("http://{address}{}", peer::path_for_owner());
         let worker_done = CancellationToken::new();
         let worker = async {
             let _done = worker_done.drop_guard_ref();
-            self.keep_worker(address, shared).await
+            self.keep_worker(&url, shared).await
         };
-        let sidecar = self.keep_sidecar(&listener, &worker_done).map_err(cannot_start("a sidecar"));
+        let sidecar = self.keep_sidecar(&listener, &url, &worker_done).map_err(cannot_start("a sidecar"));
         let (worker, sidecar) = tokio::join!(worker, sidecar.inspect_err(|_| shared.failed.cancel()));
         worker.and(sidecar)
     }
 
-    fn command(&self, subcommand: &str) -> io::Result<Command> {
+    fn command(&self, subcommand: &str, url: &str) -> io::Result<Command> {
         let (runner, name) = (self.runner, local::name_of(&self.runner.uid));
         let mut command = Command::from(supervisor::own_program()?);
         command.args([subcommand, "--parent", &std::process::id().to_string()]).envs(runner.common_env.iter().cloned());
         command.envs(Variable::identity(name, runner.spec.owner(), Some(self.replica)));
-        command.env(Variable::Pod, format!("{name}-{}", self.replica));
+        command.env(Variable::Pod, format!("{name}-{}", self.replica)).env(Variable::Url, url);
         // Commands get these too, so that they can use the recipes. They belong to the same user.
         command.envs(runner.sidecar_env.iter().cloned()).stderr(Stdio::piped());
         Ok(command)
     }
 
-    async fn keep_sidecar(&self, listener: &TcpListener, worker_done: &CancellationToken) -> io::Result<()> {
+    async fn keep_sidecar(&self, listener: &TcpListener, url: &str, worker_done: &CancellationToken) -> io::Result<()> {
         while !worker_done.is_cancelled() {
-            let mut command = self.command("sidecar")?;
+            let mut command = self.command("sidecar", url)?;
             command.args(["--listen-on-stdin", "--root", local::ROOT, "--uid", &self.runner.uid]);
             command.stdin(OwnedFd::from(listener.try_clone()?)).stdout(Stdio::null()).kill_on_drop(true);
             // In a group of its own, Ctrl-C does not reach it before its worker has finished.
@@ -117,9 +118,9 @@ impl Replica<'_> {
         Ok(())
     }
 
-    async fn start_worker(&self, address: SocketAddr, shared: &Shared) -> io::Result<Child> {
-        let mut command = self.command("worker")?;
-        command.arg(format!("--file-limit={}", shared.file_limit)).env(Variable::Url, format!("http://{address}"));
+    async fn start_worker(&self, url: &str, shared: &Shared) -> io::Result<Child> {
+        let mut command = self.command("worker", url)?;
+        command.arg(format!("--file-limit={}", shared.file_limit));
         let own_args = self.runner.spec.worker_args(self.replica.role);
         if self.replica.role == Role::Consumer {
             command.args(["--finish-items", "--share-stdout"]).args(own_args);
@@ -132,13 +133,13 @@ impl Replica<'_> {
         command.arg("--grace=3s").args(own_args).stdin(input).stdout(Stdio::piped()).spawn()
     }
 
-    async fn keep_worker(&self, address: SocketAddr, shared: &Shared) -> Result<(), Error> {
+    async fn keep_worker(&self, url: &str, shared: &Shared) -> Result<(), Error> {
         let (stop, mut latest) = (&self.runner.stop, self.looks.latest.subscribe());
         while !stop.is_cancelled() && !shared.failed.is_cancelled() && !latest.borrow().is_done(self.replica) {
-            let mut child = self.start_worker(address, shared).await.map_err(cannot_start("a worker"))?;
+            let mut child = self.start_worker(url, shared).await.map_err(cannot_start("a worker"))?;
             let stdout = forward(child.stdout.take(), Sink::Shared(shared.stdout.clone()));
             let stderr = forward(child.stderr.take(), Sink::Stderr(Default::default()));
-            let ((), (), status) = tokio::join!(stdout, stderr, self.watch_worker(Worker(child), address, shared));
+            let ((), (), status) = tokio::join!(stdout, stderr, self.watch_worker(Worker(child), url, shared));
             shared.stdout.check().await.map_err(cannot_start("more items"))?;
             if status.map_err(cannot_start("a worker"))?.success() && !shared.failed.is_cancelled() {
                 // It has finished, or somebody asked it to leave. A snapshot that is taken after its exit tells which.
@@ -154,9 +155,9 @@ impl Replica<'_> {
         Ok(())
     }
 
-    async fn watch_worker(&self, mut worker: Worker, address: SocketAddr, shared: &Shared) -> io::Result<ExitStatus> {
+    async fn watch_worker(&self, mut worker: Worker, url: &str, shared: &Shared) -> io::Result<ExitStatus> {
         let child = &mut worker.0;
-        let sidecar = Client::tcp(address.to_string());
+        let sidecar = Client::tcp(url);
         let mut silent = std::pin::pin!(async {
             loop {
                 sleep(PROBE_INTERVAL).await;

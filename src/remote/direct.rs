@@ -126,7 +126,8 @@ impl Direct {
         calls: impl AsyncFnOnce(&Client) -> T,
     ) -> Result<T> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let client = Client::tcp(listener.local_addr()?.to_string());
+        let path = sidecar::peer::secret_path();
+        let client = Client::tcp(&format!("http://{}{path}", listener.local_addr()?));
         let options = sidecar::Options {
             connection: Connection::new(self.config.clone()),
             root: local::ROOT.into(),
@@ -135,6 +136,7 @@ impl Direct {
             replica: None,
             session_timeout: self.connection.session().await?.timeout(),
             idle_limit: None,
+            path,
         };
         let was_running = is_running().await;
         let done = CancellationToken::new();

@@ -49,6 +49,8 @@ pub struct Options {
     pub session_timeout: Duration,
     /// Ends the sidecar once nobody has called it for this long.
     pub idle_limit: Option<Duration>,
+    /// The path of `PRODCON_URL` in a local run: a secret, or empty.
+    pub path: String,
 }
 
 /// Serves until `shutdown`, then leaves the job. Without a `health` listener, `api` serves those routes too.
@@ -58,7 +60,7 @@ pub async fn run(
     health: Option<TcpListener>,
     shutdown: impl Future<Output = ()>,
 ) -> job::Result<()> {
-    let Options { connection, root, uid, pod, replica, session_timeout, idle_limit } = options;
+    let Options { connection, root, uid, pod, replica, session_timeout, idle_limit, path } = options;
     let (member, loops) = Member::new(connection.clone(), &root, &uid, &pod, replica);
     let sidecar = Arc::new(Sidecar::new(member, session_timeout));
     // A pod has its loopback to itself, and its containers may run as different users.
@@ -69,7 +71,9 @@ pub async fn run(
     let servers = async {
         match health {
             Some(health) => tokio::join!(serve(api, api_routes), serve(health, health_routes)).0,
-            None if shares_loopback => serve(peer::OwnerOnly::new(api), api_routes.merge(health_routes)).await,
+            None if shares_loopback => {
+                serve(peer::OwnerOnly::new(api), peer::only_below(&path, api_routes.merge(health_routes))).await
+            }
             None => serve(api, api_routes.merge(health_routes)).await,
         }
     };

@@ -1,17 +1,41 @@
 //! Keeps the machine's other users off a loopback port.
 //!
-//! Linux tells who owns the other end of a connection. Other systems do not, and there everybody is let in.
+//! Linux tells who owns the other end of a connection. Other systems do not, so there the port serves only below a
+//! secret path.
 
 use std::io;
 use std::net::SocketAddr;
 
+use axum::Router;
+use axum::http::StatusCode;
 use axum::serve::Listener;
 use tokio::net::{TcpListener, TcpStream};
 
+use super::problem::Problem;
 use crate::job::Throttle;
 
 const REFUSAL: &[u8] = b"HTTP/1.1 403 Forbidden\r\nconnection: close\r\ncontent-length: 46\r\n\r\n\
     {\"error\": \"this port belongs to another user\"}";
+
+/// For a port that only this process calls.
+pub fn secret_path() -> String {
+    format!("/{:032x}", rand::random::<u128>())
+}
+
+/// For a port whose URL the user's programs get. Where none is needed there is none, since some programs take only the
+/// host and the port from a URL.
+pub fn path_for_owner() -> String {
+    if cfg!(target_os = "linux") { String::new() } else { secret_path() }
+}
+
+/// Refuses each request whose path does not begin with `path`, which may be empty.
+pub fn only_below(path: &str, routes: Router) -> Router {
+    if path.is_empty() {
+        return routes;
+    }
+    let refuse = async || Problem::new(StatusCode::FORBIDDEN, "this port answers only at its whole URL, with the path");
+    Router::new().nest_service(path, routes).fallback(refuse)
+}
 
 /// Accepts connections of this process's user and of root, who could read its memory anyway.
 pub struct OwnerOnly {

@@ -4,15 +4,19 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use nix::sys::signal::Signal;
-use prodcon::job::local;
+use prodcon::advice::Place;
+use prodcon::job::{Role, local};
 use prodcon::recipes::zookeeper_client::{Acls, CreateMode};
 use prodcon::recipes::{Config, Session};
+use prodcon::remote::{Direct, Site};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 
 use crate::run::{Run, send};
+use crate::support::http::call;
 use crate::support::rig::{PRODCON, Rig, resource};
+use crate::support::zookeeper::Ensemble;
 use crate::support::{eventually, soon};
 use crate::{BRIEF, Ran, STEADY, sorted};
 
@@ -403,4 +407,35 @@ async fn another_user_can_neither_read_nor_write_a_private_run() {
         assert!(!succeeds(NOBODY, &script).await, "another user can: {script}");
         assert!(succeeds(0, &script).await, "the owner cannot: {script}");
     }
+}
+
+/// As on the systems that do not tell who has connected.
+#[tokio::test]
+async fn a_sidecar_and_a_page_with_a_secret_path_work_there_and_show_nothing_elsewhere() {
+    // Its own server, since the page reads every job there.
+    let server = Ensemble::new(1).await;
+    let rig = Rig::new(&server.hosts(), &format!("{STEADY}\n{RECORD}")).await;
+    let mut pod = rig.pod(Role::Consumer, 0, &rig.spec);
+    let sidecar = pod.address.clone();
+    pod.address += "/secret";
+    let _pod = pod.started();
+    call(&sidecar, "POST /secret/v1/items", &[], "1").await.unwrap();
+    rig.until("the item to be consumed", |job| job.counts.consumed == 1).await;
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let page = listener.local_addr().unwrap().to_string();
+    let site = Site::Direct(Direct::new(Config::new(server.hosts()), Place::Private));
+    tokio::spawn(prodcon::dashboard::serve(prodcon::dashboard::Port { listener, path: "/secret".into() }, site));
+    let get = async |address, path: &str| call(address, &format!("GET {path}"), &[], "").await.unwrap();
+    let job = format!("/jobs/{}", rig.uid);
+    for (address, path) in [(&sidecar, "/v1/job"), (&page, "/"), (&page, &job), (&page, "/style.css")] {
+        assert_eq!(get(address, &format!("/secret{path}")).await.status, 200, "{path}");
+        for guess in ["", "/secre", "/secrets"] {
+            let refusal = get(address, &format!("{guess}{path}")).await;
+            assert!(refusal.status == 403 && !refusal.text().contains("secret"), "{guess}{path}: {refusal:?}");
+        }
+    }
+    let list = get(&page, "/secret/").await;
+    assert!(list.text().contains(&format!("/secret{job}")));
+    assert!(list.text().split("=\"/").skip(1).all(|link| link.starts_with("secret/")), "{}", list.text());
 }
