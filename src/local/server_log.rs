@@ -27,9 +27,9 @@ pub fn java_options() -> [String; 3] {
 /// `what` has happened, and then the cause and the log's last words.
 pub fn explain(what: &str, log: &str) -> String {
     let mut lines: Vec<&str> = Vec::new();
-    // Stack frames are indented, and each start of the server repeats the last one's lines.
-    for line in log.lines().rev().filter(|line| !line.starts_with('\t') && !line.starts_with("SLF4J")) {
-        if lines.len() < LINES_SHOWN && !line.is_empty() && !lines.contains(&line) {
+    // Each start of the server repeats the last one's lines.
+    for line in log.lines().rev().filter(|line| !is_noise(line)) {
+        if lines.len() < LINES_SHOWN && !lines.contains(&line) {
             lines.insert(0, line);
         }
     }
@@ -38,9 +38,15 @@ pub fn explain(what: &str, log: &str) -> String {
         ("ended with code 137", KILLED),
         ("ClassNotFoundException", HOW_TO_GET),
         ("UnsupportedClassVersionError", HOW_TO_GET),
+        ("Unable to locate a Java Runtime", HOW_TO_GET),
     ];
     let cause = causes.iter().find(|(sign, _)| log.contains(sign)).map(|(_, cause)| format!(" {cause}."));
     format!("{what}.{} It said:\n{}", cause.unwrap_or_default(), lines.join("\n"))
+}
+
+/// Stack frames, the logger's own notices, and the refusal that each client gets before it has logged in again.
+fn is_noise(line: &str) -> bool {
+    line.is_empty() || line.starts_with('\t') || line.starts_with("SLF4J") || line.contains("authentication scheme")
 }
 
 #[cfg(test)]

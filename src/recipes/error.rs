@@ -36,7 +36,7 @@ pub enum Error {
 
     /// The connection broke with the request in flight. Recipes resolve this themselves, so it comes only from
     /// requests made directly on [`Session::client`](super::Session::client).
-    #[error("the connection to ZooKeeper broke with a request in flight ({0})")]
+    #[error("the connection to ZooKeeper broke with a request in flight ({})", describe_break(.0))]
     Interrupted(zk::Error),
 
     /// A write's reply was lost, and the session ended before it could find out whether the write took effect.
@@ -97,6 +97,11 @@ impl From<MultiWriteError> for Error {
     fn from(error: MultiWriteError) -> Self {
         zk::Error::from(error).into()
     }
+}
+
+/// "Authentication failed" would send the user looking for a wrong password.
+fn describe_break(cause: &zk::Error) -> String {
+    if *cause == zk::Error::AuthFailed { "logging in again".into() } else { cause.to_string() }
 }
 
 /// Turns the answer "no such node" into `None`.
