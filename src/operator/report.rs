@@ -31,6 +31,9 @@ pub struct Facts<'a> {
 pub fn report(facts: &Facts) -> Status {
     let Facts { job, previous, .. } = facts;
     let mut status = match facts.ledger {
+        LedgerState::Present(snapshot) if may_yet_fail(facts, snapshot) => {
+            from_ledger(facts, &Snapshot { outcome: None, ..Snapshot::clone(snapshot) })
+        }
         LedgerState::Present(snapshot) => from_ledger(facts, snapshot),
         LedgerState::Wiped if previous.phase.is_finished() && previous.results > Some(0) => explained(
             previous,
@@ -81,6 +84,19 @@ pub fn report(facts: &Facts) -> Status {
         }
     }
     status
+}
+
+/// A `Lines` command that prints a line too many as it ends fails the job after its last answer.
+fn may_yet_fail(facts: &Facts, snapshot: &Snapshot) -> bool {
+    let is_ending = |pod: &PodSummary| {
+        pod.replica.is_some_and(|it| it.role == Role::Consumer)
+            && pod.phase != PodPhase::Ended
+            && pod.has_session(snapshot)
+    };
+    facts.job.spec.consumers.pods.io == crate::crd::Io::Lines
+        && snapshot.outcome == Some(crate::job::Outcome::Succeeded)
+        && facts.previous.phase != Phase::Succeeded
+        && facts.pods.iter().any(is_ending)
 }
 
 fn explained(previous: &Status, phase: Phase, reason: Reason, message: &str) -> Status {
@@ -221,6 +237,17 @@ mod tests {
             "{wiped:?}"
         );
         assert_eq!(status_of(&job, &wiped, &LedgerState::Wiped, &[]), wiped);
+    }
+
+    #[test]
+    fn a_lines_job_has_succeeded_only_once_its_commands_have_ended() {
+        let job = job("{consumers: {image: i, command: [cat], io: Lines}}");
+        let members = vec![member("c", CONSUMER)];
+        let snapshot = Snapshot { outcome: Some(Outcome::Succeeded), closed: true, members, ..snapshot(&job) };
+        let seen = LedgerState::Present(snapshot.into());
+        for (pod_phase, phase) in [(PodPhase::Running, Phase::Draining), (PodPhase::Ended, Phase::Succeeded)] {
+            assert_eq!(status_of(&job, &Status::default(), &seen, &[pod(&job, "c", CONSUMER, pod_phase)]).phase, phase);
+        }
     }
 
     #[test]

@@ -42,7 +42,13 @@ impl Txn<'_> {
     }
 
     pub fn command_failed(&mut self, failure: &Failure, fatal: bool) -> Result<Reply, Gap> {
-        let (Some(replica), None) = (self.actor.and_then(|actor| actor.identity.replica), &self.ledger.outcome) else {
+        // A `Lines` command may show only at its end that its answers were the wrong lines.
+        let counts = match &self.ledger.outcome {
+            None => true,
+            Some(Outcome::Succeeded | Outcome::Failed { reason: FailureReason::DeadItems, .. }) => fatal,
+            Some(Outcome::Failed { .. }) => false,
+        };
+        let (Some(replica), true) = (self.actor.and_then(|actor| actor.identity.replica), counts) else {
             return Ok(Reply::Refused(Refusal::Over));
         };
         let (retry, failure) = (self.ledger.settings.retry, failure.shortened());
