@@ -168,8 +168,8 @@ impl Client {
         self.post(Request::post("/v1/worker/failure"), failure).await.map(Duration::from_millis)
     }
 
-    pub async fn note_no_answer(&self) -> Result<(), Error> {
-        self.post(Request::post("/v1/worker/no-answer"), &()).await
+    pub async fn note_no_answer(&self, message: &str) -> Result<(), Error> {
+        self.post(Request::post("/v1/worker/no-answer"), &message).await
     }
 
     /// Answers claims and asks for up to `next` more, in one write.

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::advice::Address;
 use crate::job::items::DeadSample;
-use crate::job::ledger::FLUSH_ADVICE;
 use crate::job::{Counts, Notice, Outcome, ReplicaId, ResultsView, Snapshot, UpstreamState, UpstreamView};
 use crate::words;
 
@@ -283,9 +282,10 @@ fn describe_slowed(snapshot: &Snapshot) -> String {
 }
 
 fn describe_unanswered(snapshot: &Snapshot) -> String {
-    let first = snapshot.members.iter().find(|member| member.unanswered);
-    first
-        .map(|member| format!("; the command in {} has not answered its first item; {FLUSH_ADVICE}", member.pod))
+    let is_current = |pod: &str| snapshot.members.iter().any(|member| member.unanswered && member.pod == pod);
+    (snapshot.notices.iter())
+        .rfind(|notice| notice.kind == crate::job::NoticeKind::NoAnswer && is_current(&notice.pod))
+        .map(|notice| format!("; in {}, {}", notice.pod, notice.message))
         .unwrap_or_default()
 }
 

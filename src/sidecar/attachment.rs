@@ -48,8 +48,8 @@ pub async fn command_failed(sidecar: State, Json(report): Json<CommandFailure>) 
     Ok(axum::Json(sidecar.member.command_failed(report.failure, report.fatal).await?.as_millis() as u64))
 }
 
-pub async fn no_answer(sidecar: State) {
-    sidecar.member.note_no_answer().await;
+pub async fn no_answer(sidecar: State, Json(message): Json<String>) {
+    sidecar.member.note_no_answer(Failure::new(message).shortened().reason).await;
 }
 
 impl Sidecar {

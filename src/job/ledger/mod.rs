@@ -53,7 +53,6 @@ pub use records::*;
 pub use request::*;
 pub use results::*;
 pub use settle::count_unsettled;
-pub use streaks::FLUSH_ADVICE;
 use txn::Txn;
 pub use view::{Gap, View, Write};
 
@@ -91,7 +90,7 @@ fn serve(txn: &mut Txn, request: &Request) -> Result<Option<Reply>, Gap> {
         Request::FollowUpstream => txn.follow_upstream().map(Some),
         Request::Cursor { writer, action } => txn.move_cursor(writer, action),
         Request::CommandFailed { failure, fatal } => txn.command_failed(failure, *fatal).map(Some),
-        Request::NoAnswer => txn.note_no_answer().map(Some),
+        Request::NoAnswer(message) => txn.note_no_answer(message).map(Some),
         Request::Close => Ok(txn.close()),
         Request::Dead { action, id } => txn.settle_dead(*action, *id),
         Request::Reopen(action) => txn.reopen(*action).map(Some),

@@ -83,8 +83,8 @@ pub enum Request {
         failure: Failure,
         fatal: bool,
     },
-    /// A `Lines` command has read its first item, and has long printed nothing.
-    NoAnswer,
+    /// A `Lines` command has long left an item unanswered. The text names the item.
+    NoAnswer(String),
     Close,
     Dead {
         action: DeadAction,
@@ -116,7 +116,7 @@ impl Request {
     pub(super) fn stage(&self) -> Stage {
         match self {
             Self::Configure(_) | Self::Settle | Self::Reap(_) | Self::Stop(..) | Self::Dead { .. } => Stage::Free,
-            Self::BecomeReader { .. } | Self::FreeResults { .. } | Self::NoAnswer => Stage::Free,
+            Self::BecomeReader { .. } | Self::FreeResults { .. } | Self::NoAnswer(_) => Stage::Free,
             Self::Put(_) | Self::PutDead(_) | Self::Cursor { .. } | Self::FollowUpstream => Stage::Add,
             Self::CommandFailed { .. } | Self::Close | Self::Reopen(_) => Stage::Add,
             Self::Leave => Stage::Leave,

@@ -13,9 +13,6 @@ const LONG_STREAK: u32 = 3;
 const SHORTEST_SLOWED: u64 = 500;
 const LONGEST_PAUSE: u64 = 30_000;
 
-pub const FLUSH_ADVICE: &str = "unless it is only slow, it buffers its lines: have it flush each one, as stdbuf -oL, \
-    sed -u, grep --line-buffered, jq --unbuffered and mawk -W interactive do";
-
 fn failures(member: &MemberRecord) -> u32 {
     member.streak.map_or(0, |streak| streak.failures.min(LONG_STREAK))
 }
@@ -35,10 +32,10 @@ impl BestStreak {
 }
 
 impl Txn<'_> {
-    pub fn note_no_answer(&mut self) -> Result<Reply, Gap> {
+    pub fn note_no_answer(&mut self, message: &str) -> Result<Reply, Gap> {
         if let Some(me) = self.actor_record()?.filter(|me| !me.unanswered).cloned() {
             self.write_member(MemberRecord { unanswered: true, ..me });
-            self.notice(NoticeKind::NoAnswer, format!("its command has not answered its first item; {FLUSH_ADVICE}"))?;
+            self.notice(NoticeKind::NoAnswer, message.to_owned())?;
         }
         Ok(Reply::Done)
     }

@@ -195,8 +195,8 @@ impl Member {
         self.shared.held.lock().ages().any(|(out, _)| out == serial).then_some(id)
     }
 
-    pub async fn note_no_answer(&self) {
-        let _ = self.ask(Request::NoAnswer).await;
+    pub async fn note_no_answer(&self, message: String) {
+        let _ = self.ask(Request::NoAnswer(message)).await;
     }
 
     pub async fn close(&self) -> Result<(), Refusal> {
