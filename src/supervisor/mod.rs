@@ -14,9 +14,12 @@
 
 pub mod limits;
 mod pool;
+mod proc_files;
 mod process;
 mod protocol;
 mod server;
+mod syscall;
+mod threads;
 mod tree;
 
 use std::ffi::OsString;
@@ -32,6 +35,7 @@ pub use pool::Supervisors;
 pub use process::Process;
 pub use protocol::{End, Exit, Group};
 pub use server::serve;
+pub use threads::{Pipe, Thread, Threads, Wait};
 
 /// What a supervisor is called, by which the program knows to be one. `pkill prodcon` must not match it.
 pub const NAME: &str = "supervisor";

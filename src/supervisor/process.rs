@@ -23,6 +23,10 @@ impl Process {
         self.until(|state| state.exit.is_some()).await.exit.unwrap_or(Exit::SupervisorDied)
     }
 
+    pub fn has_exited(&self) -> bool {
+        self.states.borrow().exit.is_some()
+    }
+
     pub fn signal(&self, signal: Signal) {
         let _ = self.orders.try_send(Order::Signal(signal as i32));
     }

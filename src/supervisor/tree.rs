@@ -64,16 +64,20 @@ impl Tree {
     }
 }
 
-fn parse(pid: &str) -> Option<Pid> {
+pub fn parse(pid: &str) -> Option<Pid> {
     pid.parse().ok().map(Pid::from_raw)
+}
+
+/// The fields of /proc/PID/stat from the state on, which the parent follows. The name before them may hold anything.
+pub fn after_name(stat: &str) -> impl Iterator<Item = &str> {
+    stat.rsplit_once(')').map_or("", |(_, fields)| fields).split_whitespace()
 }
 
 fn parents_from_proc() -> Vec<(Pid, Pid)> {
     let with_parent = |entry: fs::DirEntry| {
         let pid = parse(entry.file_name().to_str()?)?;
-        // The name before the last bracket may hold anything. The state and the parent follow it.
         let stat = fs::read(entry.path().join("stat")).ok()?;
-        Some((pid, parse(String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?)?))
+        Some((pid, parse(after_name(&String::from_utf8_lossy(&stat)).nth(1)?)?))
     };
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(with_parent).collect()
 }

@@ -132,12 +132,20 @@ impl Worker {
         match options.io {
             _ if options.command.is_empty() => {
                 let log = RefCell::default();
-                dispatch(options, async |_, items| demo_consumer::work_on(self, &items, &log).await).await?;
+                dispatch(options, async |_| {}, async |_, items| demo_consumer::work_on(self, &items, &log).await)
+                    .await?;
             }
-            Io::Stdio => dispatch(options, async |slot, items| self.run_command_on(slot, items).await).await?,
+            Io::Stdio => {
+                dispatch(options, async |_| {}, async |slot, items| self.run_command_on(slot, items).await).await?
+            }
             Io::Lines => {
-                let lines = Lines::start(self).await;
-                dispatch(options, async |slot, items| vec![lines.work_on(slot, &items[0]).await]).await?;
+                let lines = Lines::new(self, link);
+                dispatch(
+                    options,
+                    async |slot| lines.prepare(slot).await,
+                    async |slot, items| vec![lines.work_on(slot, &items[0]).await],
+                )
+                .await?;
                 lines.finish().await;
             }
             Io::Http => return self.run_long_lived(link, stalls).await,

@@ -29,9 +29,11 @@ pub enum Setback {
 pub type Outcome = Result<Bytes, Setback>;
 
 /// Makes as many attempts at once as there are workers, until the sidecar says stop and all are answered. `work` gets
-/// a worker's number and one item or a batch, and gives an outcome for each item.
+/// a worker's number and one item or a batch, and gives an outcome for each item. Before each attempt, `prepare` gets
+/// that number, and the worker asks for nothing until it is done.
 pub async fn dispatch(
     options: &Options,
+    prepare: impl AsyncFn(usize),
     work: impl AsyncFn(usize, Vec<Claimed>) -> Vec<Outcome>,
 ) -> Result<(), api::Error> {
     let (client, size) = (&options.client, options.batch.unwrap_or(1));
@@ -53,9 +55,14 @@ pub async fn dispatch(
     };
 
     let (mut running, mut calls) = (FuturesUnordered::new(), FuturesUnordered::new());
-    let mut idle: Vec<usize> = (0..options.workers).rev().collect();
+    let prepared = async |slot: usize| {
+        prepare(slot).await;
+        slot
+    };
+    let mut preparing: FuturesUnordered<_> = (0..options.workers).map(|slot| Box::pin(prepared(slot))).collect();
+    let mut idle = Vec::new();
     // The idle workers for which no call is under way.
-    let (mut answers, mut free, mut open) = (Vec::new(), options.workers, true);
+    let (mut answers, mut free, mut open) = (Vec::new(), 0, true);
     let mut bytes = 0;
     loop {
         let next = async {
@@ -63,6 +70,7 @@ pub async fn dispatch(
                 biased;
                 Some((workers, reply)) = calls.next() => Some(Event::Replied(workers, reply)),
                 Some((slot, answers)) = running.next() => Some(Event::Done(slot, answers)),
+                Some(slot) = preparing.next(), if open => Some(Event::Prepared(slot)),
                 else => None,
             }
         };
@@ -82,9 +90,19 @@ pub async fn dispatch(
                     running.push(attempt(slot, claims.by_ref().take(size).collect()));
                 }
             }
-            Some(Event::Done(slot, done)) => {
+            Some(Event::Prepared(slot)) => {
                 idle.push(slot);
                 free += 1;
+            }
+            Some(Event::Done(slot, done)) => {
+                // A worker that is ready at once asks for more in the call that has its answers.
+                let mut preparation = Box::pin(prepared(slot));
+                if open && preparation.as_mut().now_or_never().is_some() {
+                    idle.push(slot);
+                    free += 1;
+                } else {
+                    preparing.push(preparation);
+                }
                 bytes += done.iter().map(|answer| answer.result.len() + answer.verdict.stored_bytes()).sum::<usize>();
                 answers.extend(done);
             }
@@ -111,5 +129,6 @@ fn answer((claim, outcome): (String, Outcome)) -> Answer {
 
 enum Event {
     Replied(usize, Result<RawBatch, api::Error>),
+    Prepared(usize),
     Done(usize, Vec<Answer>),
 }

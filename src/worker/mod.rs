@@ -41,6 +41,7 @@ const GRACE_RESERVE: Duration = Duration::from_secs(3);
 /// An item in work has three pipes, its supervisor, its collected output and calls to the sidecar.
 const FILES_PER_WORKER: u64 = 8;
 const FILES_RESERVED: u64 = 40;
+const MOST_SPARE_FILES: u64 = 256;
 /// Killed processes that take longer than this to end are named in the log.
 const KILL_NOTICE: Duration = Duration::from_secs(2);
 
@@ -168,6 +169,12 @@ impl Worker {
         self.quit.cancel();
         self.leaving.cancel();
         std::future::pending().await
+    }
+
+    /// How many files each worker may keep open beyond those that it needs.
+    fn spare_files(&self) -> usize {
+        let share = limits::file_limit().saturating_sub(FILES_RESERVED) / self.options.workers as u64;
+        share.saturating_sub(FILES_PER_WORKER).min(MOST_SPARE_FILES) as usize
     }
 
     async fn kill_commands(&self) {

@@ -17,7 +17,7 @@ use super::dispatch::Setback;
 use super::output::{self, Sink, Stalls, Tag};
 use crate::job::ledger::{Claimed, Failure};
 use crate::long_wait;
-use crate::supervisor::{Command, End, Exit, Group, Process, limits};
+use crate::supervisor::{Command, End, Exit, Group, Pipe, Process, limits};
 
 /// For the output of a failed command whose processes have ended. Another process may have been handed the pipe.
 const LAST_WORDS_LIMIT: Duration = Duration::from_secs(1);
@@ -44,6 +44,8 @@ pub enum Stdin<'a> {
 pub struct Pipes {
     pub stdin: Option<pipe::Sender>,
     pub stdout: pipe::Receiver,
+    /// It is read already.
+    pub stderr: Pipe,
 }
 
 /// Dropping it terminates the command's processes.
@@ -133,6 +135,7 @@ impl Worker {
         let pipes = Pipes {
             stdin: stdin.map(|stdin| pipe::Sender::from_owned_fd(stdin.into())).transpose()?,
             stdout: pipe::Receiver::from_owned_fd(stdout.into())?,
+            stderr: Pipe::of(&stderr)?,
         };
         let stderr = pipe::Receiver::from_owned_fd(stderr.into())?;
         let env = launch.env.iter().cloned().chain([("PRODCON_SLOT", launch.slot.to_string())]);
