@@ -53,6 +53,7 @@ pub struct Spec {
     pub owner: Option<Owner>,
     /// The pods that make items. Without them the job is a standing queue, fed by `prodcon put` and ended by
     /// `prodcon close`. They cannot be added or removed later.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub producers: Option<Producers>,
     /// The pods that work on items.
     pub consumers: Consumers,
@@ -61,11 +62,13 @@ pub struct Spec {
     pub buffer: Buffer,
     /// Keeps each item's result: the standard output of its successful attempt, or the body of its `ack`, of at most
     /// 256 KiB. `prodcon results` prints them, and another job can read them. It cannot be added or removed later.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub results: Option<Results>,
     /// A limit on the items in work at once, over all pods.
     #[serde(default)]
     pub semaphore: Semaphore,
     /// A limit on the attempts that start, over all pods and with the retries. They are evenly spaced. Live.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub rate_limit: Option<RateLimit>,
     /// The pods that must be up before any command starts. The barrier opens once, and later pods join at once.
     #[serde(default)]
@@ -132,11 +135,12 @@ pub struct Consumers {
     /// For `Stdio` and `Http`: one attempt takes several items, and counts once for permits and the rate. `{}` expands
     /// to all of them, or else they are lines on standard input. A failed batch is split, so that only the guilty item
     /// uses up attempts.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub batch: Option<Batch>,
     /// For `Stdio`: items are JSON objects, and `{NAME}` in the command is replaced by that field, for these names and
     /// in any letter case. An item that lacks one is dead at once.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 64), inner(length(min = 1, max = 128), pattern(r"^[^{}\x00]*[^{}\x00\s][^{}\x00]*$")))]
+    #[schemars(length(max = 64), inner(length(min = 1, max = 128)))]
     pub columns: Vec<String>,
     /// For `Stdio` and `Lines`: each line that a command logs starts with its item's ID and attempt.
     #[serde(default)]
@@ -149,6 +153,7 @@ pub struct Consumers {
     pub demo: Option<ConsumerDemo>,
     /// The operator sets the number of pods by the backlog and the time per item. `replicas` then counts only for
     /// `prodcon run`, and `kubectl scale` is refused. Live.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub autoscale: Option<Autoscale>,
 }
 
