@@ -122,8 +122,14 @@ spec:
                       Bytes of items that the job may hold, dead ones included, since ZooKeeper keeps
                       everything in memory. The job reserves them from its namespace's quota. Live.
                     minimum: 1
-                    pattern: ^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a number of bytes, such as 200M, 200Mi or 65536. The units are k, M, G,
+                        Ki, Mi and Gi, with no B
+                      rule: >-
+                        type(self) == int ||
+                        self.matches('^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$')
                   maxKeys:
                     description: "With `Always`: puts wait once the job has accepted so many items. Unset is 2,000,000. The job reserves 40 bytes for each from its namespace's quota. Live."
                     format: int32
@@ -152,6 +158,7 @@ spec:
                     description: >-
                       The operator sets the number of pods by the backlog and the time per item.
                       `replicas` then counts only for `prodcon run`, and `kubectl scale` is refused. Live.
+                    nullable: true
                     properties:
                       idleAfter:
                         default: 60s
@@ -184,6 +191,7 @@ spec:
                       rule: self.min <= self.max
                   batch:
                     description: "For `Stdio` and `Http`: one attempt takes several items, and counts once for permits and the rate. `{}` expands to all of them, or else they are lines on standard input. A failed batch is split, so that only the guilty item uses up attempts."
+                    nullable: true
                     properties:
                       size:
                         default: 100
@@ -208,8 +216,10 @@ spec:
                     items:
                       maxLength: 128
                       minLength: 1
-                      pattern: ^[^{}\x00]*[^{}\x00\s][^{}\x00]*$
                       type: string
+                      x-kubernetes-validations:
+                      - message: "must be a column's name, with no braces: columns: [email] fills {email} in the command"
+                        rule: self.matches(r'^[^{}\x00]*[^{}\x00\s][^{}\x00]*$')
                     maxItems: 64
                     type: array
                   command:
@@ -3939,8 +3949,17 @@ spec:
                     type: integer
                 type: object
                 x-kubernetes-validations:
+                - fieldPath: .command
+                  message: "is required with an image, whose ENTRYPOINT and CMD prodcon does not use: write the program and its arguments, such as command: [python3, app.py]"
+                  rule: "!has(self.image) || has(self.command) || has(self.demo)"
                 - message: "needs exactly one of command and demo (the plainest is demo: {})"
-                  rule: has(self.command) != has(self.demo)
+                  rule: "has(self.command) ? !has(self.demo) : has(self.demo) || has(self.image)"
+                - fieldPath: .template.spec.containers
+                  message: "a container has no image. To change the one that runs your command, write name: main. To add a container, give it an image"
+                  rule: "!has(self.template) || !has(self.template.spec) || !has(self.template.spec.containers) || self.template.spec.containers.all(it, it.name == 'main' || has(it.image))"
+                - fieldPath: .template.spec.initContainers
+                  message: "a container has no image. To change one of prodcon's, write name: sidecar or name: install. To add a container, give it an image"
+                  rule: "!has(self.template) || !has(self.template.spec) || !has(self.template.spec.initContainers) || self.template.spec.initContainers.all(it, it.name == 'sidecar' || it.name == 'install' || has(it.image))"
                 - fieldPath: .image
                   message: a command needs an image to run in
                   rule: "!has(self.command) || has(self.image)"
@@ -3986,12 +4005,15 @@ spec:
                   A name or student number. It is on every log line that prodcon writes for the
                   job. Quote a number that starts with 0, or kubectl reads it as octal.
                 maxLength: 100
-                pattern: ^[^\x00-\x1f\x7f]*$
                 x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be one line of text
+                  rule: type(self) == int || self.matches(r'^[^\x00-\x1f\x7f]*$')
               producers:
                 description: >-
                   The pods that make items. Without them the job is a standing queue, fed by
                   `prodcon put` and ended by `prodcon close`. They cannot be added or removed later.
+                nullable: true
                 properties:
                   command:
                     description: >-
@@ -7707,8 +7729,11 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
+                - fieldPath: .command
+                  message: "is required with an image, whose ENTRYPOINT and CMD prodcon does not use: write the program and its arguments, such as command: [python3, app.py]"
+                  rule: "!has(self.image) || has(self.command) || has(self.demo) || has(self.fromJob)"
                 - message: "needs exactly one of command, demo and fromJob (the plainest is demo: {})"
-                  rule: "[has(self.command), has(self.demo), has(self.fromJob)].filter(given, given).size() == 1"
+                  rule: "[has(self.command), has(self.demo), has(self.fromJob)].filter(given, given).size() in (has(self.image) ? [0, 1] : [1])"
                 - fieldPath: .fromJob
                   message: cannot be changed in an existing job
                   rule: >-
@@ -7726,6 +7751,12 @@ spec:
                 - fieldPath: .delimiter
                   message: Csv is for a Stdio command or fromJob
                   rule: self.delimiter != 'Csv' || !has(self.demo) && self.io == 'Stdio'
+                - fieldPath: .template.spec.containers
+                  message: "a container has no image. To change the one that runs your command, write name: main. To add a container, give it an image"
+                  rule: "!has(self.template) || !has(self.template.spec) || !has(self.template.spec.containers) || self.template.spec.containers.all(it, it.name == 'main' || has(it.image))"
+                - fieldPath: .template.spec.initContainers
+                  message: "a container has no image. To change one of prodcon's, write name: sidecar or name: install. To add a container, give it an image"
+                  rule: "!has(self.template) || !has(self.template.spec) || !has(self.template.spec.initContainers) || self.template.spec.initContainers.all(it, it.name == 'sidecar' || it.name == 'install' || has(it.image))"
                 - fieldPath: .image
                   message: a command needs an image to run in
                   rule: "!has(self.command) || has(self.image)"
@@ -7739,6 +7770,7 @@ spec:
                 description: >-
                   A limit on the attempts that start, over all pods and with the retries. They
                   are evenly spaced. Live.
+                nullable: true
                 properties:
                   items:
                     description: So many attempts start in `per`. A batch counts as one.
@@ -7761,6 +7793,7 @@ spec:
                 type: object
               results:
                 description: "Keeps each item's result: the standard output of its successful attempt, or the body of its `ack`, of at most 256 KiB. `prodcon results` prints them, and another job can read them. It cannot be added or removed later."
+                nullable: true
                 properties:
                   maxBytes:
                     default: 16Mi
@@ -7769,8 +7802,14 @@ spec:
                       item starts. Nothing is dropped. The job reserves it from its namespace's quota.
                       Live.
                     minimum: 1
-                    pattern: ^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a number of bytes, such as 200M, 200Mi or 65536. The units are k, M, G,
+                        Ki, Mi and Gi, with no B
+                      rule: >-
+                        type(self) == int ||
+                        self.matches('^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$')
                 type: object
               retry:
                 default:
@@ -8875,3 +8914,49 @@ spec:
         accessModes: [ReadWriteOnce]
         resources:
           requests: {storage: 8Gi}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: prodcon.prodcon-system
+  labels:
+    app.kubernetes.io/name: prodcon
+    app.kubernetes.io/instance: "prodcon"
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [prodcon.dev]
+        apiVersions: [v1alpha1]
+        resources: [producerconsumers]
+        operations: [CREATE, UPDATE]
+  variables:
+    - name: objectApplied
+      expression: object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')
+    - name: oldObjectApplied
+      expression: oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')
+  validations:
+    - expression: "!('autoscale' in dyn(object).spec.consumers && dyn(object).spec.consumers['autoscale'] == null || variables.objectApplied.contains('\"autoscale\":null')) || oldObject != null && ('autoscale' in dyn(oldObject).spec.consumers && dyn(oldObject).spec.consumers['autoscale'] == null || variables.oldObjectApplied.contains('\"autoscale\":null'))"
+      message: "spec.consumers.autoscale: has no value; write one, such as autoscale: {}, or remove the line"
+    - expression: "!('batch' in dyn(object).spec.consumers && dyn(object).spec.consumers['batch'] == null || variables.objectApplied.contains('\"batch\":null')) || oldObject != null && ('batch' in dyn(oldObject).spec.consumers && dyn(oldObject).spec.consumers['batch'] == null || variables.oldObjectApplied.contains('\"batch\":null'))"
+      message: "spec.consumers.batch: has no value; write one, such as batch: {}, or remove the line"
+    - expression: "!('producers' in dyn(object).spec && dyn(object).spec['producers'] == null || variables.objectApplied.contains('\"producers\":null')) || oldObject != null && ('producers' in dyn(oldObject).spec && dyn(oldObject).spec['producers'] == null || variables.oldObjectApplied.contains('\"producers\":null'))"
+      message: "spec.producers: has no value; write one, such as producers: {demo: {}}, or remove the line"
+    - expression: "!('rateLimit' in dyn(object).spec && dyn(object).spec['rateLimit'] == null || variables.objectApplied.contains('\"rateLimit\":null')) || oldObject != null && ('rateLimit' in dyn(oldObject).spec && dyn(oldObject).spec['rateLimit'] == null || variables.oldObjectApplied.contains('\"rateLimit\":null'))"
+      message: "spec.rateLimit: has no value; write one, such as rateLimit: {items: 10}, or remove the line"
+    - expression: "!('results' in dyn(object).spec && dyn(object).spec['results'] == null || variables.objectApplied.contains('\"results\":null')) || oldObject != null && ('results' in dyn(oldObject).spec && dyn(oldObject).spec['results'] == null || variables.oldObjectApplied.contains('\"results\":null'))"
+      message: "spec.results: has no value; write one, such as results: {}, or remove the line"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: prodcon.prodcon-system
+  labels:
+    app.kubernetes.io/name: prodcon
+    app.kubernetes.io/instance: "prodcon"
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  policyName: prodcon.prodcon-system
+  validationActions: [Deny]

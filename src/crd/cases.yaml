@@ -22,6 +22,9 @@
         metadata: {labels: {team: a}}
         spec: {containers: [{name: main, resources: {limits: {cpu: 1, memory: 1Gi}}}]}
 - spec: {consumers: {demo: {}, template: {spec: {nodeSelector: {disk: ssd}}}}}
+- spec:
+    consumers: {demo: {}, template: {spec: {containers: [{name: proxy, image: i}], initContainers: [{name: sidecar}]}}}
+- spec: {consumers: {image: i, command: [echo, '{"results":null}'], demo: null, template: null}, buffer: null}
 - spec: {producers: {fromJob: list}, consumers: {demo: {}}, results: {maxBytes: 1Mi}, barrier: {after: [other]}}
 - spec:
     consumers: {image: i, command: [./enrich, --order, "{order}", --, "{E-Mail}"], columns: [order, e-mail], tagLogs: true}
@@ -37,7 +40,7 @@
 - {refused: [spec.consumers.batch.size, buffer.capacity], spec: {consumers: {demo: {}, batch: {size: 1001}}}}
 - {refused: [spec.consumers.columns, Stdio], spec: {consumers: {image: i, command: [cat], io: Lines, columns: [a]}}}
 - {refused: [spec.consumers.columns, batch], spec: {consumers: {image: i, command: [cat], batch: {}, columns: [a]}}}
-- {refused: [spec.consumers.columns], spec: {consumers: {image: i, command: [cat], columns: ["{a}"]}}}
+- {refused: [spec.consumers.columns, no braces], spec: {consumers: {image: i, command: [cat], columns: ["{a}"]}}}
 - {refused: [spec.consumers.startupTimeout], spec: {consumers: {image: i, command: [cat], startupTimeout: 1m}}}
 - {refused: [spec.consumers.tagLogs], spec: {consumers: {image: i, command: [cat], io: Http, tagLogs: true}}}
 - {refused: [spec.rateLimit.items], spec: {consumers: {demo: {}}, rateLimit: {items: 0}}}
@@ -69,18 +72,32 @@
 - {refused: ["spec.consumers.command[1]", string], spec: {consumers: {image: i, command: [cat, {}]}}}
 - {refused: [spec.buffer.capacity], spec: {consumers: {demo: {}}, buffer: {capacity: 0}}}
 - {refused: [spec.buffer.capacity], spec: {consumers: {demo: {}}, buffer: {capacity: 1000001}}}
-- {refused: [spec.buffer.maxBytes], spec: {consumers: {demo: {}}, buffer: {maxBytes: 16MB}}}
+- {refused: [spec.buffer.maxBytes, "200M,", no B], spec: {consumers: {demo: {}}, buffer: {maxBytes: 16MB}}}
+- {refused: [spec.results.maxBytes, no B], spec: {consumers: {demo: {}}, results: {maxBytes: 1 GiB}}}
 - {refused: [spec.buffer.maxBytes], spec: {consumers: {demo: {}}, buffer: {maxBytes: 0}}}
 - {refused: [spec.semaphore.name], spec: {consumers: {demo: {}}, semaphore: {permits: 1, name: ../other}}}
 - {refused: [spec.barrier.producers], spec: {consumers: {demo: {}}, barrier: {producers: 1}}}
 - {refused: [spec.retry.maxAttempts], spec: {consumers: {demo: {}}, retry: {maxAttempts: 0}}}
 - {refused: [spec.ttlSecondsAfterFinished], spec: {consumers: {demo: {}}, ttlSecondsAfterFinished: 5000000000}}
-- {refused: [spec.owner], spec: {owner: "two\nlines", consumers: {demo: {}}}}
+- {refused: [spec.owner, one line], spec: {owner: "two\nlines", consumers: {demo: {}}}}
 - {refused: [spec.sessionTimeout], spec: {consumers: {demo: {}}, sessionTimeout: 10}}
 - {refused: [spec.sessionTimeout, unit], spec: {consumers: {demo: {}}, sessionTimeout: "10"}}
 - {refused: [spec.sessionTimeout, 2s to 10m], spec: {consumers: {demo: {}}, sessionTimeout: 1999ms}}
 - {refused: [spec.consumers.timeout], spec: {consumers: {demo: {}, timeout: 0s}}}
 - {refused: [spec.producers.demo.itemBytes], spec: {producers: {demo: {itemBytes: 262145}}, consumers: {demo: {}}}}
+- {refused: [spec.consumers.command, ENTRYPOINT, "command: ["], spec: {consumers: {image: i}}}
+- {refused: [spec.producers.command, ENTRYPOINT], spec: {producers: {image: i}, consumers: {demo: {}}}}
+- refused: [spec.consumers.template.spec.containers, "name: main"]
+  spec: {consumers: {image: i, command: [cat], template: {spec: {containers: [{name: app, env: [{name: A}]}]}}}}
+- refused: [spec.producers.template.spec.initContainers, "name: sidecar"]
+  spec: {producers: {demo: {}, template: {spec: {initContainers: [{name: main}]}}}, consumers: {demo: {}}}
+
+- {refused: [spec.results, has no value, "results: {}"], spec: {consumers: {demo: {}}, results: null}}
+- {refused: [spec.producers, has no value], spec: {consumers: {demo: {}}, producers: null}}
+- {refused: [spec.rateLimit, has no value, "rateLimit: {items: 10}"], spec: {consumers: {demo: {}}, rateLimit: null}}
+- {refused: [spec.consumers.batch, has no value, "batch: {}"], spec: {consumers: {demo: {}, batch: null}}}
+- {refused: [spec.consumers.autoscale, has no value], spec: {consumers: {demo: {}, autoscale: null}}}
+- {refused: [spec.consumers, "demo: {}"], spec: {consumers: {demo: null}}}
 
 - refused: [spec.consumers.command, script text, '[sh, -c, ''convert "$1"'', _, "{}"]']
   spec: {consumers: {image: i, command: [sh, -c, "convert {}"]}}

@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{ProducerConsumer, futile};
+use super::{ProducerConsumer, futile, rules};
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
@@ -15,6 +15,13 @@ pub fn definition() -> Value {
         for role in ["producers", "consumers"] {
             loosen_template(&mut schema["properties"]["spec"]["properties"][role]["properties"]["template"]);
         }
+        for (path, _) in rules::SWITCHES {
+            // The API server then keeps a null, so that the admission policy sees it.
+            path.split('.').fold(&mut schema["properties"]["spec"], |it, name| &mut it["properties"][name])["nullable"] =
+                json!(true);
+        }
+        let column = &mut schema["properties"]["spec"]["properties"]["consumers"]["properties"]["columns"]["items"];
+        column["x-kubernetes-validations"] = json!(rules::column());
         let futile = futile::rules(&schema["properties"]["spec"]);
         if let Some(rules) = schema["x-kubernetes-validations"].as_array_mut() {
             rules.extend(futile.iter().map(|rule| json!(rule)));
@@ -39,7 +46,7 @@ pub(super) fn is_duration(schema: &Value) -> bool {
     schema["x-kubernetes-validations"].to_string().contains("duration(self)")
 }
 
-fn visit(schema: &mut Value, change: &mut impl FnMut(&mut serde_json::Map<String, Value>)) {
+pub(super) fn visit(schema: &mut Value, change: &mut impl FnMut(&mut serde_json::Map<String, Value>)) {
     let Some(schema) = schema.as_object_mut() else { return };
     change(schema);
     for (keyword, value) in schema {

@@ -97,6 +97,14 @@ fn resources(text: &str) -> Result<Vec<Value>, LoadError> {
 /// The CRD's schema, with the fields that the API server checks for every kind.
 fn file_schema() -> Value {
     let mut schema = definition::generated_schema();
+    // This CEL has no `type()`, and the API server cannot bound the cost of `string()`.
+    definition::visit(&mut schema, &mut |field| {
+        for rule in field.get_mut("x-kubernetes-validations").and_then(Value::as_array_mut).into_iter().flatten() {
+            if let Some(rest) = rule["rule"].as_str().and_then(|text| text.strip_prefix(rules::IF_TEXT)) {
+                rule["rule"] = json!(format!("string(self){rest}"));
+            }
+        }
+    });
     schema["required"] = json!(["apiVersion", "metadata", "spec"]);
     let fields = &mut schema["properties"];
     fields["apiVersion"] = json!({"type": "string", "enum": [ProducerConsumer::api_version(&())]});
@@ -138,6 +146,16 @@ mod tests {
         assert_eq!(job.spec.owner().as_deref(), Some("0123"));
         assert_eq!(job.spec.buffer.capacity, 1000);
         assert_eq!(load(&serde_json::to_string_pretty(&job).unwrap()).unwrap().spec, job.spec);
+    }
+
+    #[test]
+    fn a_switch_with_no_value_is_refused_here_and_by_the_chart() {
+        let error = load(&format!("{HEAD}spec:\n  consumers: {{demo: {{}}}}\n  results:\n")).unwrap_err().to_string();
+        assert!(error.contains("spec.results: has no value; write one, such as results: {}"), "{error}");
+        let policy = include_str!("../../charts/prodcon/templates/admissionpolicy.yaml");
+        for (path, example) in rules::SWITCHES {
+            assert!(policy.contains(&format!("{path:?} {example:?}")), "{path}");
+        }
     }
 
     #[test]

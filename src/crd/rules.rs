@@ -13,6 +13,19 @@ pub const YEAR: &str = "8760h";
 /// The one rule that does not hold outside Kubernetes.
 pub const NEEDS_IMAGE: &str = "!has(self.command) || has(self.image)";
 
+/// The fields below `spec` that switch something on by being there, each with a value to suggest. With no value they are
+/// refused, by [`super::load`] and by the chart's admission policy: to the CRD's rules, null is the same as absent.
+pub const SWITCHES: [(&str, &str); 5] = [
+    ("producers", "{demo: {}}"),
+    ("results", "{}"),
+    ("rateLimit", "{items: 10}"),
+    ("consumers.batch", "{}"),
+    ("consumers.autoscale", "{}"),
+];
+
+const NEEDS_COMMAND: &str = "is required with an image, whose ENTRYPOINT and CMD prodcon does not use: write the program \
+    and its arguments, such as command: [python3, app.py]";
+
 fn rule(holds: impl Into<String>, message: &str) -> Rule {
     Rule::new(holds).message(message)
 }
@@ -68,8 +81,11 @@ pub fn spec() -> Vec<Rule> {
 
 pub fn producers() -> Vec<Rule> {
     let mut rules = vec![
+        rule("!has(self.image) || has(self.command) || has(self.demo) || has(self.fromJob)", NEEDS_COMMAND)
+            .field_path(".command"),
         rule(
-            "[has(self.command), has(self.demo), has(self.fromJob)].filter(given, given).size() == 1",
+            "[has(self.command), has(self.demo), has(self.fromJob)].filter(given, given).size() \
+             in (has(self.image) ? [0, 1] : [1])",
             "needs exactly one of command, demo and fromJob (the plainest is demo: {})",
         ),
         rule(
@@ -92,7 +108,23 @@ pub fn producers() -> Vec<Rule> {
 }
 
 fn pods() -> Vec<Rule> {
+    let containers = |list: &str, is_ours: &str, ours: &str| {
+        rule(
+            format!(
+                "!has(self.template) || !has(self.template.spec) || !has(self.template.spec.{list}) \
+                 || self.template.spec.{list}.all(it, {is_ours} || has(it.image))"
+            ),
+            &format!("a container has no image. To change {ours}. To add a container, give it an image"),
+        )
+        .field_path(format!(".template.spec.{list}"))
+    };
     vec![
+        containers("containers", "it.name == 'main'", "the one that runs your command, write name: main"),
+        containers(
+            "initContainers",
+            "it.name == 'sidecar' || it.name == 'install'",
+            "one of prodcon's, write name: sidecar or name: install",
+        ),
         rule(NEEDS_IMAGE, "a command needs an image to run in").field_path(".image"),
         rule("!has(self.demo) || self.io == 'Stdio'", "the demo has no io to choose").field_path(".io"),
         rule("!has(self.command) || self.command.size() == 0 || self.command[0] != ''", "the program's name is empty")
@@ -112,10 +144,13 @@ pub fn consumers() -> Vec<Rule> {
         .field_path(".command")
     };
     let is_shell = "self.command[0].matches('(^|/)(ba|da|z)?sh$') && self.command[1].matches('^-[a-z]*c$')";
-    let mut rules = vec![rule(
-        "has(self.command) != has(self.demo)",
-        "needs exactly one of command and demo (the plainest is demo: {})",
-    )];
+    let mut rules = vec![
+        rule("!has(self.image) || has(self.command) || has(self.demo)", NEEDS_COMMAND).field_path(".command"),
+        rule(
+            "has(self.command) ? !has(self.demo) : has(self.demo) || has(self.image)",
+            "needs exactly one of command and demo (the plainest is demo: {})",
+        ),
+    ];
     rules.extend(pods());
     rules.extend([
         rule(
@@ -185,16 +220,26 @@ pub fn shared_name() -> Vec<Rule> {
     )]
 }
 
-// CEL cannot bound the cost of a rule on a value that is a number or a string, so these two use patterns.
+pub fn column() -> Vec<Rule> {
+    vec![rule(
+        r"self.matches(r'^[^{}\x00]*[^{}\x00\s][^{}\x00]*$')",
+        "must be a column's name, with no braces: columns: [email] fills {email} in the command",
+    )]
+}
+
+/// Starts a rule on a value that is a number or a string. An API server may price it as if the string were 3 MiB long,
+/// so its expression must stay short.
+pub const IF_TEXT: &str = "type(self) == int || self";
 
 pub fn owner(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"x-kubernetes-int-or-string": true, "maxLength": 100, "pattern": r"^[^\x00-\x1f\x7f]*$"})
+    let one_line = rule(format!(r"{IF_TEXT}.matches(r'^[^\x00-\x1f\x7f]*$')"), "must be one line of text");
+    json_schema!({"x-kubernetes-int-or-string": true, "maxLength": 100, "x-kubernetes-validations": [one_line]})
 }
 
 pub fn bytes(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "x-kubernetes-int-or-string": true,
-        "minimum": 1,
-        "pattern": "^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$",
-    })
+    let quantity = rule(
+        IF_TEXT.to_owned() + ".matches('^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$')",
+        "must be a number of bytes, such as 200M, 200Mi or 65536. The units are k, M, G, Ki, Mi and Gi, with no B",
+    );
+    json_schema!({"x-kubernetes-int-or-string": true, "minimum": 1, "x-kubernetes-validations": [quantity]})
 }

@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::Problem;
 use super::definition::is_duration;
+use super::rules::SWITCHES;
 
 /// Checks `value` against `schema`, and drops fields with no value, as the API server does.
 pub fn check(schema: &Value, value: &mut Value, path: &str, problems: &mut Vec<Problem>) {
@@ -27,7 +28,7 @@ fn check_fields(schema: &Value, fields: &mut Map<String, Value>, path: &str, pro
     let known = schema["properties"].as_object();
     for (name, value) in fields.iter_mut() {
         match (known.and_then(|known| known.get(name)).or(schema.get("additionalProperties")), known) {
-            (Some(_), _) if value.is_null() => {}
+            (Some(_), _) if value.is_null() => problems.extend(empty_switch(path_of(name), name)),
             (Some(schema), _) => check(schema, value, &path_of(name), problems),
             (None, Some(known)) => {
                 let names = known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
@@ -43,6 +44,11 @@ fn check_fields(schema: &Value, fields: &mut Map<String, Value>, path: &str, pro
             problems.push(Problem { field: path_of(name), message: "is required".into() });
         }
     }
+}
+
+fn empty_switch(field: String, name: &str) -> Option<Problem> {
+    let (_, example) = SWITCHES.iter().find(|(path, _)| field.strip_prefix("spec.") == Some(path))?;
+    Some(Problem { field, message: format!("has no value; write one, such as {name}: {example}, or remove the line") })
 }
 
 fn wrong_type(schema: &Value, value: &Value) -> Option<String> {
@@ -68,11 +74,6 @@ fn out_of_bounds(schema: &Value, value: &Value) -> Option<String> {
     if let Some(choices) = schema["enum"].as_array().filter(|choices| !choices.contains(value)) {
         let choices = choices.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" or ");
         return Some(format!("must be {choices}, not {value}"));
-    }
-    if let (Some(text), Some(pattern)) = (value.as_str(), schema["pattern"].as_str())
-        && regex::Regex::new(pattern).is_ok_and(|pattern| !pattern.is_match(text))
-    {
-        return Some(format!("must match {pattern}, and {value} does not"));
     }
     let (size, min, max, unit) = match value {
         Value::Number(number) => (number.as_f64()?, "minimum", "maximum", ""),

@@ -115,8 +115,14 @@ spec:
                       Bytes of items that the job may hold, dead ones included, since ZooKeeper keeps
                       everything in memory. The job reserves them from its namespace's quota. Live.
                     minimum: 1
-                    pattern: ^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a number of bytes, such as 200M, 200Mi or 65536. The units are k, M, G,
+                        Ki, Mi and Gi, with no B
+                      rule: >-
+                        type(self) == int ||
+                        self.matches('^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$')
                   maxKeys:
                     description: "With `Always`: puts wait once the job has accepted so many items. Unset is 2,000,000. The job reserves 40 bytes for each from its namespace's quota. Live."
                     format: int32
@@ -145,6 +151,7 @@ spec:
                     description: >-
                       The operator sets the number of pods by the backlog and the time per item.
                       `replicas` then counts only for `prodcon run`, and `kubectl scale` is refused. Live.
+                    nullable: true
                     properties:
                       idleAfter:
                         default: 60s
@@ -177,6 +184,7 @@ spec:
                       rule: self.min <= self.max
                   batch:
                     description: "For `Stdio` and `Http`: one attempt takes several items, and counts once for permits and the rate. `{}` expands to all of them, or else they are lines on standard input. A failed batch is split, so that only the guilty item uses up attempts."
+                    nullable: true
                     properties:
                       size:
                         default: 100
@@ -201,8 +209,10 @@ spec:
                     items:
                       maxLength: 128
                       minLength: 1
-                      pattern: ^[^{}\x00]*[^{}\x00\s][^{}\x00]*$
                       type: string
+                      x-kubernetes-validations:
+                      - message: "must be a column's name, with no braces: columns: [email] fills {email} in the command"
+                        rule: self.matches(r'^[^{}\x00]*[^{}\x00\s][^{}\x00]*$')
                     maxItems: 64
                     type: array
                   command:
@@ -3932,8 +3942,17 @@ spec:
                     type: integer
                 type: object
                 x-kubernetes-validations:
+                - fieldPath: .command
+                  message: "is required with an image, whose ENTRYPOINT and CMD prodcon does not use: write the program and its arguments, such as command: [python3, app.py]"
+                  rule: "!has(self.image) || has(self.command) || has(self.demo)"
                 - message: "needs exactly one of command and demo (the plainest is demo: {})"
-                  rule: has(self.command) != has(self.demo)
+                  rule: "has(self.command) ? !has(self.demo) : has(self.demo) || has(self.image)"
+                - fieldPath: .template.spec.containers
+                  message: "a container has no image. To change the one that runs your command, write name: main. To add a container, give it an image"
+                  rule: "!has(self.template) || !has(self.template.spec) || !has(self.template.spec.containers) || self.template.spec.containers.all(it, it.name == 'main' || has(it.image))"
+                - fieldPath: .template.spec.initContainers
+                  message: "a container has no image. To change one of prodcon's, write name: sidecar or name: install. To add a container, give it an image"
+                  rule: "!has(self.template) || !has(self.template.spec) || !has(self.template.spec.initContainers) || self.template.spec.initContainers.all(it, it.name == 'sidecar' || it.name == 'install' || has(it.image))"
                 - fieldPath: .image
                   message: a command needs an image to run in
                   rule: "!has(self.command) || has(self.image)"
@@ -3979,12 +3998,15 @@ spec:
                   A name or student number. It is on every log line that prodcon writes for the
                   job. Quote a number that starts with 0, or kubectl reads it as octal.
                 maxLength: 100
-                pattern: ^[^\x00-\x1f\x7f]*$
                 x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be one line of text
+                  rule: type(self) == int || self.matches(r'^[^\x00-\x1f\x7f]*$')
               producers:
                 description: >-
                   The pods that make items. Without them the job is a standing queue, fed by
                   `prodcon put` and ended by `prodcon close`. They cannot be added or removed later.
+                nullable: true
                 properties:
                   command:
                     description: >-
@@ -7700,8 +7722,11 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
+                - fieldPath: .command
+                  message: "is required with an image, whose ENTRYPOINT and CMD prodcon does not use: write the program and its arguments, such as command: [python3, app.py]"
+                  rule: "!has(self.image) || has(self.command) || has(self.demo) || has(self.fromJob)"
                 - message: "needs exactly one of command, demo and fromJob (the plainest is demo: {})"
-                  rule: "[has(self.command), has(self.demo), has(self.fromJob)].filter(given, given).size() == 1"
+                  rule: "[has(self.command), has(self.demo), has(self.fromJob)].filter(given, given).size() in (has(self.image) ? [0, 1] : [1])"
                 - fieldPath: .fromJob
                   message: cannot be changed in an existing job
                   rule: >-
@@ -7719,6 +7744,12 @@ spec:
                 - fieldPath: .delimiter
                   message: Csv is for a Stdio command or fromJob
                   rule: self.delimiter != 'Csv' || !has(self.demo) && self.io == 'Stdio'
+                - fieldPath: .template.spec.containers
+                  message: "a container has no image. To change the one that runs your command, write name: main. To add a container, give it an image"
+                  rule: "!has(self.template) || !has(self.template.spec) || !has(self.template.spec.containers) || self.template.spec.containers.all(it, it.name == 'main' || has(it.image))"
+                - fieldPath: .template.spec.initContainers
+                  message: "a container has no image. To change one of prodcon's, write name: sidecar or name: install. To add a container, give it an image"
+                  rule: "!has(self.template) || !has(self.template.spec) || !has(self.template.spec.initContainers) || self.template.spec.initContainers.all(it, it.name == 'sidecar' || it.name == 'install' || has(it.image))"
                 - fieldPath: .image
                   message: a command needs an image to run in
                   rule: "!has(self.command) || has(self.image)"
@@ -7732,6 +7763,7 @@ spec:
                 description: >-
                   A limit on the attempts that start, over all pods and with the retries. They
                   are evenly spaced. Live.
+                nullable: true
                 properties:
                   items:
                     description: So many attempts start in `per`. A batch counts as one.
@@ -7754,6 +7786,7 @@ spec:
                 type: object
               results:
                 description: "Keeps each item's result: the standard output of its successful attempt, or the body of its `ack`, of at most 256 KiB. `prodcon results` prints them, and another job can read them. It cannot be added or removed later."
+                nullable: true
                 properties:
                   maxBytes:
                     default: 16Mi
@@ -7762,8 +7795,14 @@ spec:
                       item starts. Nothing is dropped. The job reserves it from its namespace's quota.
                       Live.
                     minimum: 1
-                    pattern: ^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a number of bytes, such as 200M, 200Mi or 65536. The units are k, M, G,
+                        Ki, Mi and Gi, with no B
+                      rule: >-
+                        type(self) == int ||
+                        self.matches('^[1-9][0-9]{0,11}([.][0-9]{1,3})?(Ki|Mi|Gi|k|M|G)?$')
                 type: object
               retry:
                 default:
