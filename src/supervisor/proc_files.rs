@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+
+use rustix::fs::readlinkat;
 
 const PAGE: usize = 4096;
 
@@ -20,21 +22,35 @@ impl ProcFiles {
     }
 
     pub fn read(&mut self, path: String) -> io::Result<String> {
+        self.with(path, |file| {
+            let (mut text, mut page) = (Vec::new(), [0; PAGE]);
+            loop {
+                let read = file.read_at(&mut page, text.len() as u64)?;
+                text.extend_from_slice(&page[..read]);
+                // The kernel fills each page with as many whole entries as fit.
+                if read < PAGE / 2 {
+                    return Ok(String::from_utf8_lossy_owned(text));
+                }
+            }
+        })
+    }
+
+    pub fn read_link(&mut self, folder: String, name: String) -> io::Result<String> {
+        self.with(folder, |folder| Ok(String::from_utf8_lossy_owned(readlinkat(folder, name, [])?.into_bytes())))
+    }
+
+    pub fn link_count(&mut self, path: String) -> io::Result<u64> {
+        self.with(path, |file| Ok(file.metadata()?.nlink()))
+    }
+
+    fn with<T>(&mut self, path: String, look: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
         let kept = self.previous.remove(&path).or_else(|| self.current.remove(&path));
         let file = kept.map_or_else(|| File::open(&path), Ok)?;
-        let (mut text, mut page) = (Vec::new(), [0; PAGE]);
-        loop {
-            let read = file.read_at(&mut page, text.len() as u64)?;
-            text.extend_from_slice(&page[..read]);
-            // The kernel fills each page with as many whole entries as fit.
-            if read < PAGE / 2 {
-                break;
-            }
-        }
+        let seen = look(&file)?;
         if self.current.len() + self.previous.len() < self.most_open {
             self.current.insert(path, file);
         }
-        Ok(String::from_utf8_lossy_owned(text))
+        Ok(seen)
     }
 
     /// Closes the files that were not read since the last call.

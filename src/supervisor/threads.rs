@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 
 use nix::libc::{POLLIN, c_ulong};
 use nix::unistd::Pid;
@@ -47,7 +47,7 @@ impl Pipe {
     }
 
     pub fn on_stdout_of(process: Pid) -> Option<Self> {
-        Self::named(&file_name(process, 1)?)
+        Self::named(fs::read_link(format!("/proc/{process}/fd/1")).ok()?.to_str()?)
     }
 
     fn named(name: &str) -> Option<Self> {
@@ -80,7 +80,7 @@ impl Threads {
         let (mut processes, mut threads) = (self.children(self.supervisor, self.supervisor)?, Vec::new());
         let mut next = 0;
         while let Some(&process) = processes.get(next) {
-            for id in thread_ids(process) {
+            for id in self.thread_ids(process) {
                 threads.push(Thread { process, id, wait: self.wait_of(process, id) });
                 processes.extend(self.children(process, id).into_iter().flatten());
             }
@@ -99,7 +99,8 @@ impl Threads {
         let line = self.files.read(format!("/proc/{process}/task/{thread}/syscall"));
         match line.map_or(Syscall::None, |line| Syscall::parse(&line)) {
             Syscall::Read { files, has_timeout } => {
-                let wait = wait_for_files(process, self.descriptors(process, files)?)?;
+                let descriptors = self.descriptors(process, files)?;
+                let wait = self.wait_for_files(process, descriptors)?;
                 Some(Wait { is_passive: wait.is_passive && !has_timeout, ..wait })
             }
             Syscall::Join => Some(Wait::PASSIVE),
@@ -146,34 +147,30 @@ impl Threads {
             }
         })
     }
-}
 
-fn wait_for_files(process: Pid, descriptors: Vec<(i32, bool)>) -> Option<Wait> {
-    let mut wait = Wait { pipes: Vec::new(), is_passive: !descriptors.is_empty() };
-    let mut has_nested_wait = false;
-    for (descriptor, is_input) in descriptors {
-        let name = file_name(process, descriptor).unwrap_or_default();
-        match Pipe::named(&name) {
-            Some(pipe) if is_input => wait.pipes.push(pipe),
-            _ => wait.is_passive &= name == "anon_inode:[eventfd]",
+    fn wait_for_files(&mut self, process: Pid, descriptors: Vec<(i32, bool)>) -> Option<Wait> {
+        let mut wait = Wait { pipes: Vec::new(), is_passive: !descriptors.is_empty() };
+        let mut has_nested_wait = false;
+        for (descriptor, is_input) in descriptors {
+            let name = self.files.read_link(format!("/proc/{process}/fd"), descriptor.to_string()).unwrap_or_default();
+            match Pipe::named(&name) {
+                Some(pipe) if is_input => wait.pipes.push(pipe),
+                _ => wait.is_passive &= name == "anon_inode:[eventfd]",
+            }
+            has_nested_wait |= matches!(&*name, "anon_inode:[eventpoll]" | "anon_inode:[io_uring]");
         }
-        has_nested_wait |= matches!(&*name, "anon_inode:[eventpoll]" | "anon_inode:[io_uring]");
+        (!has_nested_wait).then_some(wait)
     }
-    (!has_nested_wait).then_some(wait)
-}
 
-fn thread_ids(process: Pid) -> Vec<Pid> {
-    let folder = format!("/proc/{process}/task");
-    // The folder has two links and one for each thread, which spares most commands the listing.
-    if fs::metadata(&folder).is_ok_and(|folder| folder.nlink() == 3) {
-        return vec![process];
+    fn thread_ids(&mut self, process: Pid) -> Vec<Pid> {
+        let folder = format!("/proc/{process}/task");
+        // The folder has two links and one for each thread, which spares most commands the listing.
+        if self.files.link_count(folder.clone()).is_ok_and(|links| links == 3) {
+            return vec![process];
+        }
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries.filter_map(|entry| tree::parse(entry.file_name().to_str()?)).collect()
     }
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| tree::parse(entry.file_name().to_str()?)).collect()
-}
-
-fn file_name(process: Pid, descriptor: i32) -> Option<String> {
-    fs::read_link(format!("/proc/{process}/fd/{descriptor}")).ok()?.into_os_string().into_string().ok()
 }
 
 fn memory(process: Pid, address: u64, length: usize) -> Option<Vec<u8>> {
