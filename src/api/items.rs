@@ -1,29 +1,47 @@
 //! Cuts a stream of bytes into items: by lines, by NULs, by a table's rows, or by length prefixes.
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
+use clap::builder::PossibleValue;
 use tokio_util::codec::Decoder;
 
-use super::table::{self, Table};
+pub use super::table::Quoting;
+use super::table::{self, Delay, Table};
 use crate::job::MAX_ITEM_BYTES;
 
-const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";
+pub(super) const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";
 const UTF16_BOMS: [&[u8]; 2] = [b"\xFF\xFE", b"\xFE\xFF"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Delimiter {
     Line,
     Nul,
-    /// A table with a header
-    Csv,
+    /// A table with a header. Its rows must show the quoting, unless that is given.
+    Csv(Option<Quoting>),
     /// Each item follows its length, as four bytes with the highest first.
-    #[value(skip)]
     Length,
 }
 
 impl Delimiter {
     /// Whether its items get a line end on a command's standard input.
     pub fn gives_lines(self) -> bool {
-        matches!(self, Self::Line | Self::Csv)
+        matches!(self, Self::Line | Self::Csv(_))
+    }
+}
+
+impl clap::ValueEnum for Delimiter {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Line, Self::Nul, Self::Csv(None), Self::Csv(Some(Quoting::Standard)), Self::Csv(Some(Quoting::None))]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(match self {
+            Self::Line => "line",
+            Self::Nul => "nul",
+            Self::Csv(None) => "csv",
+            Self::Csv(Some(Quoting::Standard)) => "csv-quoted",
+            Self::Csv(Some(Quoting::None)) => "csv-unquoted",
+            Self::Length => return None,
+        }))
     }
 }
 
@@ -31,6 +49,8 @@ impl Delimiter {
 pub enum Error {
     #[error("{0} is longer than the limit of 256 KiB for an item")]
     TooLong(String),
+    #[error("{0}; if it is a JSON array, convert it to JSON Lines with jq -c '.[]'")]
+    LongArray(Box<Self>),
     #[error("the input is UTF-16 text; convert it to UTF-8, for example with iconv -f UTF-16 -t UTF-8")]
     Utf16,
     #[error("the input's lines end with CR alone; convert them, for example with tr '\\r' '\\n'")]
@@ -50,16 +70,33 @@ pub struct Splitter {
     /// So many bytes of the buffer are known to hold no delimiter.
     searched: usize,
     table: Table,
+    only_checks: bool,
 }
 
 impl Splitter {
     pub fn new(delimiter: Delimiter) -> Self {
-        Self { delimiter, seen: 0, searched: 0, table: Table::default() }
+        let table = Table::new(if let Delimiter::Csv(quoting) = delimiter { quoting } else { None });
+        Self { delimiter, seen: 0, searched: 0, table, only_checks: false }
     }
 
-    fn too_long(&self) -> Error {
-        let unit = if self.delimiter == Delimiter::Line { "line" } else { "item" };
-        Error::TooLong(format!("{unit} {}", self.seen + 1))
+    /// Finds the same faults, and saves the work of making items of a table's rows.
+    pub fn checking(delimiter: Delimiter) -> Self {
+        Self { only_checks: true, ..Self::new(delimiter) }
+    }
+
+    pub(super) fn delay(&self) -> Option<Delay> {
+        self.table.delay()
+    }
+
+    pub(super) fn end_preview(&mut self) {
+        self.table.end_preview();
+    }
+
+    fn too_long(&self, start: &[u8]) -> Error {
+        let is_line = self.delimiter == Delimiter::Line;
+        let error = Error::TooLong(format!("{} {}", if is_line { "line" } else { "item" }, self.seen + 1));
+        let is_array = is_line && start.strip_prefix(UTF8_BOM).unwrap_or(start).starts_with(b"[");
+        if is_array { Error::LongArray(error.into()) } else { error }
     }
 
     /// `None` if nothing is left of the piece.
@@ -74,7 +111,7 @@ impl Splitter {
             }
         }
         if piece.len() > MAX_ITEM_BYTES {
-            return Err(self.too_long());
+            return Err(self.too_long(&piece));
         }
         self.seen += 1;
         self.searched = 0;
@@ -85,7 +122,7 @@ impl Splitter {
         if self.table.is_at_start() {
             refuse_utf16(buffer, Delimiter::Line)?;
         }
-        Ok(self.table.next_item(buffer, is_all)?)
+        Ok(self.table.next_item(buffer, is_all, self.only_checks)?)
     }
 
     fn decode_prefixed(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Error> {
@@ -93,7 +130,7 @@ impl Splitter {
             return Ok(None);
         };
         if length > MAX_ITEM_BYTES {
-            return Err(self.too_long());
+            return Err(self.too_long(buffer));
         }
         if buffer.len() < 4 + length {
             return Ok(None);
@@ -112,7 +149,7 @@ impl Decoder for Splitter {
         let end = match self.delimiter {
             Delimiter::Line => b'\n',
             Delimiter::Nul => 0,
-            Delimiter::Csv => return self.decode_row(buffer, false),
+            Delimiter::Csv(_) => return self.decode_row(buffer, false),
             Delimiter::Length => return self.decode_prefixed(buffer),
         };
         if self.seen == 0 {
@@ -126,14 +163,14 @@ impl Decoder for Splitter {
             }
         }
         self.searched = buffer.len();
-        if buffer.len() > MAX_ITEM_BYTES + UTF8_BOM.len() + 1 { Err(self.too_long()) } else { Ok(None) }
+        if buffer.len() > MAX_ITEM_BYTES + UTF8_BOM.len() + 1 { Err(self.too_long(buffer)) } else { Ok(None) }
     }
 
     fn decode_eof(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Error> {
         match self.decode(buffer)? {
             Some(item) => Ok(Some(item)),
             None if buffer.is_empty() => Ok(None),
-            None if self.delimiter == Delimiter::Csv => self.decode_row(buffer, true),
+            None if matches!(self.delimiter, Delimiter::Csv(_)) => self.decode_row(buffer, true),
             None if self.delimiter == Delimiter::Length => Err(Error::CutOff),
             // A CR within a line is data, unless the whole input reads as lines that end so.
             None if self.delimiter == Delimiter::Line && self.seen == 0 && ends_lines_with_cr(buffer) => {
@@ -213,6 +250,8 @@ mod tests {
         assert_eq!(split(Delimiter::Line, format!("\u{feff}{longest}\r\n").as_bytes()).unwrap(), [longest.as_str()]);
         let error = split(Delimiter::Line, format!("a\n\n{longest}x\n").as_bytes()).unwrap_err();
         assert_eq!(error.to_string(), "line 3 is longer than the limit of 256 KiB for an item");
+        let error = split(Delimiter::Line, format!("[\"{longest}\"]").as_bytes()).unwrap_err();
+        assert!(error.to_string().ends_with("jq -c '.[]'"), "{error}");
     }
 
     #[test]

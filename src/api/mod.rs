@@ -5,6 +5,7 @@ pub mod items;
 pub mod line;
 pub mod link;
 pub mod portions;
+pub mod reading;
 mod table;
 
 use std::net::IpAddr;

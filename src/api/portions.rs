@@ -26,7 +26,7 @@ pub struct Items {
 impl Items {
     /// Checks all of the input first, so that nothing is stored of one that has a fault.
     pub async fn of(delimiter: Delimiter, input: Bytes) -> Result<Self, Error> {
-        let mut check = Self::new(Splitter::new(delimiter), input[..].into());
+        let mut check = Self::new(Splitter::checking(delimiter), input[..].into());
         while check.next().await?.is_some() {}
         Ok(Self::new(Splitter::new(delimiter), input.into()))
     }
@@ -61,7 +61,7 @@ impl Portion {
     pub fn memory(delimiter: Delimiter, input_bytes: usize) -> usize {
         let handles = (input_bytes / 2).min(PORTION_ITEMS) * size_of::<Bytes>();
         match delimiter {
-            Delimiter::Csv => handles + input_bytes.saturating_pow(2).min(PORTION_BYTES),
+            Delimiter::Csv(_) => handles + input_bytes.saturating_pow(2).min(PORTION_BYTES),
             _ => handles,
         }
     }
@@ -82,5 +82,36 @@ impl Portion {
 
     pub fn take(&mut self) -> VecDeque<Bytes> {
         std::mem::take(self).items
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::job::MAX_ITEM_BYTES;
+
+    #[tokio::test]
+    async fn short_rows_under_a_wide_header_come_in_small_portions() {
+        let header: Vec<String> = (0..20).map(|column| format!("{}{column}", "c".repeat(500))).collect();
+        let table = header.join(",") + &"\n1,2".repeat(500);
+        let mut items = Items::of(Delimiter::Csv(None), table.into()).await.unwrap();
+        let (mut portion, mut count, mut has_more) = (Portion::default(), 0, true);
+        while has_more {
+            has_more = portion.fill(&mut items).await;
+            let part = portion.take();
+            assert!(part.iter().map(Bytes::len).sum::<usize>() < PORTION_BYTES + MAX_ITEM_BYTES);
+            count += part.len();
+        }
+        assert_eq!(count, 500);
+    }
+
+    #[tokio::test]
+    async fn a_long_check_gives_other_tasks_a_turn_and_finds_a_fault_at_the_end() {
+        let table = format!("a,b\n{}1,2,3\n", "\n".repeat(2 * STEP_BYTES));
+        let mut check = std::pin::pin!(Items::of(Delimiter::Csv(None), table.into()));
+        assert!(check.as_mut().now_or_never().is_none());
+        assert!(check.await.is_err());
     }
 }

@@ -9,12 +9,11 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::TryStreamExt;
 use tokio::io::AsyncRead;
-use tokio_util::codec::FramedRead;
 
 use super::output::{self, Format};
 use super::{replica, site};
-use crate::api::items::{Delimiter, Splitter};
-use crate::api::{Client, Writer};
+use crate::api::items::{Delimiter, Quoting, Splitter};
+use crate::api::{Client, Writer, reading};
 use crate::words;
 use crate::worker::feed::{self, Feed};
 
@@ -37,6 +36,9 @@ pub struct Args {
     /// The input is a table with a header, and each row becomes a JSON object
     #[arg(long, conflicts_with = "null")]
     csv: bool,
+    /// What the table's quotes mean, if it can be read in both ways
+    #[arg(long, requires = "csv", ignore_case = true)]
+    quoting: Option<Quoting>,
     /// Close the queue once all is stored
     #[arg(long)]
     close: bool,
@@ -60,7 +62,8 @@ impl Args {
             self.file.as_ref().filter(|path| *path != "-" && path.is_file()).map(std::fs::canonicalize).transpose()?;
         if let Some(path) = path.as_ref().filter(|_| self.csv) {
             // The whole file is checked first, since an error in one row may mean that all are misread.
-            let rows = self.items(tokio::fs::File::open(path).await.with_context(cannot_read)?);
+            let file = tokio::fs::File::open(path).await.with_context(cannot_read)?;
+            let rows = reading::items(file, Splitter::checking(self.delimiter()), READ_BYTES);
             rows.try_for_each(async |_| Ok(())).await.with_context(|| cannot_read() + ", so nothing is stored")?;
         }
         let (id, how_to_resume) = match (&self.id, path) {
@@ -102,13 +105,12 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn items<R: AsyncRead>(&self, input: R) -> FramedRead<R, Splitter> {
-        let delimiter = match (self.null, self.csv) {
+    fn delimiter(&self) -> Delimiter {
+        match (self.null, self.csv) {
             (true, _) => Delimiter::Nul,
-            (_, true) => Delimiter::Csv,
+            (_, true) => Delimiter::Csv(self.quoting),
             _ => Delimiter::Line,
-        };
-        FramedRead::with_capacity(input, Splitter::new(delimiter), READ_BYTES)
+        }
     }
 
     /// Returns how many items the job has skipped as duplicates.
@@ -122,6 +124,7 @@ impl Args {
         if let count @ 1.. = cursor.last().count {
             eprintln!("resuming: an earlier run stored {}", words::count(count, "item"));
         }
+        let items = reading::items(input, Splitter::new(self.delimiter()), READ_BYTES);
         // A batch is confirmed only as a whole, and goes into a full buffer item by item.
         let follow_cursor = async {
             loop {
@@ -132,7 +135,7 @@ impl Args {
             }
         };
         tokio::select! {
-            result = feed.resume(cursor, self.items(input), |count| stored.set(count)) => match result {
+            result = feed.resume(cursor, items, |count| stored.set(count)) => match result {
                 Ok(()) => {
                     // The queue is closed first. Otherwise an interruption here would let a second try put all items
                     // again.

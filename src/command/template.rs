@@ -1,13 +1,12 @@
 //! Puts an item into a command's arguments.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use serde_json::value::RawValue;
-
+use super::fields;
 use super::judge::Outline;
-use super::word::{Piece, Word, column_key, pieces};
+use super::word::{Piece, Word, pieces};
+use crate::api::line::LineBreak;
 
 /// Why an item cannot be given to the command. No later attempt would fare better.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,14 +20,26 @@ pub enum UnsafeItem {
         "perl would open this item as a pipe or a redirection, and not as a file. Read it with <<>> in place of -n or -p"
     )]
     PerlOpen,
-    #[error("the item holds a newline, so it is not one line of a batch's standard input; pass the items as {{}}")]
-    SeveralLines,
-    #[error("the item is no JSON object, which consumers.columns needs; put a table with --csv or delimiter: Csv")]
+    #[error("the item holds {0}, so it is not one line of a batch's standard input; pass the items as {{}}")]
+    SeveralLines(LineBreak),
+    #[error(
+        "the item is no JSON object, which consumers.columns needs; remove any comments and code fences from JSON \
+         Lines, and put a table with --csv or delimiter: Csv"
+    )]
     NoObject,
+    #[error(
+        "the item is a JSON array or one line of a longer document, and consumers.columns needs one object per line; \
+         convert an array with jq -c '.[]' FILE, and objects of several lines with jq -c . FILE"
+    )]
+    PartOfDocument,
+    #[error("the item is not one valid JSON object, which consumers.columns needs: {0}")]
+    BrokenObject(String),
     #[error("the item lacks the column {name:?}; it has {present:?}")]
     MissingColumn { name: String, present: Vec<String> },
-    #[error("the item has the column {0:?} in several spellings")]
+    #[error("the item has the column {0:?} twice or in several spellings, with different values")]
     AmbiguousColumn(String),
+    #[error("the item's value for the column {name:?} cannot be read: {cause}")]
+    BadValue { name: String, cause: String },
 }
 
 /// A command, parsed once and filled for each attempt.
@@ -67,10 +78,12 @@ impl Template {
         self.arguments.iter().any(Argument::has_item)
     }
 
-    pub fn values(&self, item: &[u8]) -> Result<Values, UnsafeItem> {
-        let fields = self.fields(item)?;
+    /// `None` for a blank line among objects, which is skipped as an empty row of a table is.
+    pub fn values(&self, item: &[u8]) -> Result<Option<Values>, UnsafeItem> {
+        let fields = if self.columns.is_empty() { Some(Vec::new()) } else { fields::values(item, &self.columns)? };
+        let Some(fields) = fields else { return Ok(None) };
         let value = |argument: &Argument| argument.has_item().then(|| argument.fill(item, &fields)).transpose();
-        self.arguments.iter().map(value).collect::<Result<_, _>>().map(Values)
+        self.arguments.iter().map(value).collect::<Result<_, _>>().map(|values| Some(Values(values)))
     }
 
     /// The program and its arguments. A word with a placeholder comes once for each item.
@@ -81,32 +94,6 @@ impl Template {
             _ => items.iter().filter_map(|values| values.0[index].clone()).collect(),
         });
         words.flatten().collect()
-    }
-
-    /// The item's value for each column. One that is no string stays as it was written, and null counts as missing.
-    fn fields(&self, item: &[u8]) -> Result<Vec<String>, UnsafeItem> {
-        if self.columns.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut object: BTreeMap<String, &RawValue> = serde_json::from_slice(item).map_err(|_| UnsafeItem::NoObject)?;
-        object.retain(|_, value| value.get() != "null");
-        let keyed: Vec<(String, &RawValue)> = object.iter().map(|(name, value)| (column_key(name), *value)).collect();
-        let field = |name: &String| {
-            let wanted = column_key(name);
-            let mut alike = keyed.iter().filter(|(key, _)| *key == wanted).map(|(_, value)| value);
-            let value = match (object.get(name), alike.next(), alike.next()) {
-                (Some(value), ..) | (None, Some(value), None) => value.get(),
-                (None, Some(_), Some(_)) => return Err(UnsafeItem::AmbiguousColumn(name.clone())),
-                (None, None, _) => {
-                    return Err(UnsafeItem::MissingColumn {
-                        name: name.clone(),
-                        present: object.keys().cloned().collect(),
-                    });
-                }
-            };
-            Ok(serde_json::from_str(value).unwrap_or_else(|_| value.to_owned()))
-        };
-        self.columns.iter().map(field).collect()
     }
 }
 

@@ -21,7 +21,7 @@ fn columns() -> Vec<String> {
 fn fill_with(command: &str, columns: &[String], items: &[&str]) -> Result<Vec<OsString>, UnsafeItem> {
     let template = Template::new(&commands(command).next().unwrap(), columns, false);
     let values = items.iter().map(|item| template.values(item.as_bytes())).collect::<Result<Vec<_>, _>>()?;
-    Ok(template.fill(&values.iter().collect::<Vec<_>>()))
+    Ok(template.fill(&values.iter().flatten().collect::<Vec<_>>()))
 }
 
 fn fill(command: &str, item: &str) -> Result<Vec<OsString>, UnsafeItem> {
@@ -92,9 +92,54 @@ fn only_the_named_columns_are_filled_in_any_letter_case() {
     let filled = fill_with("echo, '{Order}:{first name}', '{other}', '{{order}}'", &columns(), &[item]);
     assert_eq!(filled.unwrap(), ["echo", r#"1.10:{order} "x""#, "{other}", "{order}"]);
     let refusal = |item| fill_with("echo, '{order}'", &columns(), &[item]).unwrap_err().to_string();
-    assert!(refusal(r#"{"order": "1", "first name": null}"#).contains(r#"lacks the column "First Name""#));
+    assert!(refusal(r#"{"order": "1"}"#).contains(r#"lacks the column "First Name""#));
     assert!(refusal(r#"{"Order": "1", "ORDER": "2"}"#).contains("several spellings"));
     assert!(refusal("1,Ann").contains("no JSON object"));
+}
+
+#[test]
+fn only_the_fields_that_are_used_matter() {
+    let text = |item: &[u8]| fields::values(item, &["text".into()]);
+    for (item, expected) in [
+        (&br#"{"text": null}"#[..], ""),
+        (br#"{"a": NaN, "b": [-Infinity, {"c": "]}\""}], "text": "say \"hi\" \ud83d\ude00"}"#, "say \"hi\" 😀"),
+        (b"\xEF\xBB\xBF {\"\\ud83d\": \"\xff\t\", \"text\": [1, 2e400]} ", "[1, 2e400]"),
+    ] {
+        assert_eq!(text(item), Ok(Some(vec![expected.into()])));
+    }
+    assert!([&b" \t "[..], b"", "\u{a0}".as_bytes()].iter().all(|item| text(item) == Ok(None)));
+    for (item, cause) in [
+        (&br#"{"text": "say \"hi\" \ud83d"}"#[..], "surrogate"),
+        (br#"{"text": "C:\data"}"#, "invalid escape"),
+        (b"{\"text\": \"Zo\xeb\"}", "UTF-8"),
+        (br#"{"text": NaN}"#, "NaN is not JSON"),
+        (br#"{"text": "a", "text": "b"}"#, "twice"),
+        (br#"{"text": "a"}{"text": "b"}"#, "trailing characters"),
+        (br#"{"text": "a"#, "EOF"),
+        (b"{'text': 'a'}", "key must be a string"),
+        (br#"[{"text": "a"}]"#, "jq -c '.[]'"),
+        (br#"  {"text": "a"},"#, "jq -c '.[]'"),
+        (br#"    "text": "a","#, "jq -c '.[]'"),
+        (b"  {", "jq -c '.[]'"),
+    ] {
+        let refusal = text(item).unwrap_err().to_string();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn a_column_that_is_unused_or_misspelled_is_refused() {
+    let check =
+        |command| check_columns(&commands(command).next().unwrap(), &["email".into()]).map_err(|it| it.to_string());
+    for (command, words) in [
+        ("echo, '{emial}', '{x}'", r#"uses the column "email"; did you mean {email} for {emial}?"#),
+        ("echo, '{{email}}'", "{email} for {{email}}?"),
+        ("echo, '{}', '{other}'", "write {email} in one"),
+        ("cp, '{email}', 'out/{emal}.txt'", "has {emal}, which is no column"),
+    ] {
+        assert!(check(command).is_err_and(|refusal| refusal.contains(words)), "{:?}", check(command));
+    }
+    assert_eq!(check("sh, -c, 'echo ${emails}', _, '{ EMAIL }', '{{email}}', '{other}', '{{{é}'"), Ok(()));
 }
 
 #[test]
@@ -138,5 +183,11 @@ proptest! {
         command in prop::collection::vec("sh|env|xargs|find|sed|jq|ssh|docker|run|-exec|--arg|--?[a-zIé=]{0,3}|[{}é =']{0,5}", 0..10),
     ) {
         let _ = (judge(&command), Template::new(&command, &["é".into()], false).values(br#"{"\u00e9": 1}"#));
+        let _ = check_columns(&command, &["é".into()]);
+    }
+
+    #[test]
+    fn no_item_causes_a_panic(item in r#"\{("a":)?[\[\]{}",:a1é\\ ]{0,12}\}"#) {
+        let _ = fields::values(item.as_bytes(), &["a".into()]);
     }
 }

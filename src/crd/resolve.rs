@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Consumers, Deduplicate, Delimiter, Io, Owner, Pods, Problem, Spec};
+use super::{Consumers, Deduplicate, Delimiter, Io, Owner, Pods, Problem, Quoting, Spec};
 use crate::command;
 use crate::job::{self, Batch, ExitCodes, Gang, RateLimit, Retry, Role, Settings};
 
@@ -83,8 +83,12 @@ impl Spec {
     pub fn unsafe_command(&self) -> Option<Problem> {
         let Consumers { pods, columns, batch, .. } = &self.consumers;
         let words = pods.command.as_ref().filter(|_| pods.io == Io::Stdio)?;
-        let refusal = command::judge(words, columns, batch.is_some()).err()?;
-        Some(Problem { field: format!("spec.consumers.command[{}]", refusal.index), message: refusal.to_string() })
+        if let Err(refusal) = command::judge(words, columns, batch.is_some()) {
+            let field = format!("spec.consumers.command[{}]", refusal.index);
+            return Some(Problem { field, message: refusal.to_string() });
+        }
+        let mistake = command::check_columns(words, columns).err()?;
+        Some(Problem { field: "spec.consumers.columns".into(), message: mistake.to_string() })
     }
 
     /// What follows `prodcon worker`. It ends with the command, so further options go in front.
@@ -128,7 +132,14 @@ impl Spec {
                 ("--demo-item-bytes", demo.item_bytes.to_string()),
             ],
             (None, Delimiter::Nul) => vec![("--delimiter", "nul".into())],
-            (None, Delimiter::Csv) => vec![("--delimiter", "csv".into())],
+            (None, Delimiter::Csv) => {
+                let delimiter = match producers.quoting {
+                    None => "csv",
+                    Some(Quoting::Standard) => "csv-quoted",
+                    Some(Quoting::None) => "csv-unquoted",
+                };
+                vec![("--delimiter", delimiter.into())]
+            }
             (None, Delimiter::Line) => Vec::new(),
         }
     }

@@ -106,6 +106,10 @@ pub struct Producers {
     /// table with a header, and each row becomes a JSON object of strings.
     #[serde(default)]
     pub delimiter: Delimiter,
+    /// For `Csv`: with `Standard`, quotes can enclose a cell, and with `None` they are text. Unset is `Standard` for commas
+    /// and semicolons. Any other table is read in the one way that is valid, and refused if both are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quoting: Option<Quoting>,
     /// Makes up items, in place of a command.
     pub demo: Option<ProducerDemo>,
     /// In place of a command: each line of each result of the job with this name becomes an item, exactly once. A job
@@ -138,7 +142,7 @@ pub struct Consumers {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch: Option<Batch>,
     /// For `Stdio`: items are JSON objects, and `{NAME}` in the command is replaced by that field, for these names and
-    /// in any letter case. An item that lacks one is dead at once.
+    /// in any letter case. The command must use each. An item that lacks one is dead at once.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(min = 1, max = 128)))]
     pub columns: Vec<String>,
@@ -216,6 +220,12 @@ pub enum Delimiter {
     Line,
     Nul,
     Csv,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Quoting {
+    Standard,
+    None,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,7 +9,7 @@ use utoipa::IntoParams;
 use super::Problem;
 use super::extract::{self, Json, Query, Wait};
 use super::state::{Sidecar, State};
-use crate::api::items::{self, Delimiter};
+use crate::api::items::{self, Delimiter, Quoting};
 use crate::api::portions::{Items, Portion};
 use crate::api::{self, Stored};
 use crate::job::ledger::{Cursor, CursorAction, Put, Source, Writer};
@@ -25,6 +25,9 @@ pub struct PutQuery {
     /// The body is a table with a header, and each row becomes a JSON object.
     #[serde(default)]
     csv: bool,
+    /// With `csv`: whether quotes enclose cells or are text, for a table that can be read in both ways.
+    #[param(inline)]
+    quoting: Option<Quoting>,
     /// Each item follows its length, as four bytes with the highest first.
     #[serde(default)]
     framed: bool,
@@ -39,8 +42,9 @@ impl PutQuery {
     /// `None` if the body is one item.
     fn delimiter(&self) -> Result<Option<Delimiter>, Problem> {
         match (self.lines, self.csv, self.framed) {
+            (_, false, _) if self.quoting.is_some() => Err(Problem::bad_request("quoting needs csv=true")),
             (true, false, false) => Ok(Some(Delimiter::Line)),
-            (false, true, false) => Ok(Some(Delimiter::Csv)),
+            (false, true, false) => Ok(Some(Delimiter::Csv(self.quoting))),
             (false, false, true) => Ok(Some(Delimiter::Length)),
             (false, false, false) => Ok(None),
             _ => Err(Problem::bad_request("give only one of lines, csv and framed")),

@@ -63,7 +63,7 @@ impl From<job::Error> for Problem {
 
 impl From<items::Error> for Problem {
     fn from(error: items::Error) -> Self {
-        let too_long = matches!(error, items::Error::TooLong(_));
+        let too_long = matches!(error, items::Error::TooLong(_) | items::Error::LongArray(_));
         Self::new(if too_long { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST }, error)
     }
 }

@@ -11,7 +11,6 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::sync::oneshot;
-use tokio_util::codec::FramedRead;
 use tokio_util::io::StreamReader;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -20,35 +19,44 @@ use super::Worker;
 use super::dispatch::{Outcome, Setback};
 use super::output::{Collected, SharedStdout, Sink, Stalls, Tag};
 use super::process::{self, Launch, Running, Stdin, Unsuccessful};
-use crate::api::CommandFailure;
 use crate::api::items::{self, Delimiter, Splitter};
+use crate::api::{CommandFailure, line, reading};
 use crate::command::{UnsafeItem, Values};
 use crate::job::MAX_ITEM_BYTES;
 use crate::job::ledger::{Claimed, Failure};
 
 const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+const READ_BYTES: usize = 8 << 10;
+
+/// `None` for an item that is done without a run of the command.
+type Check = Result<Option<Values>, UnsafeItem>;
 
 impl Worker {
     /// Runs the consumer's command for one item or a batch. Its output is the result of the first item that it gets.
     pub(super) async fn run_command_on(&self, slot: usize, items: Vec<Claimed>) -> Vec<Outcome> {
-        let checks: Vec<Result<Values, UnsafeItem>> = items.iter().map(|item| self.check(item)).collect();
-        let usable = items.into_iter().zip(&checks).filter_map(|(item, check)| Some((item, check.as_ref().ok()?)));
+        let checks: Vec<Check> = items.iter().map(|item| self.check(item)).collect();
+        let usable =
+            items.into_iter().zip(&checks).filter_map(|(item, check)| Some((item, check.as_ref().ok()?.as_ref()?)));
         let (items, values): (Vec<Claimed>, Vec<&Values>) = usable.unzip();
         let mut outcome = if items.is_empty() { Ok(Bytes::new()) } else { self.run(slot, &items, &values).await };
         if let (Err(Setback::BadItem(failure)), 2..) = (&outcome, items.len()) {
             // A smaller batch may fit.
             outcome = Err(Setback::Failed(failure.clone()));
         }
-        let outcome_of = |check: &Result<Values, UnsafeItem>| match check {
-            Ok(_) => outcome.as_mut().map(std::mem::take).map_err(|setback| setback.clone()),
+        let outcome_of = |check: &Check| match check {
+            Ok(None) => Ok(Bytes::new()),
+            Ok(Some(_)) => outcome.as_mut().map(std::mem::take).map_err(|setback| setback.clone()),
             Err(why) => Err(Setback::BadItem(Failure::new(why.to_string()))),
         };
         checks.iter().map(outcome_of).collect()
     }
 
-    fn check(&self, item: &Claimed) -> Result<Values, UnsafeItem> {
-        if self.options.batch.is_some() && !self.template.has_item() && item.data.contains(&b'\n') {
-            return Err(UnsafeItem::SeveralLines);
+    fn check(&self, item: &Claimed) -> Check {
+        if self.options.batch.is_some()
+            && !self.template.has_item()
+            && let Some(end) = line::line_break(&item.data)
+        {
+            return Err(UnsafeItem::SeveralLines(end));
         }
         self.template.values(&item.data)
     }
@@ -182,7 +190,7 @@ pub fn printed_items(
         }
     });
     let output = stdout.chain(StreamReader::new(Box::pin(exit)));
-    FramedRead::new(output, Splitter::new(delimiter)).map_err(|error| match error {
+    reading::items(output, Splitter::new(delimiter), READ_BYTES).map_err(|error| match error {
         items::Error::Io(error) => {
             let failure =
                 error.downcast().unwrap_or_else(|error| Failure::new(format!("cannot read its output: {error}")));

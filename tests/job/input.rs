@@ -23,6 +23,68 @@ async fn a_producers_table_fills_the_columns_of_a_command() {
 }
 
 #[tokio::test]
+async fn no_line_of_a_title_is_stored_and_a_slow_table_is_not_held_back() {
+    let producers = "producers: {command: [sh, -c, 'cat table; exec sleep infinity'], delimiter: Csv}";
+    for (table, rows) in [("Orders\nof May\norder,email\n", 0), ("order\n1\n2\n", 2)] {
+        let (rig, _server) = rig(&[STEADY, producers, BY_HAND]).await;
+        std::fs::write(rig.path("table"), table).unwrap();
+        let _pods = (rig.producer(0), rig.consumer(0));
+        let job = rig.until("its rows or its end", |job| job.counts.produced == 2 || job.outcome.is_some()).await;
+        assert_eq!(job.counts.produced, rows, "{job:#?}");
+    }
+}
+
+#[tokio::test]
+async fn each_interface_can_say_what_the_quotes_of_a_table_mean() {
+    const TITLES: &str = "id\ttitle\n1\t\"Untitled\n2\tAlpha\n3\tSingle 7\"\n4\tBeta\n";
+    let consumers = "consumers: {command: [echo, '{title}'], columns: [title]}\nresults: {}";
+    let run =
+        Script::new(&[STEADY, "producers: {command: [cat, table], delimiter: Csv, quoting: None}", consumers]).await;
+    run.write("table", TITLES);
+    assert_eq!(run.run("$RUN").await.ok().stdout, "\"Untitled\nAlpha\nSingle 7\"\nBeta\n");
+
+    let (rig, _server) = rig(&[STEADY, BY_HAND]).await;
+    let pod = rig.consumer(0);
+    std::fs::write(rig.path("table"), TITLES).unwrap();
+    assert!(pod.call("POST /v1/items?csv=true", TITLES).await.text().contains("two ways"));
+    assert_eq!(pod.call("POST /v1/items?csv=true&quoting=none", TITLES).await.json(), json!({"stored": 4}));
+    Ran::of(rig.prodcon("put").args(["table", "--csv"])).await.fails_saying("--quoting");
+    let ran = Ran::of(rig.prodcon("put").args(["table", "--csv", "--quoting", "standard"])).await.ok();
+    assert!(ran.stdout.starts_with("2 items stored"), "{}", ran.stdout);
+}
+
+#[tokio::test]
+async fn a_table_whose_items_are_far_larger_than_it_is_stored_whole_and_once() {
+    let (rig, _server) = rig(&[STEADY, BY_HAND]).await;
+    let pod = rig.consumer(0);
+    let header: Vec<String> = (0..1000).map(|column| format!("c{column}")).collect();
+    let table = header.join(",") + &"\n1,2".repeat(300);
+    for _ in 0..2 {
+        let headers = [("Prodcon-Source", "test"), ("Prodcon-Sequence", "0")];
+        assert_eq!(
+            pod.call_with("POST /v1/items?csv=true", &headers, table.clone()).await.json(),
+            json!({"stored": 300})
+        );
+    }
+    assert_eq!(rig.look().await.counts.produced, 300);
+}
+
+#[tokio::test]
+async fn json_lines_as_programs_write_them_fill_the_columns() {
+    let run = Script::new(&[STEADY, "producers: {command: [cat, lines]}", COLUMNS, "results: {}"]).await;
+    run.write("lines", "{\"order\": 1, \"email\": null}\n  \n{\"order\": 2, \"email\": \"b\", \"score\": NaN}\n");
+    assert_eq!(run.run("$RUN").await.ok().stdout, "1||2|b|");
+    run.write("lines", r#"[{"order": 1, "email": "a"}]"#);
+    run.run("$RUN").await.fails_saying("jq -c '.[]'");
+}
+
+#[tokio::test]
+async fn a_column_that_no_argument_uses_is_refused() {
+    let run = Script::new(&[STEADY, "consumers: {command: [echo, '{emial}'], columns: [email]}"]).await;
+    run.run("$RUN").await.fails_saying("did you mean {email} for {emial}?");
+}
+
+#[tokio::test]
 async fn put_stores_nothing_of_a_broken_table_and_closes_after_a_sound_one() {
     let (rig, _server) = rig(&[STEADY, COLUMNS, "results: {}"]).await;
     let _pod = rig.consumer(0);

@@ -1,17 +1,26 @@
 //! Reads a table as spreadsheets save it, and makes a JSON object of each row.
 //!
-//! Whatever could be read in two ways is refused with its line. A first line such as `sep=;`, which Excel knows too,
-//! names the delimiter, and the header is then taken as it is.
+//! Whatever could be read in two ways is refused with its line. A line such as `sep=;`, which Excel knows too, names the
+//! delimiter, and the header after it is taken as it is.
 
+mod header;
+mod notes;
+mod other_header;
+mod quoting;
+mod reader;
 mod rows;
 #[cfg(test)]
 mod tests;
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 
-use crate::command::column_key;
-use crate::job::MAX_ITEM_BYTES;
-use rows::{DELIMITERS, Parser, Row, Unread};
+pub use quoting::Quoting;
+use reader::Reader;
+
+/// So much of a table is read before its first item is given, since a title looks like a header until the real one comes.
+const PREVIEW_BYTES: usize = 64 << 10;
+const CONFIRM: &str = "or confirm the table as it is with a first line such as sep=,";
+const QUOTING_OPTION: &str = "producers.quoting, put --quoting or ?quoting=";
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("line {line} of the table {fault}")]
@@ -20,7 +29,7 @@ pub struct Error {
     fault: Fault,
 }
 
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 enum Fault {
     #[error(
         "is not UTF-8 text; save the file as \"CSV UTF-8\", or convert it, for example with iconv -f WINDOWS-1252 -t UTF-8"
@@ -29,9 +38,15 @@ enum Fault {
     #[error("begins a row that is longer than the limit of 256 KiB for an item, or opens a quote that is never closed")]
     TooLong,
     #[error(
-        "has a quote that is not closed at the end of its cell; put the whole cell in quotes, and double those in it"
+        "has a quote that is not closed at the end of its cell; put the whole cell in quotes, and double those in it. \
+         If the table has no quoting, choose None with {QUOTING_OPTION}"
     )]
     Quote,
+    #[error(
+        "has a cell that begins with a quote, and the table can be read in two ways; choose Standard if quotes enclose \
+         cells, or None if they are text, with {QUOTING_OPTION}"
+    )]
+    TwoReadings,
     #[error(
         "can be split at more than one of comma, semicolon and tab; name the right one in a first line such as sep=;"
     )]
@@ -40,151 +55,102 @@ enum Fault {
         "begins with a number or a |, so it looks like no header; add one, or confirm it with a first line such as sep=,"
     )]
     NoHeader,
-    #[error("names the column {0:?} twice")]
-    NamedTwice(String),
     #[error(
         "has more cells than line {0}, which was taken for the header; remove any title above the header, and put \
          quotes around a cell that holds a delimiter"
     )]
     MoreCells(u64),
     #[error(
-        "has a cell in column {column}, which has no name in line {header}; remove any title above the header, or name it"
+        "looks like the header, and line {0} like a title or a row of group names; remove what is above the header, \
+         {CONFIRM}"
     )]
-    Unnamed { column: usize, header: u64 },
-    #[error("has one cell, and the header has {0}; remove it if it is a note, or else add the missing delimiters")]
+    Title(u64),
+    #[error("looks like a comment or a code fence, and not like the header; remove it, {CONFIRM}")]
+    Comment,
+    #[error("looks like a row of units, and not like data; remove it, {CONFIRM}")]
+    Units,
+    #[error("looks like a row of totals, and not like data; remove it, {CONFIRM}")]
+    Totals,
+    #[error(
+        "looks like the header of another table, whose columns are not those of line {0}; begin that table with a line \
+         such as sep=, or, if this is a row, rename the columns that it names"
+    )]
+    OtherHeader(u64),
+    #[error("repeats the name of the only column; remove it if it is a header, or else rename the column in line {0}")]
+    RepeatedName(u64),
+    #[error(
+        "has one cell, and the header has {0}; remove it if it is a note, or else give it the delimiters that the \
+         header has"
+    )]
     OneCell(usize),
+    #[error("ends with a CR alone, unlike the header; if the CR is part of a cell, put the cell in quotes")]
+    BareReturn,
 }
 
-#[derive(Default)]
+/// Why rows that have come are not given as items yet.
+pub enum Delay {
+    /// A fault in the next rows may show that they are a title.
+    Preview,
+    /// Only later rows can show what the quote in this line means.
+    Quote { line: u64 },
+}
+
 pub struct Table {
-    unread: Unread,
-    /// `None` until the delimiter is known.
-    parser: Option<Box<Parser>>,
-    /// A `sep=` line has named the delimiter.
-    is_declared: bool,
-    header: Option<Header>,
+    reader: Reader,
+    preview: Option<Preview>,
 }
 
-struct Header {
-    line: u64,
-    /// Empty for a column that has none.
-    names: Vec<String>,
-    /// It was typed with a space after each delimiter.
-    is_spaced: bool,
+/// Reads ahead of the table's own reader, and consumes no input.
+struct Preview {
+    reader: Reader,
+    offset: usize,
+    has_rows: bool,
 }
 
 impl Table {
+    /// With no `quoting`, the table's own rows must show it.
+    pub fn new(quoting: Option<Quoting>) -> Self {
+        let preview = Preview { reader: Reader::new(quoting), offset: 0, has_rows: false };
+        Self { reader: Reader::new(quoting), preview: Some(preview) }
+    }
+
     pub fn is_at_start(&self) -> bool {
-        self.parser.is_none()
+        self.preview.is_some()
     }
 
-    /// `None` until more input has come, or with `is_all` at its end.
-    pub fn next_item(&mut self, input: &mut BytesMut, is_all: bool) -> Result<Option<Bytes>, Error> {
-        loop {
-            self.unread.skip_empty_lines(input, is_all);
-            let line = self.unread.line();
-            let at_line = |fault| Error { line, fault };
-            let Some(parser) = &mut self.parser else {
-                if self.choose_delimiter(input, is_all).map_err(at_line)? { continue } else { return Ok(None) }
-            };
-            let Some(row) = parser.row(input, is_all).map_err(at_line)? else { return Ok(None) };
-            let is_bare = !self.is_declared && row.is_split_by_others;
-            self.unread.consume(input, row.length);
-            match &self.header {
-                _ if row.cells.iter().all(|cell| cell.trim().is_empty()) => {}
-                None => self.header = Some(Header::new(line, &row, self.is_declared).map_err(at_line)?),
-                Some(header) if header.names.len() == 1 && is_bare => {
-                    return Err(at_line(Fault::MoreCells(header.line)));
-                }
-                // The header comes again where several files were concatenated.
-                Some(header) if header.names.len() > 1 && header.is_repeated_by(&row) => {}
-                Some(header) => return header.item(&row).map(Some).map_err(at_line),
+    pub fn delay(&self) -> Option<Delay> {
+        match &self.preview {
+            Some(preview) => (preview.has_rows || preview.reader.doubtful_line().is_some()).then_some(Delay::Preview),
+            None => self.reader.doubtful_line().map(|line| Delay::Quote { line }),
+        }
+    }
+
+    pub fn end_preview(&mut self) {
+        if let Some(preview) = self.preview.take() {
+            self.reader.unnamed_until = preview.reader.unnamed_until;
+        }
+    }
+
+    /// `None` until more input has come, or with `is_all` at its end. With `only_checks` the item is empty.
+    pub fn next_item(&mut self, input: &mut BytesMut, is_all: bool, only_checks: bool) -> Result<Option<Bytes>, Error> {
+        if let Some(preview) = &mut self.preview {
+            let (is_cut, end) = (input.len() > PREVIEW_BYTES, input.len().min(PREVIEW_BYTES));
+            let mut rest = &input[preview.offset..end];
+            while preview.reader.next_row(&mut rest, is_all && !is_cut)?.is_some() {
+                preview.has_rows = true;
             }
-        }
-    }
-
-    /// Finds the delimiter from the header or, if that has several candidates, the next row. False if it needs more
-    /// input.
-    fn choose_delimiter(&mut self, input: &mut BytesMut, is_all: bool) -> Result<bool, Fault> {
-        let Some(header) = rows::shape(input, is_all)? else { return Ok(false) };
-        if let Some(delimiter) = rows::declared_delimiter(&input[..header.length]) {
-            self.unread.consume(input, header.length);
-            (self.parser, self.is_declared) = (Some(Parser::new(delimiter).into()), true);
-            return Ok(true);
-        }
-        let mut kinds: Vec<usize> = (0..DELIMITERS.len()).filter(|kind| header.delimiters[*kind] > 0).collect();
-        if kinds.len() > 1 {
-            let rest = &input[header.length..];
-            match rows::shape(&rest[rows::empty_lines(rest, is_all)..], is_all)? {
-                Some(row) => kinds.retain(|kind| row.delimiters[*kind] == header.delimiters[*kind]),
-                None if is_all => kinds.truncate(1),
-                None if input.len() > 2 * MAX_ITEM_BYTES => return Err(Fault::TooLong),
-                None => return Ok(false),
+            preview.offset = end - rest.len();
+            if !is_all && !is_cut {
+                return Ok(None);
             }
-            let most = kinds.iter().map(|kind| header.delimiters[*kind]).max();
-            kinds.retain(|kind| Some(header.delimiters[*kind]) == most);
-            if kinds.len() != 1 {
-                return Err(Fault::Delimiter);
-            }
+            self.end_preview();
         }
-        self.parser = Some(Parser::new(DELIMITERS[kinds.first().copied().unwrap_or(0)]).into());
-        Ok(true)
-    }
-}
-
-fn is_spaced(row: &Row) -> bool {
-    let bare = || row.cells.iter().zip(&row.quoted).skip(1).filter(|(cell, quoted)| !cell.is_empty() && !**quoted);
-    bare().count() > 0 && bare().all(|(cell, _)| cell.starts_with(' '))
-}
-
-impl Header {
-    fn new(line: u64, row: &Row, is_declared: bool) -> Result<Self, Fault> {
-        let mut names: Vec<String> = row.cells.iter().map(|cell| column_key(cell)).collect();
-        let is_data =
-            names[0].starts_with(|first: char| first.is_ascii_digit()) && !names[0].contains(char::is_alphabetic);
-        if !is_declared && (is_data || names.len() == 1 && names[0].contains('|')) {
-            return Err(Fault::NoHeader);
-        }
-        let mut seen = std::collections::HashSet::new();
-        if let Some(name) = names.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
-            return Err(Fault::NamedTwice(name.clone()));
-        }
-        // pandas and R leave the column of row labels without a name.
-        if names[0].is_empty() && names[1..].iter().all(|name| !name.is_empty()) {
-            names[0] = "column 1".into();
-        }
-        Ok(Self { line, names, is_spaced: is_spaced(row) })
-    }
-
-    fn is_repeated_by(&self, row: &Row) -> bool {
-        row.cells.len() == self.names.len()
-            && row.cells.iter().zip(&self.names).all(|(cell, name)| column_key(cell) == *name)
-    }
-
-    fn item(&self, row: &Row) -> Result<Bytes, Fault> {
-        let named = || self.names.iter().enumerate().filter(|(_, name)| !name.is_empty());
-        let lacks_name = |(column, cell): &(usize, &String)| {
-            !cell.trim().is_empty() && self.names.get(*column).is_none_or(String::is_empty)
-        };
-        match row.cells.iter().enumerate().find(lacks_name) {
-            Some((column, _)) if column >= self.names.len() => return Err(Fault::MoreCells(self.line)),
-            Some((column, _)) => return Err(Fault::Unnamed { column: column + 1, header: self.line }),
-            None if row.cells.len() == 1 && named().count() > 1 => return Err(Fault::OneCell(named().count())),
-            None => {}
-        }
-        let is_spaced = self.is_spaced && is_spaced(row);
-        let mut fields = Vec::new();
-        for (column, name) in named() {
-            // Spreadsheets leave out empty cells at the end of a row.
-            let cell = row.cells.get(column).map_or("", String::as_str);
-            let drops_space = is_spaced && column > 0 && row.quoted.get(column) == Some(&false);
-            let cell = cell.strip_prefix(' ').filter(|_| drops_space).unwrap_or(cell);
-            if drops_space && cell.starts_with('"') {
-                return Err(Fault::Quote);
-            }
-            fields.push(format!("{}:{}", serde_json::Value::from(name.as_str()), serde_json::Value::from(cell)));
-        }
-        let item = format!("{{{}}}", fields.join(","));
-        if item.len() > MAX_ITEM_BYTES { Err(Fault::TooLong) } else { Ok(item.into()) }
+        let mut rest = &input[..];
+        let row = self.reader.next_row(&mut rest, is_all)?;
+        let item = row
+            .zip(self.reader.header())
+            .map(|(row, header)| if only_checks { Bytes::new() } else { header.item(&row) });
+        input.advance(input.len() - rest.len());
+        Ok(item)
     }
 }
