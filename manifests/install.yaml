@@ -212,7 +212,7 @@ spec:
                           rule: "!self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h)){1,3}$') || (duration(self) >= duration('0s') && duration(self) <= duration('5m'))"
                     type: object
                   columns:
-                    description: "For `Stdio`: items are JSON objects, and `{NAME}` in the command is replaced by that field, for these names and in any letter case. An item that lacks one is dead at once."
+                    description: "For `Stdio`: items are JSON objects, and `{NAME}` in the command is replaced by that field, for these names and in any letter case. The command must use each. An item that lacks one is dead at once."
                     items:
                       maxLength: 128
                       minLength: 1
@@ -4083,6 +4083,12 @@ spec:
                     - Lines
                     - Http
                     type: string
+                  quoting:
+                    description: "For `Csv`: with `Standard`, quotes can enclose a cell, and with `None` they are text. Unset is `Standard` for commas and semicolons. Any other table is read in the one way that is valid, and refused if both are."
+                    enum:
+                    - Standard
+                    - None
+                    type: string
                   replicas:
                     default: 1
                     description: Pods of this role. Live. Scaling to 0 pauses the role and ends nothing.
@@ -7751,6 +7757,9 @@ spec:
                 - fieldPath: .delimiter
                   message: Csv is for a Stdio command or fromJob
                   rule: self.delimiter != 'Csv' || !has(self.demo) && self.io == 'Stdio'
+                - fieldPath: .quoting
+                  message: "is for delimiter: Csv"
+                  rule: "!has(self.quoting) || self.delimiter == 'Csv'"
                 - fieldPath: .template.spec.containers
                   message: "a container has no image. To change the one that runs your command, write name: main. To add a container, give it an image"
                   rule: "!has(self.template) || !has(self.template.spec) || !has(self.template.spec.containers) || self.template.spec.containers.all(it, it.name == 'main' || has(it.image))"

@@ -38,6 +38,8 @@
 - {refused: [spec.producers.delimiter], spec: {producers: {demo: {}, delimiter: Csv}, consumers: {demo: {}}}}
 - {refused: [spec.consumers.batch, Lines], spec: {consumers: {image: i, command: [cat], io: Lines, batch: {}}}}
 - {refused: [spec.consumers.batch.size, buffer.capacity], spec: {consumers: {demo: {}, batch: {size: 1001}}}}
+- {refused: [spec.producers.quoting, Csv], spec: {producers: {fromJob: a, quoting: None}, consumers: {demo: {}}}}
+- spec: {producers: {fromJob: a, delimiter: Csv, quoting: None}, consumers: {demo: {}}}
 - {refused: [spec.consumers.columns, Stdio], spec: {consumers: {image: i, command: [cat], io: Lines, columns: [a]}}}
 - {refused: [spec.consumers.columns, batch], spec: {consumers: {image: i, command: [cat], batch: {}, columns: [a]}}}
 - {refused: [spec.consumers.columns, no braces], spec: {consumers: {image: i, command: [cat], columns: ["{a}"]}}}

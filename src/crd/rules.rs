@@ -102,6 +102,7 @@ pub fn producers() -> Vec<Rule> {
             "Csv is for a Stdio command or fromJob",
         )
         .field_path(".delimiter"),
+        rule("!has(self.quoting) || self.delimiter == 'Csv'", "is for delimiter: Csv").field_path(".quoting"),
     ];
     rules.extend(pods());
     rules
