@@ -9,7 +9,7 @@ use super::{Fault, Quoting};
 use crate::api::items::UTF8_BOM;
 use crate::job::MAX_ITEM_BYTES;
 
-pub const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
+pub const DELIMITERS: [u8; 3] = *b",;\t";
 /// DOS ends a file with it.
 const CONTROL_Z: u8 = 0x1a;
 /// No item has room for more.
