@@ -92,5 +92,5 @@ fn the_crd_and_the_manifest_go_through_plain_kubectl_apply() {
     sandbox.apply(&crd);
     sandbox.apply(&crd.replace("What runs", "All that runs"));
     sandbox.kubectl(&format!("delete crd copies.{group}")).ok();
-    run("kubectl", ["apply", "--dry-run=server", "-f", "manifests/install.yaml"], "").ok();
+    run("kubectl", ["apply", "--dry-run=server", "-f", "manifests"], "").ok();
 }
