@@ -1,7 +1,7 @@
 # Tools that the scripts had to fetch are linked here.
 export PATH := $(CURDIR)/target/bin:$(PATH)
 
-.PHONY: help demo cluster cluster-down test test-local test-cluster test-upgrade test-installation test-certificates test-providers lint generate image package soak bench bench-cluster
+.PHONY: help demo cluster cluster-down test test-local test-cluster test-upgrade test-installation test-certificates test-providers simulate lint generate image package soak bench bench-cluster
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 20
@@ -42,16 +42,19 @@ test-providers: ## Check the scripts' calls against the real kind and minikube, 
 	@hack/setup providers
 	cargo test --locked --test scripts -- --ignored
 
+simulate: ## Run the core's simulation, with a thousand pods too; PRODCON_SEEDS=n sets how many seeds
+	cargo test --locked --profile simulation --no-default-features --features job --test simulation -- --include-ignored --nocapture $(ARGS)
+
 lint: ## Check formatting, lints, feature sets and generated files
 	@hack/lint
 
-generate: ## Rewrite crds/, manifests/install.yaml and docs/reference.md
+generate: ## Rewrite crds/, manifests/ and docs/reference.md
 	@hack/generate
 
 image: ## Build the image from the Dockerfile; IMAGE=name names it
 	@hack/image dockerfile $(IMAGE)
 
-package: ## Put the binary, the chart and the install manifest into target/package; REPOSITORY=name is their image
+package: ## Put the binary, the chart and the manifests into target/package; REPOSITORY=name is their image
 	@hack/package $(REPOSITORY)
 
 soak: ## Inject faults for a long time, and check the promises; PRODCON_DISK=slow slows ZooKeeper's flushes

@@ -5,7 +5,7 @@
 
 pub mod recipes;
 
-#[cfg(feature = "cli")]
+#[cfg(feature = "job")]
 #[doc(hidden)]
 pub mod job;
 
@@ -53,12 +53,16 @@ pub mod advice;
 mod kubernetes;
 
 #[cfg(feature = "cli")]
+mod line;
+
+#[cfg(feature = "cli")]
 mod long_wait;
 
-#[cfg(feature = "cli")]
+#[cfg(feature = "job")]
 mod retry;
 
-#[cfg(feature = "cli")]
+#[cfg(feature = "job")]
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod words;
 
 #[cfg(feature = "cli")]

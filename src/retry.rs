@@ -16,5 +16,5 @@ pub const FOREVER: ExponentialBuilder = ExponentialBuilder::new()
 
 /// For a loop that is more than one repeated call.
 pub async fn pause() {
-    tokio::time::sleep(USUAL.mul_f32(rand::random_range(0.5..1.5))).await;
+    tokio::time::sleep(USUAL.mul_f32(0.5 + fastrand::f32())).await;
 }

@@ -2,7 +2,6 @@
 
 mod client;
 pub mod items;
-pub mod line;
 pub mod link;
 pub mod portions;
 pub mod reading;

@@ -117,7 +117,7 @@ impl Args {
                     Format::Json => output::print(format_args!(
                         "{}{}",
                         if listed == 0 { '[' } else { ',' },
-                        crate::api::line::to_json(entry)?
+                        crate::line::to_json(entry)?
                     ))?,
                 }
                 listed += 1;

@@ -10,7 +10,7 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::api::line;
+use crate::line;
 use crate::sidecar::Variable;
 
 pub const DEFAULT_FILTER: &str = "error,prodcon=info";

@@ -15,5 +15,5 @@ pub fn print(text: impl std::fmt::Display) -> std::io::Result<()> {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(print(crate::api::line::to_json(value)?)?)
+    Ok(print(crate::line::to_json(value)?)?)
 }

@@ -106,7 +106,7 @@ async fn write(entries: Vec<Finished>, format: Format) -> anyhow::Result<()> {
         }
         let (result, failure) =
             result.map_or_else(|failure| (None, Some(failure)), |result| (Some(result[..].into()), None));
-        let json = crate::api::line::to_json(&JsonLine { id, item: item[..].into(), result, failure })?;
+        let json = crate::line::to_json(&JsonLine { id, item: item[..].into(), result, failure })?;
         data.extend_from_slice(json.as_bytes());
         data.push(b'\n');
     }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use super::fields;
 use super::judge::Outline;
 use super::word::{Piece, Word, pieces};
-use crate::api::line::LineBreak;
+use crate::line::LineBreak;
 
 /// Why an item cannot be given to the command. No later attempt would fare better.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt, stream};
-use zookeeper_client::{self as zk, CreateMode, MultiWriteError};
+use zookeeper_client::{self as zk, CreateMode, MultiWriteResult};
 
 use super::Job;
 use super::items::Listing;
 use super::layout::{self, Layout};
 use super::ledger::{self, ChunkId, Context, Failure, Key, Ledger, MemberId, Node, Reply, Request, RequestId, View};
-use super::lock::{Commit, CommitLock};
+use super::lock::{Commit, CommitLock, Patience};
 use super::store::{Store, optional};
-use super::{Counts, Error, MemberView, PermitsView, Result, Settings, Snapshot, limit, migrate, now_ms, pipeline};
-use crate::recipes::{Session, line};
+use super::{Counts, Error, MemberView, PermitsView, Result, Settings, Snapshot, limit, migrate, pipeline};
+use crate::recipes::backend::Backend;
+use crate::recipes::{self, Session, Transaction, line};
 
 const DELETES_IN_FLIGHT: usize = 256;
 
@@ -30,30 +31,35 @@ pub struct DeadItem {
 impl Job {
     /// `root` is the namespace's node.
     pub fn new(session: Session, root: &str, uid: &str) -> Self {
-        Self { store: Store { session, layout: Layout::new(root, uid) } }
+        Self { store: Store::new(session, Layout::new(root, uid)) }
     }
 
     /// The UIDs of a namespace's jobs.
     pub async fn list(session: &Session, root: &str) -> Result<Vec<String>> {
-        Ok(optional(session.client().list_children(&Layout::jobs(root)).await)?.unwrap_or_default())
+        Ok(optional(session.backend().list_children(&Layout::jobs(root)).await)?.unwrap_or_default())
     }
 
     /// Creates the job's data, unless it exists.
     pub async fn create(&self, settings: &Settings) -> Result<()> {
-        let Store { session, layout } = &self.store;
-        let options = CreateMode::Persistent.with_acls(session.acls());
-        let ledger = ledger::encode(&Ledger::new(settings.clone(), now_ms()));
-        session.client().mkdir(&layout.job, &options).await?;
-        let mut multi = session.client().new_multi_writer();
-        multi.add_create(&layout.ledger(), &ledger, &options)?;
-        multi.add_create(&layout.path(&Key::Barrier), &[], &options)?;
-        for folder in layout::FOLDERS {
-            multi.add_create(&layout.child(folder), &[], &options)?;
-        }
-        match multi.commit().await {
+        let Store { session, layout, .. } = &self.store;
+        self.store.mkdir(&layout.job).await?;
+        let ledger = ledger::encode(&Ledger::new(settings.clone(), self.leader_time().await?));
+        let empty = layout::FOLDERS.map(|folder| layout.child(folder)).into_iter().chain([layout.path(&Key::Barrier)]);
+        let multi = Transaction::new().create(layout.ledger(), ledger, CreateMode::Persistent);
+        match empty.fold(multi, |multi, path| multi.create(path, [], CreateMode::Persistent)).send(session).await {
             Ok(_) => self.keep_limit(settings, true).await,
-            Err(MultiWriteError::OperationFailed { index: 0, source: zk::Error::NodeExists }) => Ok(()),
-            Err(error) => Err(zk::Error::from(error).into()),
+            Err(recipes::Error::Rejected { index: 0, cause: zk::Error::NodeExists }) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The wall clock of ZooKeeper's leader, which only a write tells. This one leaves nothing behind.
+    async fn leader_time(&self) -> Result<u64> {
+        let path = self.store.layout.child("clock");
+        let probe = Transaction::new().create(&path, [], CreateMode::Ephemeral).set(&path, []).delete(&path);
+        match probe.send(&self.store.session).await?[..] {
+            [_, MultiWriteResult::SetData { stat }, _] => Ok(stat.mtime.cast_unsigned()),
+            _ => Err(zk::Error::UnexpectedError("a reply does not match its write".into()).into()),
         }
     }
 
@@ -82,7 +88,7 @@ impl Job {
         let mut requests = vec![Request::Configure(settings.clone()), Request::FollowUpstream];
         requests.extend(lost.into_iter().map(Request::Reap));
         let requests: Vec<(RequestId, &Request)> = (0..).map(RequestId).zip(&requests).collect();
-        if store.dry_run(&mut view, &context(), &requests).await?.is_none_or(|plan| plan.changed) {
+        if store.dry_run(&mut view, &Context::at(store.now()), &requests).await?.is_none_or(|plan| plan.changed) {
             self.commit(&requests).await?;
         }
 
@@ -96,7 +102,7 @@ impl Job {
         let read = match self.store.read(&query).await {
             // A server that lags must not be taken for one that was wiped.
             Err(Error::Missing) => {
-                self.store.client().sync("/").await?;
+                self.store.backend().sync("/").await?;
                 self.store.read(&query).await
             }
             read => read,
@@ -106,11 +112,11 @@ impl Job {
 
     /// Commits until all requests are served. Each must be safe to serve twice.
     pub(super) async fn commit(&self, requests: &[(RequestId, &Request)]) -> Result<BTreeMap<RequestId, Reply>> {
-        let store = &self.store;
+        let (store, mut patience) = (&self.store, Patience::default());
         loop {
             let query = store.query_all(&store.list(layout::REPORTS).await?, []);
-            let (lock, mut view) = CommitLock::acquire(store, None, &query).await?;
-            let plan = store.plan(&mut view, &context(), requests).await?;
+            let (lock, mut view) = CommitLock::acquire(store, None, &query, &mut patience).await?;
+            let plan = store.plan(&mut view, &lock.context(), requests).await?;
             let is_last = plan.replies.len() == requests.len() && !plan.unfinished;
             if !plan.changed || matches!(lock.commit(&plan, false).await?, Commit::Landed(_)) && is_last {
                 return Ok(plan.replies);
@@ -126,35 +132,36 @@ impl Job {
 
     /// Records whose job this is, for observers of a job that has no resource to say so.
     pub async fn set_owner(&self, owner: &str) -> Result<()> {
-        self.store.client().set_data(&self.store.layout.job, owner.as_bytes(), None).await?;
+        self.store.backend().set_data(&self.store.layout.job, owner.as_bytes(), None).await?;
         Ok(())
     }
 
     pub async fn owner(&self) -> Result<Option<String>> {
-        let (owner, _) = optional(self.store.client().get_data(&self.store.layout.job).await)?.ok_or(Error::Missing)?;
+        let (owner, _) =
+            optional(self.store.backend().get_data(&self.store.layout.job).await)?.ok_or(Error::Missing)?;
         Ok(String::from_utf8(owner).ok().filter(|owner| !owner.is_empty()))
     }
 
     /// Says, for as long as the session lasts, that somebody waits to see the job's end.
     pub async fn announce_watcher(&self) -> Result<()> {
-        let options = CreateMode::EphemeralSequential.with_acls(self.store.session.acls());
-        self.store.client().create(&self.store.layout.child(layout::WATCHER), &[], &options).await?;
+        let (path, acls) = (self.store.layout.child(layout::WATCHER), self.store.session.acls());
+        self.store.backend().create(&path, &[], CreateMode::EphemeralSequential, acls).await?;
         Ok(())
     }
 
     pub async fn until_unwatched(&self) -> Result<()> {
         loop {
-            let (names, watcher) = self.store.client().list_and_watch_children(&self.store.layout.job).await?;
+            let (names, watcher) = self.store.backend().list_and_watch_children(&self.store.layout.job).await?;
             if !names.iter().any(|name| name.starts_with(layout::WATCHER)) {
                 return Ok(());
             }
-            watcher.changed().await;
+            watcher.await;
         }
     }
 
     /// Resolves when the ledger next changes.
     pub async fn changed(&self) -> Result<()> {
-        self.store.read_and_watch().await?.1.changed().await;
+        self.store.read_and_watch().await?.1.await;
         Ok(())
     }
 
@@ -180,7 +187,7 @@ impl Job {
         let (counts, members) = members(&view, &ids, &alive);
         let open_items =
             OptionFuture::from(listing.map(|listing| self.open_items(&view, listing))).await.transpose()?;
-        let (ledger, now) = (view.ledger, now_ms());
+        let (ledger, now) = (view.ledger, store.now());
         let shows_dead = counts.dead > 0 && (listing.is_some() || ledger.outcome.is_some() || members.is_empty());
         Ok(Snapshot {
             open_items: open_items.unwrap_or_default(),
@@ -189,8 +196,9 @@ impl Job {
             gathering: ledger.gathering(now),
             in_backoff: ledger.in_backoff(),
             failed_replica: ledger.failed_replica,
-            results: pipeline::results_view(&ledger),
+            results: pipeline::results_view(&ledger, now),
             upstream: self.upstream_view(&ledger.settings).await?,
+            oldest_writer: ledger.oldest_writer,
             counts,
             bytes: ledger.bytes,
             keys: ledger.keys.count,
@@ -215,7 +223,7 @@ impl Job {
             ids.sort_unstable();
             let (view, version) = self.store.read(&self.store.query_all(&ids, [Key::Journal])).await?;
             // One that has joined since the listing matters only if it has items.
-            if view.ledger.barrier.is_some() || view.consumers.iter().all(|id| ids.contains(id)) {
+            if view.ledger.barrier.is_some() || view.consumers.iter().all(|id| ids.binary_search(id).is_ok()) {
                 return Ok((view, ids, version));
             }
         }
@@ -260,20 +268,16 @@ impl Job {
                 // The ledger names the chunks and the buckets, of which there may be too many to list.
                 let chunks = (ledger.lanes.into_iter())
                     .flat_map(|(lane, queue)| (queue.head..queue.tail).map(move |number| ChunkId { lane, number }));
-                delete_each(self.store.client(), chunks.map(|id| layout.path(&Key::Chunk(id)))).await?;
+                delete_each(self.store.backend(), chunks.map(|id| layout.path(&Key::Chunk(id)))).await?;
                 let buckets = (0..=ledger.keys.splits).map(|number| layout.path(&Key::Bucket(number)));
-                delete_each(self.store.client(), buckets).await?;
-                optional(self.store.client().delete(&layout.ledger(), None).await)?;
+                delete_each(self.store.backend(), buckets).await?;
+                optional(self.store.backend().delete(&layout.ledger()).await)?;
             }
             Err(Error::Missing | Error::Format { .. }) => {}
             Err(error) => return Err(error),
         }
-        delete_tree(self.store.client(), &layout.job).await
+        delete_tree(self.store.backend(), &layout.job).await
     }
-}
-
-fn context() -> Context<'static> {
-    Context { actor: None, now: now_ms(), stalled: Vec::new() }
 }
 
 /// The job's counts and its members, with what those have reported since the last commit.
@@ -307,7 +311,7 @@ fn members(view: &View, ids: &[MemberId], alive: &[MemberId]) -> (Counts, Vec<Me
 }
 
 /// Deletes a node and all below it.
-pub async fn delete_tree(client: &zk::Client, root: &str) -> Result<()> {
+pub async fn delete_tree(client: &dyn Backend, root: &str) -> Result<()> {
     let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.last().cloned() {
         let children = optional(client.list_children(&folder).await)?.unwrap_or_default();
@@ -321,9 +325,9 @@ pub async fn delete_tree(client: &zk::Client, root: &str) -> Result<()> {
 }
 
 /// Deletes nodes, and returns those that have children.
-async fn delete_each(client: &zk::Client, paths: impl Iterator<Item = String>) -> Result<Vec<String>> {
+async fn delete_each(client: &dyn Backend, paths: impl Iterator<Item = String>) -> Result<Vec<String>> {
     let delete = |path: String| async move {
-        match client.delete(&path, None).await {
+        match client.delete(&path).await {
             Err(zk::Error::NotEmpty) => Ok(Some(path)),
             result => optional(result).map(|_| None),
         }

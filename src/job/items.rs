@@ -4,8 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::ledger::{ChunkId, Failure, Item, Key, Lane, MemberId, Node, Place, View};
-use super::{Job, MAX_REQUEST_BYTES, Result, now_ms};
+use super::ledger::{ChunkId, Failure, Item, Key, MemberId, Node, Place, View};
+use super::{Job, MAX_REQUEST_BYTES, Result};
 
 /// So many items of each kind are shown where nobody has asked for more, each with so many bytes.
 pub const SAMPLE: Listing = Listing { items: 12, bytes_each: 200 };
@@ -136,7 +136,7 @@ impl<'j> Reader<'j> {
 impl Job {
     /// Those in work, oldest first, and then those in backoff. Each kind ends with a reply's worth of bytes.
     pub(super) async fn open_items(&self, view: &View, listing: Listing) -> Result<Vec<OpenItem>> {
-        let (mut reader, now) = (Reader::new(self), now_ms());
+        let (mut reader, now) = (Reader::new(self), self.store.now());
         let open = |item: &Item| OpenItem {
             id: item.id,
             payload: Payload::from(&item.data[..]).shortened(listing.bytes_each),
@@ -157,7 +157,8 @@ impl Job {
         }
 
         let (mut waiting, mut bytes) = (Vec::new(), 0);
-        for (&lane, queue) in view.ledger.lanes.iter().filter(|(lane, queue)| **lane != Lane::FRESH && queue.items > 0)
+        for (&lane, queue) in
+            view.ledger.lanes.iter().filter(|(lane, queue)| lane.has_started_items() && queue.items > 0)
         {
             for number in queue.head..queue.tail {
                 if waiting.len() >= listing.items || bytes >= MAX_REQUEST_BYTES {

@@ -56,8 +56,8 @@ impl Layout {
     pub fn path(&self, key: &Key) -> String {
         let job = &self.job;
         match key {
-            Key::Chunk(ChunkId { lane: Lane::FRESH, number }) => format!("{job}/{ITEMS}/{number}"),
-            Key::Chunk(ChunkId { lane, number }) => format!("{job}/{RETRY}/{}-{number}", lane.0),
+            Key::Chunk(ChunkId { lane: Lane::Fresh, number }) => format!("{job}/{ITEMS}/{number}"),
+            Key::Chunk(ChunkId { lane, number }) => format!("{job}/{RETRY}/{}-{number}", lane.number()),
             Key::Segment(number) => format!("{job}/{RESULTS}/{number}"),
             Key::Part(member, first) => format!("{job}/{RESULTS}/{member}-{first}"),
             Key::Page(number) => format!("{job}/{INDEX}/{number}"),

@@ -1,14 +1,11 @@
 //! A semaphore's limit: the lowest that any running job asks for.
 //!
 //! Each job's request is a node named `UID_PERMITS`, so one listing shows them all. A local run has no operator to
-//! withdraw
-//! its request if it is killed, so that request counts only while one of its sessions lasts.
-
-use zookeeper_client::CreateMode;
+//! withdraw its request if it is killed, so that request counts only while one of its sessions lasts.
 
 pub use super::layout::SemaphorePath;
-use super::lock::STALLED;
 use super::store::{Store, optional};
+use super::timing::STALLED;
 use super::{Result, local};
 use crate::recipes::error::found;
 use crate::recipes::{self, Limit, Semaphore, Session, SharedCount};
@@ -22,17 +19,16 @@ pub fn semaphore(session: &Session, path: &SemaphorePath) -> recipes::Result<Sem
 
 /// Records the job's request, or withdraws it, and sets the limit. Writes nothing if both are as they should be.
 pub(super) async fn wish(store: &Store, path: &SemaphorePath, wish: Option<u32>) -> Result<()> {
-    let (client, folder) = (store.client(), path.wishes());
-    let options = CreateMode::Persistent.with_acls(store.session.acls());
+    let folder = path.wishes();
     let ours = wish.map(|permits| format!("{}_{}", store.layout.uid, permits.min(UNLIMITED)));
     let listed = wishes(&store.session, path).await?;
     if let Some(name) = ours.as_ref().filter(|name| !listed.contains(name)) {
-        client.mkdir(&format!("{folder}/{name}"), &options).await?;
+        store.mkdir(&format!("{folder}/{name}")).await?;
     }
     let outdated =
         |name: &&String| parse(name).is_some_and(|(uid, _)| uid == store.layout.uid) && Some(*name) != ours.as_ref();
     for name in listed.iter().filter(outdated) {
-        optional(client.delete(&format!("{folder}/{name}"), None).await)?;
+        optional(store.backend().delete(&format!("{folder}/{name}")).await)?;
     }
 
     follow_wishes(&store.session, path).await.map(drop)
@@ -81,7 +77,7 @@ async fn lowest_wish(session: &Session, path: &SemaphorePath) -> Result<Option<i
 }
 
 async fn wishes(session: &Session, path: &SemaphorePath) -> Result<Vec<String>> {
-    Ok(optional(session.client().list_children(&path.wishes()).await)?.unwrap_or_default())
+    Ok(optional(session.backend().list_children(&path.wishes()).await)?.unwrap_or_default())
 }
 
 async fn stored(count: &SharedCount) -> Result<Option<i32>> {

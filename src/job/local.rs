@@ -27,7 +27,7 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(2);
 
 /// A UID that begins with the job's name, and sorts after those of earlier runs.
 pub fn new_uid(name: &str) -> String {
-    format!("{name}@{:011x}{:04x}", super::now_ms(), rand::random::<u16>())
+    format!("{name}@{:011x}{:04x}", super::now_ms(), fastrand::u16(..))
 }
 
 pub fn name_of(uid: &str) -> &str {

@@ -5,13 +5,11 @@
 //! version can run. The last is one write at the ledger's version, after which an older sidecar refuses the job.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use zookeeper_client::{self as zk, CreateMode};
 
 use super::layout;
-use super::ledger::{ChunkId, Key, Lane, Ledger, MemberId, Node, PAGE_CHUNKS, WRITER};
+use super::ledger::{ChunkId, FIRST_WRITER, Key, Lane, Ledger, MemberId, Node, PAGE_CHUNKS};
 use super::store::Store;
 use super::{Error, Result};
-use crate::recipes;
 
 const CHUNKS_IN_FLIGHT: usize = 16;
 
@@ -36,15 +34,15 @@ pub async fn read_current(store: &Store) -> Result<Ledger> {
 
 async fn migrate(store: &Store, mut ledger: Ledger, version: i32) -> Result<()> {
     for folder in [layout::INDEX, layout::REPORTS, layout::RESULTS] {
-        create(store, &store.layout.child(folder), &[]).await?;
+        store.create(&store.layout.child(folder), &[]).await?;
     }
 
-    let fresh = ledger.lane(Lane::FRESH);
+    let fresh = ledger.lane(Lane::Fresh);
     let open_page = fresh.tail / PAGE_CHUNKS;
     for page in fresh.head / PAGE_CHUNKS..open_page {
         if store.load_one(&Key::Page(page)).await?.is_none() {
             let lengths = lengths(store, &ledger, page).await?;
-            create(store, &store.layout.path(&Key::Page(page)), &Node::Page(lengths).encode()).await?;
+            store.create(&store.layout.path(&Key::Page(page)), &Node::Page(lengths).encode()).await?;
         }
     }
     ledger.open_page = lengths(store, &ledger, open_page).await?;
@@ -56,7 +54,7 @@ async fn migrate(store: &Store, mut ledger: Ledger, version: i32) -> Result<()> 
         ledger.pins.extend(retries.map(|place| (place.chunk, 1)));
     }
 
-    ledger.oldest_writer = WRITER;
+    ledger.oldest_writer = FIRST_WRITER;
     store.transaction(&ledger, version, &[]).send(&store.session).await?;
     tracing::info!("upgraded the job's data to format {}", super::ledger::FORMAT);
     Ok(())
@@ -64,9 +62,9 @@ async fn migrate(store: &Store, mut ledger: Ledger, version: i32) -> Result<()> 
 
 /// One page of the index. The chunks before the head may be gone, and nobody asks for their lengths.
 async fn lengths(store: &Store, ledger: &Ledger, page: u64) -> Result<Vec<u16>> {
-    let fresh = ledger.lane(Lane::FRESH);
+    let fresh = ledger.lane(Lane::Fresh);
     let length = async |number: u64| {
-        let key = Key::Chunk(ChunkId { lane: Lane::FRESH, number });
+        let key = Key::Chunk(ChunkId { lane: Lane::Fresh, number });
         if number < fresh.head {
             return Ok(0);
         }
@@ -78,11 +76,4 @@ async fn lengths(store: &Store, ledger: &Ledger, page: u64) -> Result<Vec<u16>> 
     let numbers = page * PAGE_CHUNKS..fresh.tail.min((page + 1) * PAGE_CHUNKS);
     let reads: Vec<_> = numbers.map(&length).collect();
     stream::iter(reads).buffered(CHUNKS_IN_FLIGHT).try_collect().await
-}
-
-async fn create(store: &Store, path: &str, data: &[u8]) -> Result<()> {
-    match store.client().create(path, data, &CreateMode::Persistent.with_acls(store.session.acls())).await {
-        Ok(_) | Err(zk::Error::NodeExists) => Ok(()),
-        Err(error) => Err(recipes::Error::from(error).into()),
-    }
 }

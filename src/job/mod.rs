@@ -6,6 +6,7 @@
 //! outside.
 
 mod admin;
+mod clock;
 mod error;
 mod handle;
 pub mod items;
@@ -23,6 +24,7 @@ mod settings;
 mod snapshot;
 mod store;
 mod throttle;
+mod timing;
 
 pub use admin::delete_tree;
 pub use error::{Error, Result};
@@ -34,7 +36,7 @@ pub use snapshot::*;
 pub use store::optional;
 pub use throttle::Throttle;
 
-/// Milliseconds since the Unix epoch.
+/// This machine's wall clock, in milliseconds since the Unix epoch. No limit and no wait may depend on it.
 pub fn now_ms() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
 }

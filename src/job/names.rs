@@ -1,7 +1,6 @@
 //! Finds a standing queue by its name, for those who cannot ask Kubernetes for its UID.
 
 use futures::future::try_join_all;
-use zookeeper_client::{self as zk, CreateMode};
 
 use super::layout::Layout;
 use super::{Job, Result, optional};
@@ -12,11 +11,7 @@ const NAME: &str = "name";
 
 impl Job {
     pub async fn set_name(&self, name: &str) -> Result<()> {
-        let options = CreateMode::Persistent.with_acls(self.store.session.acls());
-        match self.store.client().create(&self.store.layout.child(NAME), name.as_bytes(), &options).await {
-            Ok(_) | Err(zk::Error::NodeExists) => Ok(()),
-            Err(error) => Err(error.into()),
-        }
+        self.store.create(&self.store.layout.child(NAME), name.as_bytes()).await
     }
 
     /// The UID of the newest job of that name. The data of an older one may not have been removed yet.
@@ -24,7 +19,7 @@ impl Job {
         let uids = Self::list(session, root).await?;
         let paths: Vec<String> = uids.iter().map(|uid| Layout::new(root, uid).child(NAME)).collect();
         let nodes =
-            try_join_all(paths.iter().map(async |path| optional(session.client().get_data(path).await))).await?;
+            try_join_all(paths.iter().map(async |path| optional(session.backend().get_data(path).await))).await?;
         let named = uids.into_iter().zip(nodes).filter_map(|(uid, node)| {
             node.filter(|(found, _)| found == name.as_bytes()).map(|(_, stat)| (stat.czxid, uid))
         });

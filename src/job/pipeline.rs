@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use super::ledger::{Advance, Ledger, Reader, Refusal, Reply, Request, RequestId};
 use super::store::Store;
-use super::{
-    Error, Job, JobRef, Outcome, Page, Result, ResultsView, Settings, UpstreamState, UpstreamView, now_ms, results,
-};
+use super::{Error, Job, JobRef, Outcome, Page, Result, ResultsView, Settings, UpstreamState, UpstreamView, results};
 
 impl Job {
     /// Another job of the same namespace.
     pub fn neighbour(&self, uid: &str) -> Self {
-        Self { store: Store { session: self.store.session.clone(), layout: self.store.layout.neighbour(uid) } }
+        Self { store: Store::new(self.store.session.clone(), self.store.layout.neighbour(uid)) }
     }
 
     pub async fn upstream(&self) -> Result<Option<JobRef>> {
@@ -72,9 +70,9 @@ impl Job {
     }
 }
 
-pub(super) fn results_view(ledger: &Ledger) -> Option<ResultsView> {
+pub(super) fn results_view(ledger: &Ledger, now: u64) -> Option<ResultsView> {
     let (log, max_bytes) = (&ledger.results, ledger.settings.results?);
-    let is_held_up = matches!(log.reader, Some(Reader::Command(_))) && ledger.next_due(now_ms()).is_some();
+    let is_held_up = matches!(log.reader, Some(Reader::Command(_))) && ledger.next_due(now).is_some();
     Some(ResultsView {
         count: log.count,
         bytes: log.bytes,

@@ -76,13 +76,6 @@ pub struct RateLimit {
     pub per: Duration,
 }
 
-impl RateLimit {
-    /// From one start to the next, in microseconds.
-    pub fn interval(self) -> u64 {
-        (self.per.as_micros() as u64).div_ceil(self.items.max(1).into()).max(1)
-    }
-}
-
 impl fmt::Display for RateLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} per {}", self.items, humantime::format_duration(self.per))

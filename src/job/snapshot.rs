@@ -40,6 +40,9 @@ pub struct Snapshot {
     pub results: Option<ResultsView>,
     #[serde(default)]
     pub upstream: Option<UpstreamView>,
+    /// Pods of a release before this [`WRITER`](super::ledger::WRITER) cannot work on the job.
+    #[serde(default)]
+    pub oldest_writer: u32,
     /// Rises by one with each commit, and wraps around.
     #[serde(default)]
     pub revision: i32,
@@ -135,6 +138,7 @@ impl Snapshot {
             notices: Vec::new(),
             results: None,
             upstream: None,
+            oldest_writer: super::ledger::FIRST_WRITER,
             revision: 0,
             ready: 0,
             gathering: 0,

@@ -1,6 +1,8 @@
 //! Keeps a fast job from flooding its log, and leaves a slow one's log whole.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 const WINDOW: Duration = Duration::from_secs(5);
 const LINES: u32 = 100;

@@ -32,6 +32,7 @@ pub fn member(pod: &str, replica: ReplicaId) -> MemberView {
 /// An hour-old pod of the current spec.
 pub fn pod(job: &ProducerConsumer, name: &str, replica: ReplicaId, phase: PodPhase) -> PodSummary {
     PodSummary {
+        writer: crate::job::ledger::WRITER,
         name: name.into(),
         replica: Some(replica),
         fingerprint: super::pod::fingerprint(&job.spec, replica.role),

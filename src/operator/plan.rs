@@ -98,7 +98,7 @@ fn keep_replicas_running(spec: &Spec, replica_ids: &BTreeSet<ReplicaId>, job: &S
                 let current = if replica.role == Role::Producer { &producers } else { &consumers };
                 let is_lost = pod.has_trouble(Reason::NodeLost) && !pod.has_session(job);
                 let usable = (pod.phase != PodPhase::Ended && !is_lost) || pod.age < MIN_LIFETIME;
-                usable && pod.fingerprint == *current && vacant.remove(&replica)
+                usable && pod.fingerprint == *current && pod.writer >= job.oldest_writer && vacant.remove(&replica)
             }
         };
         if !keep {
@@ -143,6 +143,15 @@ mod tests {
         let (old, new) = (job(SPEC), job("{producers: {demo: {}}, consumers: {demo: {}, workers: 2}}"));
         let pods = [pod(&old, "p", PRODUCER, PodPhase::Running), pod(&old, "c", CONSUMER, PodPhase::Running)];
         assert_eq!(plan(&new.spec, &LedgerState::Present(snapshot(&new).into()), &pods), expect(&["c"], &[CONSUMER]));
+    }
+
+    #[test]
+    fn an_older_pod_is_replaced_only_once_the_job_holds_what_it_would_drop() {
+        let job = job("{consumers: {demo: {}}}");
+        let pods = [PodSummary { writer: 2, ..pod(&job, "c", CONSUMER, PodPhase::Running) }];
+        let with = |oldest_writer| LedgerState::Present(Snapshot { oldest_writer, ..snapshot(&job) }.into());
+        assert!(plan(&job.spec, &with(2), &pods).is_empty());
+        assert_eq!(plan(&job.spec, &with(3), &pods), expect(&["c"], &[CONSUMER]));
     }
 
     #[test]

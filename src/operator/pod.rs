@@ -14,6 +14,8 @@ use crate::crd::{INDEX_LABEL, JOB_LABEL, ProducerConsumer, ROLE_LABEL, Runtime, 
 use crate::job::{ReplicaId, Role, ledger};
 
 pub const FINGERPRINT: &str = "prodcon.dev/fingerprint";
+/// The annotation with the [`ledger::WRITER`] of a pod's sidecar. Release 0.2.0 set none.
+pub const WRITER: &str = "prodcon.dev/writer";
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 /// The taints of a node that has stopped reporting, and how long a pod stays on it. Kubernetes' default is five
@@ -77,6 +79,7 @@ pub fn replica(
     labels.insert(INDEX_LABEL.into(), replica.index.to_string());
     let mut annotations = given.annotations.unwrap_or_default();
     annotations.insert(FINGERPRINT.into(), fingerprint(&job.spec, replica.role));
+    annotations.insert(WRITER.into(), ledger::WRITER.to_string());
     annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert(MAIN.into());
     let owner = job.controller_owner_ref(&()).map(|owner| OwnerReference { block_owner_deletion: Some(true), ..owner });
     let metadata = ObjectMeta {

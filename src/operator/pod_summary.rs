@@ -8,8 +8,9 @@ use kube::ResourceExt;
 
 use super::containers::MAIN;
 use super::error::Trouble;
-use super::pod::FINGERPRINT;
+use super::pod::{FINGERPRINT, WRITER};
 use crate::crd::{Reason, replica_of};
+use crate::job::ledger::FIRST_WRITER;
 use crate::job::{ReplicaId, Snapshot};
 use crate::kubernetes::containers;
 
@@ -19,6 +20,7 @@ pub struct PodSummary {
     /// `None` for a gateway.
     pub replica: Option<ReplicaId>,
     pub fingerprint: String,
+    pub writer: u32,
     pub age: Duration,
     pub phase: PodPhase,
     pub trouble: Option<Trouble>,
@@ -44,6 +46,7 @@ impl PodSummary {
         Some(Self {
             replica: replica_of(pod),
             fingerprint: pod.annotations().get(FINGERPRINT).cloned().unwrap_or_default(),
+            writer: pod.annotations().get(WRITER).and_then(|it| it.parse().ok()).unwrap_or(FIRST_WRITER),
             age: now.duration_since(created).try_into().unwrap_or_default(),
             phase: pod.status.as_ref().map_or(PodPhase::Starting, phase),
             trouble: trouble.map(|(reason, what)| Trouble { reason, message: format!("pod {name} {what}") }),
@@ -75,7 +78,7 @@ fn is_on_lost_node(status: &PodStatus) -> bool {
 pub fn trim(pod: &mut Pod) {
     pod.spec = None;
     pod.metadata.managed_fields = None;
-    pod.annotations_mut().retain(|key, _| key == FINGERPRINT);
+    pod.annotations_mut().retain(|key, _| key == FINGERPRINT || key == WRITER);
     let Some(status) = &mut pod.status else { return };
     let keep = |list: Option<Vec<ContainerStatus>>| {
         let needed = |it: ContainerStatus| ContainerStatus {

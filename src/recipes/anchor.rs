@@ -17,8 +17,8 @@ pub(super) fn path(node: &str) -> String {
 
 /// Says whether the node was still there.
 async fn add(session: &Session, node: &str) -> Result<bool> {
-    let (anchor, options) = (path(node), CreateMode::Persistent.with_acls(session.acls()));
-    match session.retry(|| session.client().create(&anchor, &[], &options)).await {
+    let anchor = path(node);
+    match session.retry(|| session.backend().create(&anchor, &[], CreateMode::Persistent, session.acls())).await {
         Ok(_) | Err(Error::ZooKeeper(zk::Error::NodeExists)) => Ok(true),
         Err(Error::ZooKeeper(zk::Error::NoNode)) => Ok(false),
         Err(error) => Err(error),
@@ -29,10 +29,10 @@ async fn add(session: &Session, node: &str) -> Result<bool> {
 pub(super) async fn create_lasting(session: &Session, node: &str, first_value: &[u8]) -> Result<()> {
     // A write comes first, since a read might be stale.
     while !session.create_if_missing(node, first_value, CreateMode::Persistent).await? {
-        match session.retry(|| session.client().check_stat(node)).await? {
+        match session.retry(|| session.backend().check_stat(node)).await? {
             Some(stat) if stat.data_length > 0 => return Ok(()),
             Some(stat) if add(session, node).await? => {
-                match session.retry(|| session.client().set_data(node, first_value, Some(stat.version))).await {
+                match session.retry(|| session.backend().set_data(node, first_value, Some(stat.version))).await {
                     Ok(_) => return Ok(()),
                     Err(Error::ZooKeeper(zk::Error::BadVersion | zk::Error::NoNode)) => {}
                     Err(error) => return Err(error),

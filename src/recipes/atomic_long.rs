@@ -88,7 +88,7 @@ impl AtomicLong {
 
     /// The value and its version, unless the node is missing or empty.
     async fn read(&self) -> Result<Option<(i64, i32)>> {
-        let node = found(self.session.retry(|| self.session.client().get_data(&self.path)).await)?;
+        let node = found(self.session.retry(|| self.session.backend().get_data(&self.path)).await)?;
         let Some((data, stat)) = node else { return Ok(None) };
         match data.try_into() {
             Ok(bytes) => Ok(Some((i64::from_be_bytes(bytes), stat.version))),

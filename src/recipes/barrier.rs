@@ -40,7 +40,7 @@ impl Barrier {
 
     /// Takes the barrier down, unless it is down.
     pub async fn remove(&self) -> Result<()> {
-        match found(self.session.retry(|| self.session.client().delete(&self.path, None)).await) {
+        match found(self.session.retry(|| self.session.backend().delete(&self.path)).await) {
             Err(Error::ZooKeeper(zk::Error::NotEmpty)) => self.remove_with_anchor().await,
             removed => removed.map(drop),
         }
@@ -58,7 +58,7 @@ impl Barrier {
     /// Whether the barrier is up.
     pub async fn is_set(&self) -> Result<bool> {
         self.session.catch_up().await?;
-        Ok(self.session.retry(|| self.session.client().check_stat(&self.path)).await?.is_some())
+        Ok(self.session.retry(|| self.session.backend().check_stat(&self.path)).await?.is_some())
     }
 
     /// Waits until the barrier is down.
@@ -66,13 +66,15 @@ impl Barrier {
         self.session.catch_up().await?;
         let mut first_seen = None;
         loop {
-            let (stat, watcher) = self.session.retry(|| self.session.client().check_and_watch_stat(&self.path)).await?;
+            let (stat, watcher) =
+                self.session.retry(|| self.session.backend().check_and_watch_stat(&self.path)).await?;
             // A removal and a new set while disconnected show only as a change of identity.
             if stat.is_none_or(|stat| *first_seen.get_or_insert(stat.czxid) != stat.czxid) {
                 return Ok(());
             }
             tokio::select! {
-                event = watcher.changed() => if event.event_type == EventType::NodeDeleted {
+                biased;
+                event = watcher => if event == EventType::NodeDeleted {
                     return Ok(());
                 },
                 () = self.session.lost() => return Err(Error::SessionLost),

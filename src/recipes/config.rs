@@ -1,9 +1,11 @@
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 use zookeeper_client::{self as zk, Acl, Acls, Client, Connector, SessionInfo};
 
+use super::backend::Machine;
 use super::{Error, Result, check_path};
 
 const MAX_OWNER_BYTES: usize = 1024;
@@ -14,11 +16,13 @@ const MAX_OWNER_BYTES: usize = 1024;
 pub struct Config {
     hosts: String,
     pub(super) chroot: Option<String>,
-    session_timeout: Duration,
+    pub(super) session_timeout: Duration,
     pub(super) connect_timeout: Duration,
     pub(super) owner: String,
     digest: Option<String>,
     acl: Option<Vec<Acl>>,
+    /// Set only in a simulation.
+    pub(super) machine: Option<Arc<dyn Machine>>,
     #[cfg(feature = "sasl")]
     sasl: Option<zk::SaslOptions>,
     #[cfg(feature = "tls")]
@@ -37,6 +41,7 @@ impl Config {
             owner: format!("pid {}", std::process::id()),
             digest: None,
             acl: None,
+            machine: None,
             #[cfg(feature = "sasl")]
             sasl: None,
             #[cfg(feature = "tls")]
@@ -97,6 +102,17 @@ impl Config {
             None if authenticated => Acls::creator_all(),
             None => Acls::anyone_all(),
         }
+    }
+
+    #[doc(hidden)]
+    pub fn on_machine(self, machine: Arc<dyn Machine>) -> Self {
+        Self { machine: Some(machine), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn wall_clock(&self) -> u64 {
+        let own = || std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
+        self.machine.as_ref().map_or_else(own, |machine| machine.wall_clock())
     }
 
     fn validate(&self) -> Result<()> {

@@ -38,6 +38,11 @@ impl Connection {
         }
     }
 
+    #[doc(hidden)]
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
     /// Closes the session, and starts no more.
     pub async fn close(&self) {
         self.0.closed.send_replace(true);
@@ -50,12 +55,13 @@ impl Connection {
         let mut current = self.0.current.lock().await;
         match &*current {
             Some(session) if !session.is_lost() => return Ok(session.clone()),
+            Some(_) if self.0.config.machine.is_some() => {}
             Some(session) if matches!(session.client().state(), Expired | AuthFailed) => self.bury(session).await?,
             _ => {}
         }
         let session = Session::start(&self.0.config).await?;
         if current.replace(session.clone()).is_some() {
-            info!(session = %session.client().session_id(), "ZooKeeper connection is back, with a new session");
+            info!(session = %session.backend().session_id(), "ZooKeeper connection is back, with a new session");
         }
         Ok(session)
     }

@@ -83,7 +83,7 @@ impl DoubleBarrier {
     /// group changes, so the last to answer sees all the answers.
     async fn call_roll(&self, own: &OwnedNode, names: &[String]) -> Result<()> {
         let session = &self.session;
-        found(session.retry(|| session.client().set_data(&own.path, session.owner().as_bytes(), None)).await)?;
+        found(session.retry(|| session.backend().set_data(&own.path, session.owner().as_bytes(), None)).await)?;
         let paths: Vec<_> = names.iter().map(|name| self.child(name)).collect();
         let reads: Vec<_> = paths.iter().map(|path| Read::Data(path)).collect();
         let mut members = Vec::new();
@@ -108,7 +108,7 @@ impl DoubleBarrier {
             if self.children().await? != [READY] {
                 return Ok(());
             }
-            match self.session.client().delete(&self.child(READY), None).await.map_err(Error::from) {
+            match self.session.backend().delete(&self.child(READY)).await.map_err(Error::from) {
                 // By now the marker may be another round's, so look again.
                 Err(Error::Interrupted(_)) => self.session.heartbeat().await?,
                 deleted => return found(deleted).map(drop),
@@ -117,7 +117,7 @@ impl DoubleBarrier {
     }
 
     async fn children(&self) -> Result<Vec<String>> {
-        let names = found(self.session.retry(|| self.session.client().list_children(&self.path)).await)?;
+        let names = found(self.session.retry(|| self.session.backend().list_children(&self.path)).await)?;
         Ok(names.into_iter().flatten().filter(|name| is_own(name)).collect())
     }
 

@@ -40,8 +40,8 @@ impl Hold {
         let (session, path) = (self.node.session.clone(), self.node.path.clone());
         async move {
             let deleted = async {
-                while let Ok((Some(_), watcher)) = session.retry(|| session.client().check_and_watch_stat(&path)).await
-                    && watcher.changed().await.event_type != EventType::NodeDeleted
+                while let Ok((Some(_), watcher)) = session.retry(|| session.backend().check_and_watch_stat(&path)).await
+                    && watcher.await != EventType::NodeDeleted
                 {}
             };
             tokio::select! {

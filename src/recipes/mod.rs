@@ -33,6 +33,9 @@
 
 mod anchor;
 mod atomic_long;
+#[doc(hidden)]
+#[allow(missing_docs, reason = "it is no part of the library's interface")]
+pub mod backend;
 mod barrier;
 mod clients;
 mod config;

@@ -185,7 +185,7 @@ impl MutexGuard {
     async fn read_version(&self) -> Result<i32> {
         let node = &self.hold.node;
         node.session.heartbeat().await?;
-        let stat = node.session.retry(|| node.session.client().check_stat(&node.path)).await?;
+        let stat = node.session.retry(|| node.session.backend().check_stat(&node.path)).await?;
         stat.map(|stat| stat.version).ok_or_else(|| node.not_held())
     }
 }

@@ -28,7 +28,7 @@ impl OwnedNode {
     }
 
     pub async fn delete(mut self) -> Result<()> {
-        found(self.session.retry(|| self.session.client().delete(&self.path, None)).await)?;
+        found(self.session.retry(|| self.session.backend().delete(&self.path)).await)?;
         self.mark_gone();
         Ok(())
     }

@@ -2,26 +2,16 @@
 
 use zookeeper_client::{self as zk, MultiReadResult, Stat};
 
+pub(crate) use super::backend::Read;
 use super::{Error, Result, Session};
-
-#[derive(Clone, Copy)]
-pub(crate) enum Read<'a> {
-    Data(&'a str),
-    Children(&'a str),
-}
 
 /// Queues the request at the call, so that it can follow a write without waiting for that write's reply.
 pub(crate) fn all<'a>(
     session: &'a Session,
     reads: &[Read<'_>],
 ) -> impl Future<Output = Result<Vec<MultiReadResult>>> + Send + use<'a> {
-    let mut multi = session.client().new_multi_reader();
-    let added = reads.iter().try_for_each(|read| match read {
-        Read::Data(path) => multi.add_get_data(path),
-        Read::Children(path) => multi.add_get_children(path),
-    });
-    let reply = added.map(|()| multi.commit());
-    async move { Ok(reply?.await?) }
+    let reply = session.backend().read(reads);
+    async move { Ok(reply.await?) }
 }
 
 /// A missing node has no children.

@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::join_all;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -10,6 +11,7 @@ use tracing::{Instrument, debug, info, warn};
 use uuid::Uuid;
 use zookeeper_client::{self as zk, Acls, Client, CreateMode, SessionInfo, SessionState, StateWatcher};
 
+use super::backend::{Backend, Kind, Operation};
 use super::clients::Clients;
 use super::dropped::Dropped;
 use super::error::report_cleanup;
@@ -27,8 +29,26 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub struct Session(Arc<Inner>);
 
+enum Server {
+    ZooKeeper(Clients),
+    Simulated(Box<dyn Backend>),
+}
+
+impl Server {
+    fn clients(&self) -> Option<&Clients> {
+        if let Self::ZooKeeper(clients) = self { Some(clients) } else { None }
+    }
+
+    fn backend(&self) -> &dyn Backend {
+        match self {
+            Self::ZooKeeper(clients) => clients.latest(),
+            Self::Simulated(backend) => &**backend,
+        }
+    }
+}
+
 struct Inner {
-    clients: Clients,
+    server: Server,
     config: Config,
     trust: Arc<Trust>,
     dropped: Dropped,
@@ -43,6 +63,13 @@ impl Session {
     }
 
     pub(super) async fn start(config: &Config) -> Result<Self> {
+        if let Some(machine) = &config.machine {
+            let (began, (backend, ended)) = (Instant::now(), machine.connect(config.session_timeout).await);
+            let session = Self::on(Server::Simulated(backend), config, began);
+            let trust = session.0.trust.clone();
+            session.spawn(ended.map(move |()| _ = trust.end()));
+            return Ok(session);
+        }
         let (client, began) = config.dial(None).await?;
         if let Some(chroot) = &config.chroot {
             // A client that is confined to its chroot may not be allowed to ask.
@@ -54,14 +81,17 @@ impl Session {
         let client = config.confine(client)?;
         let (info, states) = (client.session().clone(), client.state_watcher());
         debug!(session = %info.id(), timeout = ?client.session_timeout(), "connected to ZooKeeper");
-        let trust = Arc::new(Trust::new(client.session_timeout(), began));
-        let (dropped, runtime) = (Dropped::default(), Handle::current());
-        let inner =
-            Inner { clients: Clients::new(client), config: config.clone(), trust: trust.clone(), dropped, runtime };
-        let session = Self(Arc::new(inner));
-        session.spawn(follow_state(Arc::downgrade(&session.0), info, states, trust.clone()));
-        session.spawn(send_heartbeats(Arc::downgrade(&session.0), trust));
+        let session = Self::on(Server::ZooKeeper(Clients::new(client)), config, began);
+        session.spawn(follow_state(Arc::downgrade(&session.0), info, states, session.0.trust.clone()));
         Ok(session)
+    }
+
+    fn on(server: Server, config: &Config, began: Instant) -> Self {
+        let trust = Arc::new(Trust::new(server.backend().session_timeout(), began));
+        let (dropped, runtime) = (Dropped::default(), Handle::current());
+        let session = Self(Arc::new(Inner { server, config: config.clone(), trust: trust.clone(), dropped, runtime }));
+        session.spawn(send_heartbeats(Arc::downgrade(&session.0), trust));
+        session
     }
 
     /// The client, for requests that no recipe covers. They follow the release of any guard that was dropped before
@@ -71,7 +101,18 @@ impl Session {
     /// replaces the client, and fires its watchers.
     pub fn client(&self) -> &Client {
         self.replace_dropped(None);
-        self.0.clients.latest()
+        self.0.server.clients().expect("only tests make simulated sessions, and those have no client").latest()
+    }
+
+    /// The same for our own requests, which a simulation can serve too.
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        self.replace_dropped(None);
+        self.0.server.backend()
+    }
+
+    #[doc(hidden)]
+    pub fn config(&self) -> &Config {
+        &self.0.config
     }
 
     /// The ACL that the recipes give to new nodes.
@@ -86,17 +127,17 @@ impl Session {
 
     /// The session timeout that the server granted.
     pub fn timeout(&self) -> Duration {
-        self.client().session_timeout()
+        self.backend().session_timeout()
     }
 
     /// Whether a server is answering now.
     pub fn is_connected(&self) -> bool {
-        !self.0.trust.has_ended() && self.client().state() == SessionState::SyncConnected
+        !self.0.trust.has_ended() && self.backend().state() == SessionState::SyncConnected
     }
 
     /// Whether the session is over for good.
     pub fn is_lost(&self) -> bool {
-        self.0.trust.has_ended() || matches!(self.client().state(), SessionState::Expired | SessionState::Closed)
+        self.0.trust.has_ended() || matches!(self.backend().state(), SessionState::Expired | SessionState::Closed)
     }
 
     /// Resolves once the session is over for good. The server may have expired it earlier, so a holder should watch
@@ -131,12 +172,12 @@ impl Session {
         self.0.trust.end();
         let closing = async {
             // The client says goodbye only when its last clone is dropped.
-            if Arc::strong_count(&self.0) > 1 {
+            if Arc::strong_count(&self.0) > 1 && self.0.server.clients().is_some() {
                 let nodes = self.repeat(|| self.client().list_ephemerals("/")).await.unwrap_or_default();
                 join_all(nodes.iter().map(|node| self.repeat(|| self.client().delete(node, None)))).await;
             }
-            if let Some(inner) = Arc::into_inner(self.0) {
-                hang_up(inner.clients.into_latest()).await;
+            if let Some(Inner { server: Server::ZooKeeper(clients), .. }) = Arc::into_inner(self.0) {
+                hang_up(clients.into_latest()).await;
             }
         };
         if timeout(CLOSE_TIMEOUT, closing).await.is_err() {
@@ -171,11 +212,11 @@ impl Session {
 
     /// Waits while the client is being replaced. The old one fails each request at once.
     pub(super) async fn until_usable(&self) -> Result<()> {
-        if !self.0.clients.needs_replacement() {
+        let Some(clients) = self.0.server.clients().filter(|clients| clients.needs_replacement()) else {
             return Ok(());
-        }
+        };
         tokio::select! {
-            () = self.0.clients.until_replaced() => Ok(()),
+            () = clients.until_replaced() => Ok(()),
             () = self.lost() => Err(Error::SessionLost),
         }
     }
@@ -202,9 +243,9 @@ impl Session {
     fn replace_dropped(&self, next: Option<String>) {
         self.0.dropped.replace(next, |path| {
             // The call queues the request.
-            let (session, mut first) = (self.clone(), Some(self.0.clients.latest().delete(&path, None)));
+            let (session, mut first) = (self.clone(), Some(self.0.server.backend().delete(&path)));
             self.spawn(async move {
-                let delete = || first.take().unwrap_or_else(|| session.0.clients.latest().delete(&path, None));
+                let delete = || first.take().unwrap_or_else(|| session.0.server.backend().delete(&path));
                 report_cleanup(&path, session.repeat(delete).await);
             });
         });
@@ -217,7 +258,7 @@ impl Session {
     /// Makes a write that changes nothing. Every earlier write of this session has then landed or never will, and
     /// later reads see everything committed before it.
     pub(super) async fn heartbeat(&self) -> Result<()> {
-        self.retry(|| write_nothing(self.client())).await.map(|sent| self.proved(sent))
+        self.retry(|| write_nothing(self.backend())).await.map(|sent| self.proved(sent))
     }
 
     /// Makes sure that a hold does not start out in doubt, as it would after a long wait without writes.
@@ -233,15 +274,13 @@ impl Session {
 
     /// Creates what is missing of the path as containers, which the server removes once they have been emptied.
     pub(super) async fn create_containers(&self, path: &str) -> Result<()> {
-        let options = CreateMode::Container.with_acls(self.acls());
-        self.retry(|| self.client().mkdir(path, &options)).await
+        self.retry(|| self.backend().mkdir(path, CreateMode::Container, self.acls())).await
     }
 
     /// Creates a node and its ancestors. A node that exists is left as it is, and gives `false`.
     pub(super) async fn create_if_missing(&self, node: &str, data: &[u8], mode: CreateMode) -> Result<bool> {
-        let options = mode.with_acls(self.acls());
         loop {
-            match (self.retry(|| self.client().create(node, data, &options)).await, path::parent(node)) {
+            match (self.retry(|| self.backend().create(node, data, mode, self.acls())).await, path::parent(node)) {
                 (Ok(_), _) => return Ok(true),
                 (Err(Error::ZooKeeper(zk::Error::NodeExists)), _) => return Ok(false),
                 (Err(Error::ZooKeeper(zk::Error::NoNode)), Some(parent)) => self.create_containers(parent).await?,
@@ -252,12 +291,12 @@ impl Session {
 
     /// Lets the server catch up with the leader, so that the next read sees what other clients have finished.
     pub(super) async fn catch_up(&self) -> Result<()> {
-        self.retry(|| self.client().sync("/")).await
+        self.retry(|| self.backend().sync("/")).await
     }
 
     /// A unique id that starts with the session's, so that the session knows its own nodes by name.
     pub(super) fn new_id(&self) -> Uuid {
-        Uuid::from_u64_pair(self.client().session_id().0.cast_unsigned(), Uuid::new_v4().as_u64_pair().1)
+        Uuid::from_u64_pair(self.backend().session_id().0.cast_unsigned(), Uuid::new_v4().as_u64_pair().1)
     }
 
     /// The session that made an id, if [`new_id`](Self::new_id) made it.
@@ -268,7 +307,7 @@ impl Session {
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Session({})", self.client().session_id())
+        write!(f, "Session({})", self.backend().session_id())
     }
 }
 
@@ -288,11 +327,9 @@ where
 }
 
 /// Gives the instant at which the write was sent.
-async fn write_nothing(client: &Client) -> Result<Instant, zk::Error> {
-    let mut multi = client.new_multi_writer();
-    multi.add_check_version("/", -1)?;
-    let sent = Instant::now();
-    match multi.commit().await.map_err(zk::Error::from) {
+async fn write_nothing(backend: &dyn Backend) -> Result<Instant, zk::Error> {
+    let (check, sent) = (Operation { path: "/".into(), data: Vec::new(), kind: Kind::Check(-1) }, Instant::now());
+    match backend.write(&[check], Acls::anyone_all()).await.map_err(zk::Error::from) {
         // The leader checks the session first, so these refusals prove as much as success.
         Ok(_) | Err(zk::Error::NoAuth | zk::Error::NoNode) => Ok(sent),
         Err(error) => Err(error),
@@ -340,7 +377,7 @@ async fn follow_state(inner: Weak<Inner>, info: SessionInfo, mut states: StateWa
 
 /// Resumes the session with a new client, and gives that client's states.
 async fn replace_client(inner: &Weak<Inner>, info: &SessionInfo, trust: &Trust) -> Option<StateWatcher> {
-    let (config, patience) = inner.upgrade().map(|it| (it.config.clone(), it.clients.latest().session_timeout()))?;
+    let (config, patience) = inner.upgrade().map(|it| (it.config.clone(), it.server.backend().session_timeout()))?;
     let resume = async {
         let client = config.confine(config.dial(Some(info)).await?.0)?;
         // The new client may have reached a server that lags behind what the old one has seen.
@@ -349,7 +386,7 @@ async fn replace_client(inner: &Weak<Inner>, info: &SessionInfo, trust: &Trust) 
     };
     let client = timeout(patience, resume).await.ok()?.inspect_err(|error| debug!(%error, "cannot resume")).ok()?;
     let states = client.state_watcher();
-    inner.upgrade()?.clients.replace(client).then_some(states)
+    inner.upgrade()?.server.clients()?.replace(client).then_some(states)
 }
 
 /// Holds the session weakly, so that dropping the last clone ends it.

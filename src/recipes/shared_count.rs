@@ -51,7 +51,7 @@ impl SharedCount {
     /// The current value. Fails with the server's `NoNode` if the count has never been created.
     pub async fn get(&self) -> Result<Versioned> {
         self.session.catch_up().await?;
-        self.decode(self.session.retry(|| self.session.client().get_data(&self.path)).await?)
+        self.decode(self.session.retry(|| self.session.backend().get_data(&self.path)).await?)
     }
 
     /// The value, if the count exists, and when to look again.
@@ -62,7 +62,7 @@ impl SharedCount {
 
     /// Sets the value whatever it was, and creates the count if need be.
     pub async fn set(&self, value: i32) -> Result<()> {
-        let node = self.session.retry(|| self.session.client().check_stat(&self.path)).await?;
+        let node = self.session.retry(|| self.session.backend().check_stat(&self.path)).await?;
         if node.is_none_or(|node| node.data_length == 0) {
             self.create_if_missing(value).await?;
         }

@@ -1,6 +1,7 @@
 use tokio::time::Instant;
 use zookeeper_client::{self as zk, CreateMode, MultiWriteError, MultiWriteResult};
 
+use super::backend::{Kind, Operation};
 use super::node::OwnedNode;
 use super::{Error, Result, Session, check_path};
 
@@ -14,21 +15,6 @@ pub(crate) type Results = Option<Vec<MultiWriteResult>>;
 #[derive(Clone, Debug, Default)]
 #[must_use = "a transaction does nothing until it is committed"]
 pub struct Transaction(Vec<Operation>);
-
-#[derive(Clone, Debug)]
-struct Operation {
-    path: String,
-    data: Vec<u8>,
-    kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Kind {
-    Create(CreateMode),
-    Set(Option<i32>),
-    Delete,
-    Check(i32),
-}
 
 impl Transaction {
     /// A transaction with no writes yet.
@@ -120,9 +106,9 @@ impl Transaction {
         )
     }
 
-    fn check_size(&self, session: &Session) -> Result<()> {
+    pub(crate) fn check_size(&self, session: &Session) -> Result<()> {
         let acl: usize = session.acls().iter().map(|acl| 12 + acl.scheme().len() + acl.id().len()).sum();
-        let framing = 32 + acl + session.client().path().len();
+        let framing = 32 + acl + session.config().chroot.as_ref().map_or(1, String::len);
         let bytes = self.0.iter().map(|operation| framing + operation.path.len() + operation.data.len()).sum();
         if bytes > MAX_BYTES { Err(Error::TooLarge { bytes, limit: MAX_BYTES }) } else { Ok(()) }
     }
@@ -130,17 +116,8 @@ impl Transaction {
     /// Tries once, for a caller that has its own way to learn the fate of a request with no reply.
     pub(crate) async fn send(&self, session: &Session) -> Result<Vec<MultiWriteResult>> {
         session.until_usable().await?;
-        let mut multi = session.client().new_multi_writer();
-        for Operation { path, data, kind } in &self.0 {
-            match *kind {
-                Kind::Create(mode) => multi.add_create(path, data, &mode.with_acls(session.acls())),
-                Kind::Set(version) => multi.add_set_data(path, data, version),
-                Kind::Delete => multi.add_delete(path, None),
-                Kind::Check(version) => multi.add_check_version(path, version),
-            }?;
-        }
         let sent = Instant::now();
-        let results = multi.commit().await.map_err(|error| match error {
+        let results = session.backend().write(&self.0, session.acls()).await.map_err(|error| match error {
             MultiWriteError::OperationFailed { index, source } => match source.into() {
                 Error::ZooKeeper(cause) => Error::Rejected { index, cause },
                 about_the_session => about_the_session,

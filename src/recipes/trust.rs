@@ -63,6 +63,7 @@ impl Trust {
             }
         };
         tokio::select! {
+            biased;
             () = ran_out => {}
             () = self.ended() => {}
         }

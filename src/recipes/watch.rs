@@ -7,8 +7,9 @@ use std::task::{Context, Poll};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, pending, select};
-use zookeeper_client::{OneshotWatcher, Stat};
+use zookeeper_client::Stat;
 
+use super::backend::Watcher;
 use super::error::found;
 use super::{Result, Session};
 
@@ -17,11 +18,12 @@ use super::{Result, Session};
 pub struct Change(BoxFuture<'static, ()>);
 
 impl Change {
-    pub(super) fn new(session: &Session, watcher: OneshotWatcher) -> Self {
+    pub(super) fn new(session: &Session, watcher: Watcher) -> Self {
         let lost = session.lost();
         Self(Box::pin(async move {
             tokio::select! {
-                _ = watcher.changed() => {}
+                biased;
+                _ = watcher => {}
                 () = lost => {}
             }
         }))
@@ -51,13 +53,14 @@ impl std::fmt::Debug for Change {
 }
 
 pub(super) async fn stat(session: &Session, path: &str) -> Result<(Option<Stat>, Change)> {
-    let (stat, watcher) = session.retry(|| session.client().check_and_watch_stat(path)).await?;
+    let (stat, watcher) = session.retry(|| session.backend().check_and_watch_stat(path)).await?;
     Ok((stat, Change::new(session, watcher)))
 }
 
 pub(super) async fn data(session: &Session, path: &str) -> Result<(Option<(Vec<u8>, Stat)>, Change)> {
     loop {
-        if let Some((data, stat, watcher)) = found(session.retry(|| session.client().get_and_watch_data(path)).await)? {
+        if let Some((data, stat, watcher)) = found(session.retry(|| session.backend().get_and_watch_data(path)).await)?
+        {
             return Ok((Some((data, stat)), Change::new(session, watcher)));
         }
         if let (None, created) = stat(session, path).await? {
@@ -69,7 +72,8 @@ pub(super) async fn data(session: &Session, path: &str) -> Result<(Option<(Vec<u
 /// A missing node has no children.
 pub(super) async fn children(session: &Session, path: &str) -> Result<(Vec<String>, Change)> {
     loop {
-        if let Some((names, watcher)) = found(session.retry(|| session.client().list_and_watch_children(path)).await)? {
+        if let Some((names, watcher)) = found(session.retry(|| session.backend().list_and_watch_children(path)).await)?
+        {
             return Ok((names, Change::new(session, watcher)));
         }
         if let (None, created) = stat(session, path).await? {
@@ -80,6 +84,6 @@ pub(super) async fn children(session: &Session, path: &str) -> Result<(Vec<Strin
 
 /// `None` if the node is gone. Unlike a watch on its existence, that leaves nothing behind on the server.
 pub(super) async fn existing(session: &Session, path: &str) -> Result<Option<Change>> {
-    let node = found(session.retry(|| session.client().get_and_watch_data(path)).await)?;
+    let node = found(session.retry(|| session.backend().get_and_watch_data(path)).await)?;
     Ok(node.map(|(_, _, watcher)| Change::new(session, watcher)))
 }

@@ -46,6 +46,8 @@ pub struct Gateway {
 enum Queue {
     Unreachable,
     Missing,
+    /// Why this prodcon cannot work on it.
+    Unreadable(String),
     Found(Arc<Sidecar>),
 }
 
@@ -91,6 +93,12 @@ impl Gateway {
                     self.queue.send_replace(Queue::Unreachable);
                 }
                 Ok(None) => drop(self.queue.send_replace(Queue::Missing)),
+                Err(error @ job::Error::Format { .. }) => {
+                    let message = format!("this gateway cannot serve the queue {}: {error}", self.name);
+                    if !matches!(self.queue.send_replace(Queue::Unreadable(message.clone())), Queue::Unreadable(_)) {
+                        warn!("{message}");
+                    }
+                }
                 Err(error) => {
                     warn!("cannot look for the queue {}: {error}", self.name);
                     self.queue.send_replace(Queue::Unreachable);
@@ -101,7 +109,12 @@ impl Gateway {
     }
 
     async fn find(&self) -> job::Result<Option<String>> {
-        Job::find_named(&self.connection.session().await?, &self.root, &self.name).await
+        let session = self.connection.session().await?;
+        let Some(uid) = Job::find_named(&session, &self.root, &self.name).await? else { return Ok(None) };
+        match Job::new(session, &self.root, &uid).counts().await {
+            Err(job::Error::Missing) => Ok(None),
+            read => read.map(|_| Some(uid)),
+        }
     }
 
     async fn connected_queue(&self) -> Result<Arc<Sidecar>, Problem> {
@@ -114,7 +127,8 @@ impl Gateway {
                 }
             }
         };
-        timeout(QUEUE_PATIENCE, connected).await.map_err(|_| match *self.queue.borrow() {
+        timeout(QUEUE_PATIENCE, connected).await.map_err(|_| match &*self.queue.borrow() {
+            Queue::Unreadable(message) => Problem::new(StatusCode::SERVICE_UNAVAILABLE, message),
             Queue::Missing => {
                 let message = format!("there is no standing queue {:?} in this namespace that has started", self.name);
                 Problem::new(StatusCode::NOT_FOUND, message)

@@ -1,7 +1,7 @@
 //! Serving HTTP, and which calls are let in.
 
 use super::problem::Problem;
-use crate::api::line;
+use crate::line;
 use axum::Router;
 use axum::body::to_bytes;
 use axum::extract::Request;

@@ -20,10 +20,11 @@ use super::dispatch::{Outcome, Setback};
 use super::output::{Collected, SharedStdout, Sink, Stalls, Tag};
 use super::process::{self, Launch, Running, Stdin, Unsuccessful};
 use crate::api::items::{self, Delimiter, Splitter};
-use crate::api::{CommandFailure, line, reading};
+use crate::api::{CommandFailure, reading};
 use crate::command::{UnsafeItem, Values};
 use crate::job::MAX_ITEM_BYTES;
 use crate::job::ledger::{Claimed, Failure};
+use crate::line;
 
 const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 const READ_BYTES: usize = 8 << 10;

@@ -36,7 +36,7 @@ async fn the_stuck_item_is_found_and_stopped_whatever_its_io() {
         assert!(!lives(&stuck), "{io}");
         let job = rig.until("the others", |job| job.counts.consumed == 2 && job.in_backoff == 1).await;
         assert!(
-            job.notices.iter().any(|it| it.message.contains("item 2 failed attempt 1 of 3: stopped by")),
+            job.notices.iter().any(|it| it.message.contains("item 2 failed attempt 1 of 3: stopped on request")),
             "{job:#?}"
         );
         let table = Ran::of(&mut rig.prodcon("items")).await.ok().stdout;

@@ -6,9 +6,9 @@ use bytes::Bytes;
 
 use super::Fault;
 use super::rows::{Cell, DELIMITERS, Row};
-use crate::api::line;
 use crate::command::column_key;
 use crate::job::MAX_ITEM_BYTES;
+use crate::line;
 
 /// No byte of a cell takes more in JSON.
 const LONGEST_ESCAPE: usize = r"\u0000".len();

@@ -3,10 +3,8 @@
 
 use super::txn::Txn;
 use super::*;
+use crate::job::timing::{ROLL_CALL_GAP, millis};
 use crate::job::{Gang, NoticeKind, ReplicaId, Role};
-
-/// After so many milliseconds without an answer, the earlier answers prove nothing.
-const ROLL_CALL_GAP: u64 = 2000;
 
 impl Gang {
     fn is_met_by<'s>(&self, replica_ids: impl Iterator<Item = &'s ReplicaId> + Clone) -> bool {
@@ -35,7 +33,7 @@ impl Txn<'_> {
         }
         // If fewer pods are needed now, the answers so far may be enough. They count only while they are recent.
         if !barrier.answered.contains(&replica) || settings.gang.is_met_by(barrier.answered.iter()) {
-            if self.now.saturating_sub(barrier.answered_at) > ROLL_CALL_GAP {
+            if self.now.saturating_sub(barrier.answered_at) > millis(ROLL_CALL_GAP) {
                 barrier.answered.clear();
             }
             barrier.answered.insert(replica);

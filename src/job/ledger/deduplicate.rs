@@ -38,7 +38,7 @@ impl Txn<'_> {
         if stored.iter().filter(|key| key.hash == hash).any(|key| is_valid(&key)) {
             return Ok(false);
         }
-        let place = (mode == Deduplicate::WhilePending).then(|| self.next_place(Lane::FRESH, item));
+        let place = (mode == Deduplicate::WhilePending).then(|| self.next_place(Lane::Fresh, item));
         let keys: Vec<ItemKey> = stored.iter().filter(is_valid).copied().chain([ItemKey { hash, place }]).collect();
         self.ledger.keys.count = (table.count + keys.len() as u64).saturating_sub(stored.len() as u64);
         self.write(Key::Bucket(number), Node::Bucket(keys));
@@ -47,7 +47,7 @@ impl Txn<'_> {
 
     /// A granted item may have started since its pod's report was read, so it does not count as waiting.
     fn is_waiting(&self, place: Place) -> bool {
-        let fresh = self.ledger.lane(Lane::FRESH);
+        let fresh = self.ledger.lane(Lane::Fresh);
         (place.chunk.number, place.offset) >= (fresh.head, fresh.offset) || self.ledger.revoked.contains(&place)
     }
 

@@ -3,7 +3,8 @@
 use minicbor::{Decode, Encode};
 
 use super::format1;
-use super::records::{Key, Ledger, Node, WRITER};
+use super::records::{Key, Ledger, Node};
+use super::writers::WRITER;
 
 pub const FORMAT: u8 = 2;
 
@@ -11,7 +12,9 @@ pub const FORMAT: u8 = 2;
 pub enum FormatError {
     #[error("it has format {0}, and this prodcon reads formats up to {FORMAT}; use a newer prodcon")]
     Unknown(u8),
-    #[error("it was written by a newer prodcon, and this one would drop a part of it; use a newer prodcon")]
+    #[error(
+        "it holds what a newer prodcon has stored, and this one would drop that; use the operator's version of prodcon"
+    )]
     NewerWriter,
     #[error("it is damaged")]
     Damaged,

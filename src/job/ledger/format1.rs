@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::Deserialize;
 
+use super::lane::Lane;
 use super::{item, member, records};
 use crate::job;
 
@@ -122,7 +123,7 @@ pub fn ledger(body: &[u8]) -> Option<records::Ledger> {
     let [produced, consumed, buffered, in_flight, dead, dropped, redelivered] = old.counts;
     // Each retry had a node of its own, which is now a chunk of one item.
     let retries = old.lanes.into_iter().map(|(lane, (head, tail))| {
-        (item::Lane(lane), records::Queue { head, offset: 0, tail, items: tail.saturating_sub(head), due: 0 })
+        (Lane::of_number(lane), records::Queue { head, offset: 0, tail, items: tail.saturating_sub(head), due: 0 })
     });
     let fresh = records::Queue { head: old.head.0, offset: old.head.1, tail: old.next_chunk, items: old.fresh, due: 0 };
     let outcome = match old.outcome {
@@ -136,9 +137,9 @@ pub fn ledger(body: &[u8]) -> Option<records::Ledger> {
         oldest_writer: WRITER,
         counts: job::Counts { produced, consumed, buffered, in_flight, dead, dropped, redelivered, duplicates: 0 },
         bytes: old.bytes,
-        lanes: retries.chain([(item::Lane::FRESH, fresh)]).collect(),
+        lanes: retries.chain([(Lane::Fresh, fresh)]).collect(),
         pins: (old.pins.into_iter())
-            .map(|(number, pins)| (item::ChunkId { lane: item::Lane::FRESH, number }, pins))
+            .map(|(number, pins)| (item::ChunkId { lane: Lane::Fresh, number }, pins))
             .collect(),
         barrier: old.barrier.map(Into::into),
         finished: old.finished,
@@ -153,7 +154,7 @@ pub fn node(key: &records::Key, body: &[u8]) -> Option<records::Node> {
     use records::{Key, Node};
     let chunk = |items| Node::Chunk(Arc::new(item::Chunk { items }));
     Some(match key {
-        Key::Chunk(id) if id.lane == item::Lane::FRESH => {
+        Key::Chunk(id) if id.lane == Lane::Fresh => {
             let (first_id, items): (u64, Vec<Bytes>) = read(body)?;
             chunk((first_id..).zip(items).map(|(id, data)| item::Item { id, data, ..Default::default() }).collect())
         }
@@ -261,8 +262,8 @@ impl From<Member> for member::MemberRecord {
     fn from(old: Member) -> Self {
         let claim = |(serial, (place, _))| {
             let (lane, number, offset) = match place {
-                Place::Chunk(number, offset) => (item::Lane::FRESH, number, offset),
-                Place::Lane(lane, number) => (item::Lane(lane), number, 0),
+                Place::Chunk(number, offset) => (Lane::Fresh, number, offset),
+                Place::Lane(lane, number) => (Lane::of_number(lane), number, 0),
             };
             (
                 serial,

@@ -2,10 +2,13 @@
 //!
 //! Free workers are served first, in all pods. Only then do pods get the items that they will want next.
 
+use super::rate::Unscheduled;
 use super::streaks::BestStreak;
+use super::supply::Supply;
 use super::txn::Txn;
 use super::*;
 use crate::job::MAX_CLAIMS;
+use crate::job::timing::RATE_HORIZON;
 
 /// Bounds the ledger's size, which has an entry for each pinned chunk and each granted item that is revoked.
 const MAX_REFERENCES: usize = 12_288;
@@ -16,6 +19,8 @@ struct Asker {
     demand: Demand,
     /// Its claims that have not started.
     prefetch: usize,
+    /// Those of them that this commit has granted.
+    granted: usize,
     /// How high `prefetch` may go in the present sweep.
     target: usize,
     slowed: bool,
@@ -25,9 +30,9 @@ struct Asker {
 
 /// What limits all grants of one commit.
 struct Limits {
-    /// Set while items are in work that started under earlier settings, since they may hold no permit of the present
-    /// semaphore.
-    room_under_permits: Option<usize>,
+    supply: Supply,
+    /// How many more attempts the permits and the rate limit allow.
+    attempts: u64,
     /// The most claims that a consumer is topped up to beyond its free workers.
     fair_share: usize,
     /// Each consumer's part of the room for results.
@@ -40,12 +45,13 @@ impl Txn<'_> {
             return Ok(());
         }
         let mut askers = self.askers()?;
-        let mut limits = self.limits(askers.len());
+        let room_under_permits = self.room_under_permits();
+        let mut limits = self.limits(askers.len(), room_under_permits);
         askers.sort_by_key(|asker| (asker.member.claims.len(), asker.member.granted_at));
 
         askers.iter_mut().for_each(|asker| asker.target = asker.demand.free as usize);
         self.share_out(&mut askers, &mut limits)?;
-        if limits.room_under_permits.is_none() {
+        if room_under_permits.is_none() && !limits.supply.is_scarce {
             let batch = self.ledger.settings.batch_size() as usize;
             for asker in askers.iter_mut().filter(|asker| !asker.slowed) {
                 let in_work = asker.member.claims.len() - asker.prefetch;
@@ -54,7 +60,26 @@ impl Txn<'_> {
             }
             self.share_out(&mut askers, &mut limits)?;
         }
+        askers.retain(|asker| asker.granted > 0);
+        self.schedule_starts(askers);
         Ok(())
+    }
+
+    fn schedule_starts(&mut self, mut askers: Vec<Asker>) {
+        if self.ledger.settings.rate_limit.is_none() {
+            return;
+        }
+        let lead = |id| self.view.report(id).and_then(|report| report.pacing).unwrap_or_default().lead;
+        let mut unscheduled: Vec<Unscheduled> = (askers.iter_mut())
+            .map(|Asker { member, demand, granted, .. }| Unscheduled {
+                lead: lead(member.identity.id),
+                member,
+                new_claims: *granted,
+                demand: *demand,
+            })
+            .collect();
+        self.ledger.give_out_start_times(self.now, &mut unscheduled);
+        askers.into_iter().for_each(|asker| self.write_member(asker.member));
     }
 
     fn askers(&mut self) -> Result<Vec<Asker>, Gap> {
@@ -70,6 +95,10 @@ impl Txn<'_> {
         let best = BestStreak::among(active.iter().map(|(member, _)| member));
         let mut askers = Vec::new();
         for (mut member, mut demand) in active {
+            // It could be granted nothing, and any change to it must wait for the next commit.
+            if !self.has_room_for(&member) {
+                continue;
+            }
             let streak = member.streak;
             let slowed = self.slow_if_failing(&mut member, best)?;
             if member.streak != streak {
@@ -82,7 +111,7 @@ impl Txn<'_> {
             }
             if !member.revoking && !self.would_overtake(&member, demand) {
                 let (prefetch, trusted) = (member.unstarted().count(), best.is_matched_by(&member));
-                askers.push(Asker { member, demand, prefetch, target: 0, slowed, trusted });
+                askers.push(Asker { member, demand, prefetch, granted: 0, target: 0, slowed, trusted });
             }
         }
         Ok(askers)
@@ -97,18 +126,30 @@ impl Txn<'_> {
         demand.in_order && self.consumers().any(|other| other.identity.id != member.identity.id && has_prefetch(other))
     }
 
-    fn limits(&self, askers: usize) -> Limits {
+    /// How many more attempts may start, while some are in work that started under earlier settings. Those may hold no
+    /// permit of the present semaphore.
+    fn room_under_permits(&self) -> Option<u64> {
+        let (epoch, settings) = (self.ledger.epoch, &self.ledger.settings);
+        let is_old = |member: &MemberRecord| member.claims.values().next().is_some_and(|claim| claim.epoch != epoch);
+        let permits = settings.permits.filter(|_| self.consumers().any(is_old))?;
+        let attempts = |member: &MemberRecord| {
+            let unstarted = member.unstarted().count() as u64;
+            let batches =
+                self.view.report(member.identity.id).and_then(|report| report.batches).map_or(u64::MAX, u64::from);
+            (member.claims.len() as u64 - unstarted).min(batches) + unstarted.div_ceil(settings.batch_size())
+        };
+        Some(u64::from(permits).saturating_sub(self.consumers().map(attempts).sum()))
+    }
+
+    fn limits(&self, askers: usize, room_under_permits: Option<u64>) -> Limits {
         let ledger = &self.ledger;
-        let is_old =
-            |member: &MemberRecord| member.claims.values().next().is_some_and(|claim| claim.epoch != ledger.epoch);
-        let permits = ledger.settings.permits.filter(|_| self.consumers().any(is_old));
-        let out = (ledger.counts.in_flight + ledger.granted) as usize;
         let result_share = ledger.room_for_results().map(|room| (room / askers.max(1) as u64).max(1));
         let fitting = result_share.map_or(u64::MAX, |share| share / ledger.results.usual_bytes.max(1));
         Limits {
-            result_share,
-            room_under_permits: permits.map(|permits| (permits as usize).saturating_sub(out)),
+            supply: ledger.supply(self.now),
+            attempts: ledger.start_times_within(self.now, RATE_HORIZON).min(room_under_permits.unwrap_or(u64::MAX)),
             fair_share: ledger.counts.depth().div_ceil(askers.max(1) as u64).min(fitting) as usize,
+            result_share,
         }
     }
 
@@ -119,42 +160,49 @@ impl Txn<'_> {
             let others_are_short = first_sweep && short.len() > 1;
             let count = short.len();
             for (served, asker) in short.iter_mut().enumerate() {
-                let available = self.ledger.grantable(self.now);
+                let batch = self.ledger.settings.batch_size();
+                let available = limits.supply.total().min(limits.attempts.saturating_mul(batch));
                 let sharers = if first_sweep { (count - served) as u64 } else { 1 };
-                let share = available.div_ceil(sharers).next_multiple_of(self.ledger.settings.batch_size());
-                let share = share.min(available) as usize;
-                let most = share.min(limits.room_under_permits.unwrap_or(usize::MAX));
+                let share = available.div_ceil(sharers).next_multiple_of(batch).min(available) as usize;
                 asker.member.result_limit = limits.result_share.map(|share| asker.member.result_bytes + share);
-                let granted = self.top_up(asker, most, others_are_short)?;
-                limits.room_under_permits = limits.room_under_permits.map(|room| room - granted);
+                let granted = self.top_up(asker, share, &mut limits.supply, others_are_short)?;
+                limits.attempts -= (granted as u64).div_ceil(batch);
             }
         }
         Ok(())
     }
 
-    fn top_up(&mut self, asker: &mut Asker, most: usize, others_are_short: bool) -> Result<usize, Gap> {
+    fn top_up(
+        &mut self,
+        asker: &mut Asker,
+        most: usize,
+        supply: &mut Supply,
+        others_are_short: bool,
+    ) -> Result<usize, Gap> {
         // An earlier grant of this commit may have given another member items to prefetch.
-        if self.would_overtake(&asker.member, asker.demand) {
+        if most == 0 || self.would_overtake(&asker.member, asker.demand) {
             return Ok(0);
         }
         let held = asker.member.claims.len();
         let most = (most.min(asker.target - asker.prefetch))
             .min((2 * MAX_CLAIMS).saturating_sub(held))
             .min(self.room_for_claims().saturating_sub(held));
-        let (mut granted, mut start_at) = (0, None);
+        let mut granted = 0;
         while granted < most
-            && let Some(place) = self.take_next(asker, others_are_short)?
+            && self.has_room_for(&asker.member)
+            && let Some(place) = self.take_next(asker, supply, others_are_short)?
         {
-            if (granted as u64).is_multiple_of(self.ledger.settings.batch_size()) {
-                start_at = self.ledger.take_start_time(self.now);
-            }
             asker.member.last_serial += 1;
-            asker.member.claims.insert(asker.member.last_serial, Claim { place, epoch: self.ledger.epoch, start_at });
+            asker
+                .member
+                .claims
+                .insert(asker.member.last_serial, Claim { place, epoch: self.ledger.epoch, start_at: None });
             self.ledger.granted += 1;
             asker.prefetch += 1;
             granted += 1;
         }
         if granted > 0 {
+            asker.granted += granted;
             asker.member.granted_at = self.now;
             if let Some(streak) = asker.member.streak.as_mut().filter(|_| asker.slowed) {
                 streak.pause(self.now);
@@ -164,52 +212,59 @@ impl Txn<'_> {
         Ok(granted)
     }
 
-    fn take_next(&mut self, asker: &Asker, others_are_short: bool) -> Result<Option<Place>, Gap> {
-        let is_suspect = |place: &Place| place.chunk.lane == Lane::SUSPECT;
+    fn take_next(&mut self, asker: &Asker, supply: &mut Supply, others_are_short: bool) -> Result<Option<Place>, Gap> {
+        let is_suspect = |place: &Place| place.chunk.lane == Lane::Suspect;
         // A member with a suspect holds nothing else, so its first claim tells.
         if asker.member.claims.values().next().is_some_and(|claim| is_suspect(&claim.place)) {
             return Ok(None);
         }
-        let suspect = self.ledger.revoked.last().copied().filter(is_suspect).or(self.head(Lane::SUSPECT));
+        let suspect = self.ledger.revoked.last().copied().filter(is_suspect).or(self.head(Lane::Suspect));
         let next = match suspect {
             // Busy members get nothing new, so that one of them soon has its pod to spare.
             Some(suspect) => (asker.member.claims.is_empty() && asker.demand.free > 0).then_some(suspect),
-            None => self.choose(asker, others_are_short)?,
+            None => self.choose(asker, supply, others_are_short)?,
         };
-        match next {
-            Some(place) if !self.ledger.revoked.remove(&place) => self.dequeue(place).map(|()| next),
-            _ => Ok(next),
+        let Some(place) = next else { return Ok(None) };
+        let was_revoked = self.ledger.revoked.remove(&place);
+        if !was_revoked {
+            self.dequeue(place)?;
         }
+        let kind = match (place.is_redelivery(), was_revoked) {
+            (true, _) => &mut supply.retries,
+            (false, true) => &mut supply.given_back,
+            (false, false) => &mut supply.fresh,
+        };
+        self.underflow.subtract(kind, 1);
+        Ok(next)
     }
 
-    fn choose(&mut self, asker: &Asker, others_are_short: bool) -> Result<Option<Place>, Gap> {
+    fn choose(&mut self, asker: &Asker, supply: &mut Supply, others_are_short: bool) -> Result<Option<Place>, Gap> {
         let max_attempts = self.ledger.settings.retry.max_attempts;
-        let may_have = |lane: Lane| asker.trusted || lane.failures().is_none_or(|failures| failures + 1 < max_attempts);
+        let may_have = |lane: Lane| asker.trusted || !lane.may_be_last_attempt(max_attempts);
         let revoked = self.ledger.revoked.iter().copied().find(|place| may_have(place.chunk.lane));
+        let revoked = revoked.filter(|place| place.is_redelivery() || supply.given_back > 0);
         let references = self.ledger.pins.len() + self.ledger.revoked.len() + self.ledger.granted as usize;
         if references >= MAX_REFERENCES || revoked.is_some_and(Place::is_redelivery) {
             return Ok(revoked);
         }
-        let due: Vec<Lane> = (self.ledger.lanes.iter())
-            .filter(|(lane, queue)| {
-                **lane != Lane::FRESH && queue.items > 0 && is_due(queue.due, self.now) && may_have(**lane)
-            })
-            .map(|(lane, _)| *lane)
-            .collect();
+        let due: Vec<Lane> =
+            self.ledger.due_lanes(self.now).map(|(lane, _)| lane).filter(|lane| may_have(*lane)).collect();
         for &lane in &due {
             let Some(place) = self.head(lane) else { continue };
             self.require_chunk(place.chunk, self.next_chunks(&due))?;
             let item = self.item_at(place)?;
             let failed_here = item.history.as_ref().and_then(|history| history.failed_on)
                 == asker.member.identity.replica.map(|replica| replica.index);
-            if !is_due(item.due(), self.now) {
+            if item.due() > self.now {
                 let due = item.due();
-                self.ledger.lanes.entry(lane).or_default().due = due;
+                let queue = self.ledger.lanes.entry(lane).or_default();
+                queue.due = due;
+                self.underflow.subtract(&mut supply.retries, queue.items);
             } else if !(failed_here && others_are_short) {
                 return Ok(Some(place));
             }
         }
-        Ok(revoked.or(self.head(Lane::FRESH).filter(|_| self.ledger.room_for_results() != Some(0))))
+        Ok(revoked.or(self.head(Lane::Fresh).filter(|_| supply.fresh > 0)))
     }
 
     /// The first few chunks of these lanes, the heads first.
@@ -218,6 +273,6 @@ impl Txn<'_> {
             let queue = self.ledger.lane(lane);
             (queue.head + n < queue.tail).then_some(ChunkId { lane, number: queue.head + n })
         };
-        (0..16).flat_map(move |n| lanes.iter().filter_map(move |lane| nth(*lane, n)))
+        (0..64).flat_map(move |n| lanes.iter().filter_map(move |lane| nth(*lane, n)))
     }
 }

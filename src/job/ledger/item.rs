@@ -7,6 +7,7 @@ use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::lane::Lane;
 use super::member_id::MemberId;
 
 /// An item in its envelope.
@@ -80,41 +81,6 @@ pub struct Chunk {
     pub items: Vec<Item>,
 }
 
-/// A queue of chunks. All items of a lane wait about equally long, so its head is the first due.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
-#[cbor(transparent)]
-pub struct Lane(pub u8);
-
-impl Lane {
-    /// Items that were cut off.
-    pub const RETURNED: Self = Self(0);
-    /// Items that have never started.
-    pub const FRESH: Self = Self(254);
-    /// Items that may be what crashes their pods. Each runs alone.
-    pub const SUSPECT: Self = Self(255);
-
-    /// Each backoff comes in so many lengths, each with a lane of its own.
-    pub const JITTER_STEPS: u8 = 8;
-    /// With so many failures, a backoff of a millisecond has reached the longest, and later ones can share its lanes.
-    const MOST_FAILURES: u8 = 20;
-
-    pub fn backoff(failures: u32, jitter_step: u8) -> Self {
-        Self(failures.min(Self::MOST_FAILURES.into()) as u8 + Self::MOST_FAILURES * jitter_step)
-    }
-
-    /// For items that wait without having failed. The delays of one lane differ by less than a fifth.
-    pub fn delay(millis: u64) -> Self {
-        let step = (4.0 * (millis.max(1) as f64).log2()) as u8;
-        Self((Self::MOST_FAILURES * Self::JITTER_STEPS + 1).saturating_add(step).min(Self::FRESH.0 - 1))
-    }
-
-    /// How often its items have failed, at least. `None` unless it is a backoff's lane.
-    pub fn failures(self) -> Option<u32> {
-        let is_backoff = (1..=Self::MOST_FAILURES * Self::JITTER_STEPS).contains(&self.0);
-        is_backoff.then(|| u32::from((self.0 - 1) % Self::MOST_FAILURES + 1))
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub struct ChunkId {
     #[n(0)]
@@ -133,9 +99,8 @@ pub struct Place {
 }
 
 impl Place {
-    /// Whether the item has started before.
     pub fn is_redelivery(self) -> bool {
-        self.chunk.lane != Lane::FRESH
+        self.chunk.lane.has_started_items()
     }
 }
 
@@ -180,7 +145,7 @@ impl Failure {
     }
 
     pub fn stopped() -> Self {
-        Self::new("stopped by `prodcon items stop`")
+        Self::new("stopped on request")
     }
 
     pub fn result_too_large() -> Self {

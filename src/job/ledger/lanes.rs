@@ -2,59 +2,50 @@
 
 use std::sync::Arc;
 
+use super::open::CHUNK_BYTES;
 use super::txn::Txn;
 use super::*;
 
-/// A consumer that is granted one item of a chunk reads all of it, so chunks are small.
-const CHUNK_BYTES: usize = 8 * 1024;
 /// When one of several items has to be read, so many of their chunks are read with it.
-const CHUNKS_READ_TOGETHER: usize = 16;
+const CHUNKS_READ_TOGETHER: usize = 64;
 
 impl Txn<'_> {
     /// Where [`Self::enqueue`] will put this item.
     pub fn next_place(&self, lane: Lane, item: &Item) -> Place {
         let tail = self.ledger.lane(lane).tail;
-        let (number, offset) = match self.open_chunks.get(&lane) {
-            Some((_, bytes)) if bytes + item.stored_bytes() > CHUNK_BYTES => (tail + 1, 0),
-            open => (tail, open.map_or(0, |(chunk, _)| chunk.items.len() as u16)),
-        };
+        let (number, offset) = self.open_chunks.offset_for(lane, item).map_or((tail + 1, 0), |offset| (tail, offset));
         Place { chunk: ChunkId { lane, number }, offset }
     }
 
     /// Adds an item to a lane. It can be granted once [`Self::seal_chunks`] has been called.
     pub fn enqueue(&mut self, lane: Lane, item: Item) {
-        let size = item.stored_bytes();
-        if self.next_place(lane, &item).offset == 0 {
+        if self.open_chunks.offset_for(lane, &item).is_none() {
             self.seal(lane);
         }
-        let (chunk, bytes) = self.open_chunks.entry(lane).or_default();
-        chunk.items.push(item);
-        *bytes += size;
-        self.spent += size;
+        self.open_chunks.push(lane, item);
         self.ledger.counts.buffered += 1;
     }
 
     pub fn seal_chunks(&mut self) {
-        while let Some(&lane) = self.open_chunks.keys().next() {
+        while let Some(lane) = self.open_chunks.first_lane() {
             self.seal(lane);
         }
     }
 
     fn seal(&mut self, lane: Lane) {
-        let Some((chunk, bytes)) = self.open_chunks.remove(&lane) else { return };
+        let Some(chunk) = self.open_chunks.take(lane) else { return };
         let queue = self.ledger.lanes.entry(lane).or_default();
         let (number, length) = (queue.tail, chunk.items.len());
         if queue.items == 0 {
             queue.due = match self.ledger.settings.batch {
-                Some(batch) if lane == Lane::FRESH => self.now + batch.wait.as_millis() as u64,
+                Some(batch) if lane == Lane::Fresh => self.now + batch.wait.as_millis() as u64,
                 _ => chunk.items.first().map_or(0, Item::due),
             };
         }
         queue.tail += 1;
         queue.items += length as u64;
-        self.spent -= bytes;
         self.write(Key::Chunk(ChunkId { lane, number }), Node::Chunk(Arc::new(chunk)));
-        if lane == Lane::FRESH {
+        if lane.is_indexed() {
             self.ledger.open_page.push(length as u16);
             if (number + 1).is_multiple_of(PAGE_CHUNKS) {
                 let page = std::mem::take(&mut self.ledger.open_page);
@@ -78,7 +69,7 @@ impl Txn<'_> {
         queue.offset += 1;
         if usize::from(queue.offset) >= length {
             (queue.head, queue.offset) = (number + 1, 0);
-            if lane == Lane::FRESH && (number + 1).is_multiple_of(PAGE_CHUNKS) {
+            if lane.is_indexed() && (number + 1).is_multiple_of(PAGE_CHUNKS) {
                 self.delete(Key::Page(number / PAGE_CHUNKS));
             }
         }
@@ -98,11 +89,11 @@ impl Txn<'_> {
     }
 
     fn length_of(&self, id: ChunkId) -> Result<usize, Gap> {
-        if id.lane != Lane::FRESH {
+        if !id.lane.is_indexed() {
             return Ok(self.chunk(id)?.items.len());
         }
         let page = id.number / PAGE_CHUNKS;
-        let lengths = if page == self.ledger.lane(Lane::FRESH).tail / PAGE_CHUNKS {
+        let lengths = if page == self.ledger.lane(Lane::Fresh).tail / PAGE_CHUNKS {
             Some(&self.ledger.open_page)
         } else if let Some(Node::Page(lengths)) = self.get(Key::Page(page))? {
             Some(lengths)
@@ -132,10 +123,13 @@ impl Txn<'_> {
         }
         let counts = self.ledger.counts;
         let usual_item = (self.ledger.bytes / (counts.depth() + counts.dead).max(1)) as usize;
-        let most = if usual_item > CHUNK_BYTES { 3 } else { CHUNKS_READ_TOGETHER };
+        let most = (CHUNKS_READ_TOGETHER * CHUNK_BYTES / usual_item.max(CHUNK_BYTES)).max(3);
         let mut keys = vec![Key::Chunk(first)];
-        for key in later.map(Key::Chunk).filter(|key| !self.is_read(key)) {
-            if keys.len() < most && !keys.contains(&key) {
+        let mut later = later.map(Key::Chunk).filter(|key| !self.is_read(key));
+        while keys.len() < most
+            && let Some(key) = later.next()
+        {
+            if !keys.contains(&key) {
                 keys.push(key);
             }
         }

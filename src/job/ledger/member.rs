@@ -146,7 +146,7 @@ pub struct Claim {
     /// The ledger's epoch when the item was granted.
     #[n(1)]
     pub epoch: u32,
-    /// Under a rate limit, when it is to start, in microseconds since the Unix epoch. One time serves one attempt.
+    /// Under a rate limit, a start time that comes with it, in microseconds of the job's time. One time serves one attempt.
     #[n(2)]
     pub start_at: Option<u64>,
 }
@@ -188,10 +188,27 @@ pub struct Report {
     pub demand: Demand,
     #[n(7)]
     pub results: Unlogged,
-    /// For observers: when the claims in work started, in milliseconds since the Unix epoch. Each time holds from its
+    /// For observers: when the claims in work started, by the job's clock. Each time holds from its
     /// serial up to the next.
     #[cbor(n(8), default)]
     pub start_times: BTreeMap<u64, u64>,
+    /// How many attempts it has in work, if they are batches.
+    #[n(9)]
+    pub batches: Option<u32>,
+    /// Only under a rate limit.
+    #[n(10)]
+    pub pacing: Option<Pacing>,
+}
+
+/// What commits must know of a consumer to give it start times that it can meet. Both are in microseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Pacing {
+    /// The latest start time that it has used.
+    #[n(0)]
+    pub last_start: u64,
+    /// How long a grant takes to reach its commands.
+    #[n(1)]
+    pub lead: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]

@@ -23,13 +23,20 @@ impl Txn<'_> {
             (None, None) => return Err(Gap::Forgotten),
         };
         // Its earlier session is closed, so its report is final.
-        self.settle_starts(&mut me, self.report(id)?);
-        self.take_back_unstarted(&mut me);
+        self.end_grant(&mut me)?;
         self.write_member(MemberRecord { life: me.life + 1, crowded: false, fence: 0, ..me });
         self.write(Key::Alive(id), Node::Marker);
         if actor.identity.is_consumer() && self.get(Key::Report(id))?.is_none() {
             self.write(Key::Report(id), Node::Report(Report::default()));
         }
+        Ok(())
+    }
+
+    /// For a member whose report is final.
+    fn end_grant(&mut self, member: &mut MemberRecord) -> Result<(), Gap> {
+        let report = self.report(member.identity.id)?;
+        self.settle_starts(member, report);
+        self.take_back_unstarted(member, report);
         Ok(())
     }
 
@@ -54,8 +61,7 @@ impl Txn<'_> {
         // What it answered before it was lost still counts.
         let settled = self.has_room_to_settle() && self.settle(id)?;
         let Some(mut lost) = self.member(id)?.cloned().filter(|_| settled) else { return Ok(None) };
-        self.settle_starts(&mut lost, self.report(id)?);
-        self.take_back_unstarted(&mut lost);
+        self.end_grant(&mut lost)?;
         self.leave_barrier(id);
         let returned = self.return_started(&mut lost)?;
         if lost.identity.replica.is_some() {
@@ -85,7 +91,7 @@ impl Txn<'_> {
         while self.has_room_to_settle()
             && let Some((_, claim)) = lost.claims.pop_first()
         {
-            self.require_chunk(claim.place.chunk, lost.claims.values().map(|claim| claim.place.chunk))?;
+            self.require_chunk(claim.place.chunk, self.chunks_of_lost_members())?;
             let item = self.take_started(claim.place)?;
             let id = item.id;
             ids.push(id);
@@ -94,13 +100,20 @@ impl Txn<'_> {
         Ok(ids)
     }
 
+    /// Pods are often lost together, so their items are read together.
+    fn chunks_of_lost_members(&self) -> impl Iterator<Item = ChunkId> {
+        let lost = self.view.consumers.iter().filter(|id| self.is_alive(**id) == Ok(false));
+        lost.filter_map(|id| self.view.member(*id)).flat_map(|it| it.claims.values()).map(|claim| claim.place.chunk)
+    }
+
     /// Waits until every item that the actor has started is settled. It starts none after it has asked to leave.
     pub fn leave(&mut self) -> Result<Option<Reply>, Gap> {
         let Some(mut me) = self.actor_record()?.cloned() else { return Ok(Some(Reply::Done)) };
+        let report = self.report(me.identity.id)?;
         if me.claims.range(..=me.started).next().is_some() {
             return Ok(None);
         }
-        self.take_back_unstarted(&mut me);
+        self.take_back_unstarted(&mut me, report);
         self.leave_barrier(me.identity.id);
         self.remove_member(me.identity.id)?;
         self.delete(Key::Alive(me.identity.id));

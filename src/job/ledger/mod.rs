@@ -14,6 +14,7 @@
 //! Every commit settles the reports of all consumers and grants them more items, whoever makes it.
 
 mod barrier;
+mod budget;
 mod deduplicate;
 mod ending;
 mod format;
@@ -21,11 +22,14 @@ mod format1;
 mod grant;
 mod item;
 mod keys;
+mod lane;
 mod lanes;
 mod member;
 mod member_id;
 mod membership;
+mod open;
 mod put;
+mod rate;
 mod records;
 mod request;
 mod result_log;
@@ -38,6 +42,7 @@ mod supply;
 mod txn;
 mod upstream;
 mod view;
+mod writers;
 
 #[cfg(test)]
 pub(super) mod tests;
@@ -47,6 +52,7 @@ use std::collections::BTreeMap;
 pub use format::{FORMAT, FormatError, encode};
 pub use item::*;
 pub use keys::{BYTES_PER_KEY, ItemKey, KeyTable};
+pub use lane::Lane;
 pub use member::*;
 pub use member_id::MemberId;
 pub use records::*;
@@ -55,6 +61,7 @@ pub use results::*;
 pub use settle::count_unsettled;
 use txn::Txn;
 pub use view::{Gap, View, Write};
+pub use writers::{FIRST_WRITER, WRITER};
 
 /// Plans one commit. Requests that free room are served first, and the others in the order of their ids.
 pub fn plan(view: &View, context: &Context, requests: &[(RequestId, &Request)]) -> Result<Plan, Gap> {
@@ -64,6 +71,7 @@ pub fn plan(view: &View, context: &Context, requests: &[(RequestId, &Request)]) 
 
     let mut requests = requests.to_vec();
     requests.sort_by_key(|(id, request)| (request.stage(), *id));
+    txn.require(requests.iter().flat_map(|(_, request)| request.keys()))?;
     let mut replies = BTreeMap::new();
     for (id, request) in requests {
         replies.extend(serve(&mut txn, request)?.map(|reply| (id, reply)));
@@ -84,7 +92,7 @@ fn serve(txn: &mut Txn, request: &Request) -> Result<Option<Reply>, Gap> {
         Request::Configure(settings) => txn.configure(settings).map(Some),
         Request::Settle => Ok(Some(Reply::Done)),
         Request::Reap(member) => txn.reap(*member),
-        Request::Stop(member, serial) => txn.stop_attempt(*member, *serial).map(Some),
+        Request::Stop(member, serial) => txn.stop_attempt(*member, *serial),
         Request::Put(put) => txn.put(put),
         Request::PutDead(put) => txn.put_dead(put),
         Request::FollowUpstream => txn.follow_upstream().map(Some),

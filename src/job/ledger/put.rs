@@ -35,12 +35,19 @@ impl Txn<'_> {
 
         let Stored { count: stored, duplicates } = self.store(put.items.range(repeats..), put.lines)?;
         if let (Some(writer), Some(mut cursor), 1..) = (&put.writer, cursor.take(), stored) {
+            // A writer that never takes its cursor never finishes it either.
+            if self.get(Key::Cursor(writer.source.clone()))?.is_none() {
+                self.list_put(&writer.source, true)?;
+            }
             put.items.range(repeats..repeats + stored).for_each(|item| cursor.advance(item));
             self.write(Key::Cursor(writer.source.clone()), Node::Cursor(cursor));
         }
         self.puts_blocked = repeats + stored < put.items.len();
         if let Some(next) = put.items.get(repeats + stored) {
             self.fail_if_dead_items_leave_no_room(next)?;
+            if repeats + stored == 0 && !self.has_space_for(next) {
+                self.ledger.stop_gathering(self.now);
+            }
         }
         Ok((repeats + stored > 0).then_some(Reply::Stored(Stored { count: repeats + stored, duplicates })))
     }
@@ -93,16 +100,17 @@ impl Txn<'_> {
         self.ledger.bytes == 0 || self.ledger.bytes + data.len() as u64 <= self.ledger.settings.max_bytes
     }
 
+    fn has_space_for(&self, data: &Bytes) -> bool {
+        let ledger = &self.ledger;
+        ledger.counts.depth() < ledger.settings.capacity && self.has_bytes_for(data) && !ledger.lacks_room_for_keys()
+    }
+
     /// Stores or skips as many of the first items as the buffer and the commit have room for.
     fn store<'i>(&mut self, mut items: impl Iterator<Item = &'i Bytes> + Clone, is_line: bool) -> Result<Stored, Gap> {
         let mut stored = Stored::default();
         while let Some(data) = items.next() {
             let slots = self.ledger.settings.capacity.saturating_sub(self.ledger.counts.depth()) as usize;
-            if slots == 0
-                || !self.has_bytes_for(data)
-                || !self.has_room_for_items()
-                || self.ledger.lacks_room_for_keys()
-            {
+            if !self.has_space_for(data) || !self.has_room_for_items() {
                 break;
             }
             stored.count += 1;
@@ -115,7 +123,7 @@ impl Txn<'_> {
             }
             self.ledger.counts.produced += 1;
             self.ledger.bytes += data.len() as u64;
-            self.enqueue(Lane::FRESH, item);
+            self.enqueue(Lane::Fresh, item);
         }
         self.split_buckets()?;
         self.ledger.counts.duplicates += stored.duplicates as u64;

@@ -1,7 +1,7 @@
 //! What a job stores. Each record is one znode.
 //!
 //! A field's number is its name in the store. Never change or reuse one. A new field is optional or has a default, and
-//! raises [`WRITER`] where an older prodcon must not drop it.
+//! gets a line in `writers.rs` if an older prodcon must not drop it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -10,22 +10,22 @@ use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::item::{Chunk, ChunkId, Item, Lane, Place};
+use super::item::{Chunk, ChunkId, Item, Place};
 use super::keys::{ItemKey, KeyTable};
+use super::lane::Lane;
 use super::member::{MemberRecord, Report};
 use super::member_id::MemberId;
 use super::results::{ResultLog, Segment};
-use crate::job::{Counts, MAX_BACKOFF, Notice, Outcome, ReplicaId, Settings};
+use super::writers::FIRST_WRITER;
+use crate::job::{Counts, Notice, Outcome, ReplicaId, Settings};
 
-/// This prodcon's version as a writer of jobs.
-pub const WRITER: u32 = 2;
 /// How many chunks one page of the index covers.
 pub const PAGE_CHUNKS: u64 = 256;
 
 /// The record that every commit rewrites. Its size depends on the items in work, and not on the buffer.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Ledger {
-    /// The oldest [`WRITER`] that may change the job.
+    /// The oldest [`WRITER`](super::WRITER) that may change the job.
     #[n(0)]
     pub oldest_writer: u32,
     #[n(1)]
@@ -72,7 +72,7 @@ pub struct Ledger {
     pub jitter: u8,
     #[n(17)]
     pub results: ResultLog,
-    /// The latest start time that the rate limit has given out, in microseconds since the Unix epoch.
+    /// The latest start time that the rate limit has given out, in microseconds.
     #[n(18)]
     pub last_start: Option<u64>,
     #[cbor(n(19), default)]
@@ -80,12 +80,15 @@ pub struct Ledger {
     /// The replica whose command has failed the job, while that is so.
     #[n(20)]
     pub failed_replica: Option<ReplicaId>,
+    /// The job's time at the last commit. Without it, that is the time at which the leader wrote this node.
+    #[n(21)]
+    pub time: Option<u64>,
 }
 
 impl Ledger {
     pub fn new(settings: Settings, now: u64) -> Self {
         Self {
-            oldest_writer: WRITER,
+            oldest_writer: FIRST_WRITER,
             settings,
             counts: Counts::default(),
             bytes: 0,
@@ -106,6 +109,7 @@ impl Ledger {
             last_start: None,
             keys: KeyTable::default(),
             failed_replica: None,
+            time: None,
         }
     }
 
@@ -126,11 +130,6 @@ impl Ledger {
     pub fn is_half_full(&self) -> bool {
         2 * self.counts.depth() >= self.settings.capacity || 2 * self.bytes >= self.settings.max_bytes
     }
-}
-
-/// A time far beyond the longest backoff comes from a wrong clock.
-pub fn is_due(due: u64, now: u64) -> bool {
-    due <= now || due > now + 2 * MAX_BACKOFF.as_millis() as u64
 }
 
 /// The chunks of one lane that still have items to grant.

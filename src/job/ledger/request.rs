@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::item::Failure;
 use super::member::{Identity, MemberRecord};
 use super::member_id::MemberId;
-use super::records::{Cursor, Ledger, Source};
+use super::records::{Cursor, Key, Ledger, Source};
 use super::results::{Advance, Reader};
 use super::view::Write;
 use crate::job::{Notice, Settings};
@@ -20,10 +20,22 @@ use crate::job::{Notice, Settings};
 pub struct Context<'a> {
     /// `None` for the operator and the local runner, which hold nothing and so keep no record.
     pub actor: Option<Actor<'a>>,
-    /// Milliseconds since the Unix epoch.
+    /// The job's time, in milliseconds.
     pub now: u64,
+    /// That of ZooKeeper's leader, which is only for people to read.
+    pub wall_clock: u64,
     /// The consumers that have long left the same granted item unstarted.
     pub stalled: Vec<MemberId>,
+}
+
+impl Context<'_> {
+    pub fn at(now: u64) -> Self {
+        Self { actor: None, now, wall_clock: now, stalled: Vec::new() }
+    }
+
+    pub fn moved_to(&self, now: u64) -> Self {
+        Self { now, wall_clock: self.wall_clock + now.saturating_sub(self.now), ..self.clone() }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +68,8 @@ pub struct Plan {
     pub record: Option<MemberRecord>,
     /// It begins to revoke grants, or leaves reports unsettled, so another commit should follow.
     pub unfinished: bool,
+    /// The view's records disagree, as they may if they were read without the mutex.
+    pub is_miscounted: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,6 +127,18 @@ pub(super) enum Stage {
 }
 
 impl Request {
+    /// Records that it is sure to need. Those of all requests are read together.
+    pub(super) fn keys(&self) -> Vec<Key> {
+        match self {
+            Self::Reap(id) => vec![Key::Member(*id), Key::Alive(*id)],
+            Self::Dead { id, .. } => vec![Key::Dead(*id)],
+            Self::Put(Put { writer: Some(writer), .. }) | Self::Cursor { writer, .. } => {
+                vec![Key::Cursor(writer.source.clone())]
+            }
+            _ => Vec::new(),
+        }
+    }
+
     pub(super) fn stage(&self) -> Stage {
         match self {
             Self::Configure(_) | Self::Settle | Self::Reap(_) | Self::Stop(..) | Self::Dead { .. } => Stage::Free,

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::open::OpenSegment;
 use super::txn::Txn;
 use super::*;
 
-/// A reader holds a few segments with their parts at once, and one commit deletes a segment with all its parts.
-const SEGMENT_BYTES: u64 = 128 * 1024;
 /// So many segments are read together in order to be freed.
-const FREED_TOGETHER: u64 = 16;
+const FREED_TOGETHER: u64 = 32;
 
 impl Txn<'_> {
     /// Logs all of a report's results at once, so that none is behind its acknowledgement.
@@ -21,7 +20,7 @@ impl Txn<'_> {
         self.ledger.results.usual_bytes = new.bytes.saturating_sub(member.result_bytes) / count;
         (member.results_logged, member.result_bytes) = (new.count, new.bytes);
         for part in new.parts {
-            self.grow_segment(part.bytes).parts.push(part);
+            self.segment_with_room().push_part(part);
         }
         new.entries.into_iter().for_each(|entry| self.log(entry));
     }
@@ -34,26 +33,23 @@ impl Txn<'_> {
     }
 
     fn log(&mut self, entry: Entry) {
-        self.spent += entry.bytes() as usize;
-        self.grow_segment(entry.bytes()).entries.push(entry);
+        self.segment_with_room().push_entry(entry);
     }
 
-    fn grow_segment(&mut self, bytes: u64) -> &mut Segment {
-        if self.open_segment.1 >= SEGMENT_BYTES {
+    fn segment_with_room(&mut self) -> &mut OpenSegment {
+        if self.open_segment.is_full() {
             self.seal_segment();
         }
-        self.open_segment.1 += bytes;
-        &mut self.open_segment.0
+        &mut self.open_segment
     }
 
     pub fn seal_segment(&mut self) {
-        let (segment, 1..) = std::mem::take(&mut self.open_segment) else { return };
+        let Some(segment) = self.open_segment.take() else { return };
         let log = &mut self.ledger.results;
         let key = Key::Segment(log.tail);
         log.tail += 1;
         log.count += segment.results();
         log.bytes += segment.bytes();
-        self.spent -= segment.entries.iter().map(Entry::bytes).sum::<u64>() as usize;
         self.write(key, Node::Segment(Arc::new(segment)));
     }
 
@@ -87,8 +83,7 @@ impl Txn<'_> {
         }
         let end = advance.free_before.min(log.tail);
         for number in log.head..end {
-            // Deletes take little room, so the bytes that had to be read set the limit.
-            if !self.has_room_for_items() || self.view.ledger.results.head + 16 * FREED_TOGETHER <= number {
+            if !self.has_room_for_items() {
                 return Ok(None);
             }
             if !self.is_read(&Key::Segment(number)) {
@@ -101,8 +96,8 @@ impl Txn<'_> {
             self.delete(Key::Segment(number));
             let log = &mut self.ledger.results;
             log.head = number + 1;
-            log.count = log.count.saturating_sub(segment.results());
-            log.bytes = log.bytes.saturating_sub(segment.bytes());
+            self.underflow.subtract(&mut log.count, segment.results());
+            self.underflow.subtract(&mut log.bytes, segment.bytes());
         }
         Ok(Some(Reply::Done))
     }

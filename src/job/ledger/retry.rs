@@ -30,7 +30,7 @@ impl Txn<'_> {
             Verdict::Release | Verdict::Ack => {
                 let message = format!("item {} was cut off or given back, and is redelivered", item.id);
                 self.notice_of(pod, NoticeKind::ItemReturned, message)?;
-                self.enqueue(if place.chunk.lane == Lane::SUSPECT { Lane::SUSPECT } else { Lane::RETURNED }, item);
+                self.enqueue(if place.chunk.lane == Lane::Suspect { Lane::Suspect } else { Lane::Returned }, item);
             }
         }
         Ok(())
@@ -47,7 +47,7 @@ impl Txn<'_> {
     /// Frees the place of an item that was in work.
     pub fn end_work(&mut self, place: Place) {
         self.vacate(place);
-        self.ledger.counts.in_flight = self.ledger.counts.in_flight.saturating_sub(1);
+        self.underflow.subtract(&mut self.ledger.counts.in_flight, 1);
     }
 
     fn fail_attempt(&mut self, on: &Identity, mut item: Item, failure: &Failure, hopeless: bool) -> Result<(), Gap> {
@@ -69,6 +69,10 @@ impl Txn<'_> {
     fn postpone(&mut self, pod: &str, mut item: Item, delay: Option<Duration>) -> Result<(), Gap> {
         let times = item.history().postponements.saturating_add(1);
         item.history().postponements = times;
+        // One item of a batch may be the reason, and must not hold the others up for ever.
+        if let (Some(batch), None, 2..) = (self.ledger.settings.batch, delay, times) {
+            item.history().batch_limit = Some(item.batch_limit().unwrap_or(batch.size).div_ceil(2));
+        }
         let backoff = self.ledger.settings.retry.delay(times);
         let wait = delay.map_or_else(|| self.jitter(backoff).1, |delay| delay.min(MAX_BACKOFF)).as_millis() as u64;
         let shown = humantime::format_duration(Duration::from_millis(wait));
@@ -131,7 +135,7 @@ impl Txn<'_> {
         } else {
             // Running an item alone slows its pod, so that begins late. It still leaves the items that shared its
             // crashes one more try.
-            self.enqueue(if count + 2 >= limit { Lane::SUSPECT } else { Lane::RETURNED }, item);
+            self.enqueue(if count + 2 >= limit { Lane::Suspect } else { Lane::Returned }, item);
         }
         Ok(dies)
     }
@@ -160,13 +164,13 @@ impl Txn<'_> {
             return Ok(Some(Reply::Refused(Refusal::NotDead)));
         };
         self.delete(Key::Dead(id));
-        self.ledger.counts.dead = self.ledger.counts.dead.saturating_sub(1);
+        self.underflow.subtract(&mut self.ledger.counts.dead, 1);
         match action {
-            DeadAction::Retry => self.enqueue(Lane::RETURNED, Item { history: None, ..item }),
+            DeadAction::Retry => self.enqueue(Lane::Returned, Item { history: None, ..item }),
             DeadAction::Drop => {
                 self.ledger.counts.dropped += 1;
                 self.log_no_result(id, Fate::Dropped);
-                self.ledger.bytes = self.ledger.bytes.saturating_sub(item.data.len() as u64);
+                self.underflow.subtract(&mut self.ledger.bytes, item.data.len() as u64);
             }
         }
         Ok(Some(Reply::Done))

@@ -24,7 +24,7 @@ impl Txn<'_> {
             }
             let mut member = member.clone();
             self.unfinished = true;
-            if self.room_for_claims() < member.claims.len() {
+            if !self.has_room_for(&member) {
                 break;
             }
             member.silent_after = stalled.then_some(self.report(id)?.number);
@@ -37,20 +37,24 @@ impl Txn<'_> {
     }
 
     /// Only its member can end an attempt that has started, so this just asks.
-    pub fn stop_attempt(&mut self, id: MemberId, serial: u64) -> Result<Reply, Gap> {
+    pub fn stop_attempt(&mut self, id: MemberId, serial: u64) -> Result<Option<Reply>, Gap> {
         let is_open = |member: &MemberRecord, serial| member.claims.contains_key(&serial);
         let may_ask =
             |member: &&MemberRecord| is_open(member, serial) && !member.stop.is_some_and(|it| is_open(member, it));
         if let Some(member) = self.member(id)?.filter(may_ask).cloned() {
+            if !self.has_room_for(&member) {
+                return Ok(None);
+            }
             self.write_member(MemberRecord { stop: Some(serial), ..member });
         }
-        Ok(Reply::Done)
+        Ok(Some(Reply::Done))
     }
 
     /// Only for a member that can start none of them any more.
-    pub fn take_back_unstarted(&mut self, member: &mut MemberRecord) {
+    pub fn take_back_unstarted(&mut self, member: &mut MemberRecord, report: &Report) {
         let unstarted = member.claims.split_off(&(member.started + 1));
-        self.ledger.granted = self.ledger.granted.saturating_sub(unstarted.len() as u64);
+        self.underflow.subtract(&mut self.ledger.granted, unstarted.len() as u64);
+        self.ledger.return_start_times(unstarted.values(), report);
         self.ledger.revoked.extend(unstarted.into_values().map(|claim| claim.place));
         member.revoking = false;
     }

@@ -1,6 +1,6 @@
 //! Folds the consumers' reports into the ledger.
 
-use super::txn::Txn;
+use super::txn::{Txn, Underflow};
 use super::*;
 use crate::job::Counts;
 
@@ -14,11 +14,7 @@ impl Txn<'_> {
         // itself.
         let own = self.actor.map(|actor| actor.identity.id).filter(|id| view.consumers.contains(id));
         for id in own.into_iter().chain(view.consumers.iter().copied().filter(|id| Some(*id) != own)) {
-            let whole = match self.is_alive(id)? {
-                _ if !self.has_room_to_settle() => false,
-                true => self.settle(id)?,
-                false => self.reap(id)?.is_some(),
-            };
+            let whole = if self.is_alive(id)? { self.settle(id)? } else { self.reap(id)?.is_some() };
             self.settled.extend(whole.then_some(id));
             self.unfinished |= !whole;
         }
@@ -36,6 +32,9 @@ impl Txn<'_> {
         if !has_news && !before.revoking {
             return Ok(true);
         }
+        if !self.has_room_to_settle() {
+            return Ok(false);
+        }
         let mut member = before.clone();
         self.settle_starts(&mut member, report);
         self.log_results(&mut member, report);
@@ -46,18 +45,17 @@ impl Txn<'_> {
 
     /// Counts the claims that have started, and takes back the others if they no longer can.
     pub fn settle_starts(&mut self, member: &mut MemberRecord, report: &Report) {
-        let started = count_starts(&mut self.ledger.counts, member, report);
-        self.ledger.granted = self.ledger.granted.saturating_sub(started);
+        let started = count_starts(&mut self.ledger.counts, member, report, &mut self.underflow);
+        self.underflow.subtract(&mut self.ledger.granted, started);
         member.started = member.started.max(report.started);
         if member.revoking || report.gave_back > member.settled {
-            self.take_back_unstarted(member);
+            self.take_back_unstarted(member, report);
         }
         member.settled = member.settled.max(report.number);
     }
 
     fn settle_answers(&mut self, member: &mut MemberRecord, report: &Report) -> Result<bool, Gap> {
-        self.ledger.bytes =
-            self.ledger.bytes.saturating_sub(report.consumed_bytes.saturating_sub(member.consumed_bytes));
+        self.underflow.subtract(&mut self.ledger.bytes, report.consumed_bytes.saturating_sub(member.consumed_bytes));
         member.consumed_bytes = member.consumed_bytes.max(report.consumed_bytes);
         // In the order in which they started, so that a streak counts failures that really came in a row.
         let answered: Vec<(u64, Place, &Verdict)> = (member.claims.range(..=member.started))
@@ -99,9 +97,9 @@ impl Txn<'_> {
     }
 }
 
-fn count_starts(counts: &mut Counts, member: &MemberRecord, report: &Report) -> u64 {
+fn count_starts(counts: &mut Counts, member: &MemberRecord, report: &Report, underflow: &mut Underflow) -> u64 {
     let started = member.started_by(report).count() as u64;
-    counts.buffered = counts.buffered.saturating_sub(started);
+    underflow.subtract(&mut counts.buffered, started);
     counts.in_flight += started;
     counts.redelivered += member.started_by(report).filter(|claim| claim.place.is_redelivery()).count() as u64;
     started
@@ -113,8 +111,9 @@ pub fn count_unsettled(counts: &mut Counts, member: &MemberRecord, report: &Repo
     let is_open = |serial: &&u64| member.claims.contains_key(serial);
     let acked = report.acked.iter().filter(is_open).count() as u64;
     let set_back = report.setbacks.keys().filter(is_open).count() as u64;
-    count_starts(counts, member, report);
-    counts.in_flight = counts.in_flight.saturating_sub(acked + set_back);
+    let mut underflow = Underflow::default();
+    count_starts(counts, member, report, &mut underflow);
+    underflow.subtract(&mut counts.in_flight, acked + set_back);
     counts.consumed += acked;
     counts.buffered += set_back;
     let started = member.claims.range(..=member.started.max(report.started)).count() as u64;

@@ -60,9 +60,9 @@ impl Txn<'_> {
 }
 
 impl Streak {
-    /// Until when its member gets no item. A time beyond the longest pause comes from a wrong clock.
+    /// Until when its member gets no item.
     pub fn paused_until(self, now: u64) -> Option<u64> {
-        self.slowed_until.filter(|until| (now + 1..=now + 2 * LONGEST_PAUSE).contains(until))
+        self.slowed_until.filter(|until| *until > now)
     }
 
     /// Each pause is as long as the streak so far.

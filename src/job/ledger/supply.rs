@@ -1,79 +1,101 @@
-//! How many items can be granted, and when that changes by the clock alone.
+//! Which waiting items may start. This is the one place that says so: a new rule goes into [`Ledger::supply`].
 //!
-//! Backoffs, batches that are not full yet and the rate limit all hold items back here, before they are granted. So a
-//! pod starts what it is given, and no pod sits on an item that another could use.
+//! Backoffs, batches that are not full yet, the room for results and the rate limit all hold items back before they are
+//! granted. So a pod starts what it is given, and no pod sits on an item that another could use.
 
-use super::{Lane, Ledger, Reader, is_due};
+use super::{Lane, Ledger, Queue, Reader};
+use crate::job::timing::RATE_HORIZON;
 
-/// The rate limit gives out start times up to this many milliseconds ahead, which bridges a commit on a slow disk.
-const HORIZON: u64 = 250;
+/// How many items of each kind may start now, the rate limit aside.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Supply {
+    /// Those that have started before, and are due.
+    pub retries: u64,
+    /// Those that were granted, and have never started.
+    pub given_back: u64,
+    pub fresh: u64,
+    /// No pod may have more than its free workers take.
+    pub is_scarce: bool,
+}
+
+impl Supply {
+    pub fn total(self) -> u64 {
+        self.retries + self.given_back + self.fresh
+    }
+}
 
 impl Ledger {
-    /// How many items could start now if there were no rate limit.
-    pub fn ready(&self, now: u64) -> u64 {
+    pub(super) fn supply(&self, now: u64) -> Supply {
+        let revoked_retries = self.revoked.iter().filter(|place| place.is_redelivery()).count() as u64;
+        let retries = revoked_retries + self.due_lanes(now).map(|(_, queue)| queue.items).sum::<u64>();
+        let given_back = self.revoked.len() as u64 - revoked_retries;
         if !self.lets_items_start() {
-            return 0;
+            Supply::default()
+        } else if self.room_for_results() != Some(0) {
+            Supply { retries, given_back, fresh: self.fresh_in_batches(now), is_scarce: false }
+        } else if self.reader_waits_for_an_item() {
+            // It frees nothing until it has that item. Retries had started before the room ran out. Of the others only
+            // the oldest may start, once it is sure to be the one.
+            let others = self.counts.in_flight + self.granted + self.in_backoff() + revoked_retries;
+            Supply { retries, given_back: given_back.min((others == 0).into()), fresh: 0, is_scarce: true }
+        } else {
+            Supply::default()
         }
-        let retries = self.lanes.iter().filter(|(lane, queue)| **lane != Lane::FRESH && is_due(queue.due, now));
-        let older = retries.map(|(_, queue)| queue.items).sum::<u64>() + self.revoked.len() as u64;
-        if self.room_for_results() != Some(0) {
-            return older + self.fresh_in_batches(now);
-        }
-        // A reader in item order frees nothing until it has the older items, so those still start, one at a time.
-        let is_awaited = matches!(self.results.reader, Some(Reader::Command(_)));
-        u64::from(is_awaited && older > 0 && self.counts.in_flight + self.granted == 0)
+    }
+
+    /// Whether a reader in item order has seen all results.
+    fn reader_waits_for_an_item(&self) -> bool {
+        matches!(self.results.reader, Some(Reader::Command(_))) && self.results.taken.segment >= self.results.tail
     }
 
     /// Those that fill no batch wait for more, as long as more can come.
     fn fresh_in_batches(&self, now: u64) -> u64 {
-        let fresh = self.lane(Lane::FRESH);
-        let waiting = if self.closed || is_due(fresh.due, now) { 0 } else { fresh.items % self.settings.batch_size() };
+        let fresh = self.lane(Lane::Fresh);
+        let waiting = if self.closed || fresh.due <= now { 0 } else { fresh.items % self.settings.batch_size() };
         fresh.items - waiting
+    }
+
+    /// A put finds no room. If no item is in work, none will come before a batch has started.
+    pub(super) fn stop_gathering(&mut self, now: u64) {
+        let is_stuck = self.gathering(now) > 0 && self.counts.in_flight + self.granted + self.ready(now) == 0;
+        self.lanes.entry(Lane::Fresh).and_modify(|fresh| fresh.due = if is_stuck { now } else { fresh.due });
+    }
+
+    fn retry_lanes(&self) -> impl Iterator<Item = (Lane, &Queue)> {
+        self.lanes
+            .iter()
+            .filter(|(lane, queue)| lane.has_started_items() && queue.items > 0)
+            .map(|(lane, it)| (*lane, it))
+    }
+
+    pub(super) fn due_lanes(&self, now: u64) -> impl Iterator<Item = (Lane, &Queue)> {
+        self.retry_lanes().filter(move |(_, queue)| queue.due <= now)
+    }
+
+    /// How many items could start now if there were no rate limit.
+    pub fn ready(&self, now: u64) -> u64 {
+        self.supply(now).total()
     }
 
     /// How many fresh items wait for a batch to fill.
     pub fn gathering(&self, now: u64) -> u64 {
-        self.lane(Lane::FRESH).items - self.fresh_in_batches(now)
+        self.lane(Lane::Fresh).items - self.fresh_in_batches(now)
     }
 
     /// How many items wait for another attempt.
     pub fn in_backoff(&self) -> u64 {
-        self.lanes.iter().filter(|(lane, _)| **lane != Lane::FRESH).map(|(_, queue)| queue.items).sum()
+        self.retry_lanes().map(|(_, queue)| queue.items).sum()
     }
 
-    /// How many items a commit may grant now.
-    pub(super) fn grantable(&self, now: u64) -> u64 {
-        self.ready(now).min(self.allowed_by_rate(now, HORIZON))
-    }
-
-    /// How many items are worth a commit. This looks less far ahead, or each start time would get a commit of its own.
+    /// How many items are worth a commit. This looks less far ahead than a commit, or each start time would get a commit
+    /// of its own.
     pub fn available(&self, now: u64) -> u64 {
-        self.ready(now).min(self.allowed_by_rate(now, HORIZON / 2))
+        self.ready(now).min(self.start_times_within(now, RATE_HORIZON / 2).saturating_mul(self.settings.batch_size()))
     }
 
     /// When more items become available with no commit.
     pub fn next_due(&self, now: u64) -> Option<u64> {
-        let lanes = self.lanes.values().filter(|queue| queue.items > 0 && !is_due(queue.due, now));
-        let start = self.next_start_time(now).map(|start| start.div_ceil(1000).saturating_sub(HORIZON / 2));
-        lanes.map(|queue| queue.due).chain(start.filter(|at| *at > now)).min()
-    }
-
-    fn allowed_by_rate(&self, now: u64, horizon: u64) -> u64 {
-        let Some((next, limit)) = self.next_start_time(now).zip(self.settings.rate_limit) else { return u64::MAX };
-        let starts = ((now + horizon) * 1000).checked_sub(next).map_or(0, |span| span / limit.interval() + 1);
-        starts * self.settings.batch_size()
-    }
-
-    /// In microseconds. Time that went unused is never made up for, so there are no bursts.
-    fn next_start_time(&self, now: u64) -> Option<u64> {
-        let interval = self.settings.rate_limit?.interval();
-        let is_plausible = |last: &u64| last / 1000 <= now || !is_due(last / 1000, now);
-        Some(self.last_start.filter(is_plausible).map_or(0, |last| last + interval).max(now * 1000))
-    }
-
-    /// `None` if there is no rate limit.
-    pub(super) fn take_start_time(&mut self, now: u64) -> Option<u64> {
-        self.last_start = self.next_start_time(now);
-        self.last_start
+        let lanes = self.lanes.values().filter(|queue| queue.items > 0).map(|queue| queue.due);
+        lanes.chain(self.start_time_is_within(now, RATE_HORIZON / 2)).filter(|due| *due > now).min()
     }
 }

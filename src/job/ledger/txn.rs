@@ -2,20 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::budget::{self, Budget, GRANTING, SETTLING, STORING};
+use super::open::{OpenChunks, OpenSegment};
+use super::writers::Additions;
 use super::*;
-use crate::job::{COMMIT_ITEM_BYTES, Notice, NoticeKind};
+use crate::job::{Notice, NoticeKind};
 
-/// Settling stops here, so that it cannot crowd out the puts.
-const SETTLING_BYTES: usize = 256 * 1024;
-/// Grants stop here. One more member's record and a full journal then still fit ZooKeeper's request of 1 MiB.
-const COMMIT_BYTES: usize = 820 * 1024;
-/// The path, ACL and framing of one operation, at most.
-const OPERATION_BYTES: usize = 400;
-/// One entry that names an item or a chunk, at most.
-const REFERENCE_BYTES: usize = 24;
-/// The same with a start time.
-const CLAIM_BYTES: usize = REFERENCE_BYTES + 10;
-const KEY_BYTES: usize = 32;
 const NOTICES_PER_KIND: usize = 6;
 
 static NO_REPORT: std::sync::LazyLock<Report> = std::sync::LazyLock::new(Report::default);
@@ -23,7 +15,6 @@ static NO_REPORT: std::sync::LazyLock<Report> = std::sync::LazyLock::new(Report:
 struct Change {
     existed: bool,
     node: Option<Node>,
-    bytes: usize,
 }
 
 pub(super) struct Txn<'a> {
@@ -31,16 +22,15 @@ pub(super) struct Txn<'a> {
     changes: BTreeMap<Key, Change>,
     journal: Option<Journal>,
     notices: Vec<Notice>,
-    /// The bytes of `changes`, `open_chunks` and `open_segment`.
-    pub spent: usize,
+    budget: Budget,
+    pub underflow: Underflow,
     pub actor: Option<&'a Actor<'a>>,
     pub now: u64,
+    wall_clock: u64,
     pub stalled: &'a [MemberId],
     pub ledger: Ledger,
-    /// Items that are joining a lane, with their bytes.
-    pub open_chunks: BTreeMap<Lane, (Chunk, usize)>,
-    /// Results that are joining the log, with their bytes.
-    pub open_segment: (Segment, u64),
+    pub open_chunks: OpenChunks,
+    pub open_segment: OpenSegment,
     /// The consumers whose reports this commit has settled whole.
     pub settled: Vec<MemberId>,
     /// The members whose fences move.
@@ -57,13 +47,15 @@ impl<'a> Txn<'a> {
             changes: BTreeMap::new(),
             journal: None,
             notices: Vec::new(),
-            spent: 0,
+            budget: Budget::default(),
+            underflow: Underflow::default(),
             actor: context.actor.as_ref(),
             now: context.now,
+            wall_clock: context.wall_clock,
             stalled: &context.stalled,
             ledger: view.ledger.clone(),
-            open_chunks: BTreeMap::new(),
-            open_segment: Default::default(),
+            open_chunks: OpenChunks::default(),
+            open_segment: OpenSegment::default(),
             settled: Vec::new(),
             fenced: Vec::new(),
             puts_blocked: false,
@@ -71,22 +63,30 @@ impl<'a> Txn<'a> {
         }
     }
 
-    fn bytes(&self) -> usize {
-        self.spent + REFERENCE_BYTES * (self.ledger.pins.len() + self.ledger.revoked.len())
+    fn open_bytes(&self) -> usize {
+        self.open_chunks.bytes() + self.open_segment.inline_bytes()
+    }
+
+    fn unwritten_bytes(&self) -> usize {
+        self.open_bytes() + budget::bytes_of_references(self.ledger.pins.len() + self.ledger.revoked.len())
     }
 
     /// The ledger is left out, since only settling can make it smaller.
     pub fn has_room_to_settle(&self) -> bool {
-        self.spent < SETTLING_BYTES
+        self.budget.bytes_left(SETTLING, self.open_bytes()) > 0
     }
 
     pub fn has_room_for_items(&self) -> bool {
-        self.bytes() < COMMIT_ITEM_BYTES
+        self.budget.bytes_left(STORING, self.unwritten_bytes()) > 0
     }
 
-    /// How many more claims a member's record may gain in this commit, each of which may pin a chunk.
+    /// How many claims a member's record may have, if this commit is to write it.
     pub fn room_for_claims(&self) -> usize {
-        COMMIT_BYTES.saturating_sub(self.bytes()) / (CLAIM_BYTES + REFERENCE_BYTES)
+        budget::claims_in(self.budget.bytes_left(GRANTING, self.unwritten_bytes()))
+    }
+
+    pub fn has_room_for(&self, member: &MemberRecord) -> bool {
+        self.room_for_claims() > member.claims.len()
     }
 
     fn known(&self, key: &Key) -> Option<Option<&Node>> {
@@ -106,6 +106,7 @@ impl<'a> Txn<'a> {
     }
 
     pub fn get(&self, key: Key) -> Result<Option<&Node>, Gap> {
+        self.budget.count_read(self.view.round_of(&key));
         self.known(&key).ok_or_else(|| Gap::Unread(vec![key]))
     }
 
@@ -148,21 +149,8 @@ impl<'a> Txn<'a> {
 
     /// Writes a record. One that was not read must be new.
     pub fn write(&mut self, key: Key, node: Node) {
-        let bytes = match &node {
-            Node::Chunk(chunk) => chunk.items.iter().map(Item::stored_bytes).sum(),
-            Node::Page(lengths) => 3 * lengths.len(),
-            Node::Segment(segment) => {
-                2 * REFERENCE_BYTES * segment.parts.len()
-                    + segment.entries.iter().map(Entry::bytes).sum::<u64>() as usize
-            }
-            Node::Dead(item) => item.stored_bytes(),
-            Node::Bucket(keys) => KEY_BYTES * keys.len(),
-            Node::Member(member) => CLAIM_BYTES * member.claims.len(),
-            Node::Cursor(cursor) => 20 * cursor.marks.len(),
-            Node::Report(_) | Node::Journal(_) | Node::Upstream(_) | Node::Marker => 0,
-        };
         let existed = matches!(self.view.nodes.get(&key), Some(Some(_)));
-        self.change(key, Change { existed, node: Some(node), bytes: OPERATION_BYTES + bytes });
+        self.change(key, Change { existed, node: Some(node) });
     }
 
     pub fn write_member(&mut self, member: MemberRecord) {
@@ -172,15 +160,13 @@ impl<'a> Txn<'a> {
     /// Deletes a record. One that was not read must exist.
     pub fn delete(&mut self, key: Key) {
         let existed = !matches!(self.view.nodes.get(&key), Some(None));
-        self.change(key, Change { existed, node: None, bytes: OPERATION_BYTES });
+        self.change(key, Change { existed, node: None });
     }
 
     fn change(&mut self, key: Key, mut change: Change) {
-        if let Some(earlier) = self.changes.get(&key) {
-            change.existed = earlier.existed;
-            self.spent -= earlier.bytes;
-        }
-        self.spent += change.bytes;
+        let earlier = self.changes.get(&key);
+        change.existed = earlier.unwrap_or(&change).existed;
+        self.budget.count_write(change.node.as_ref(), earlier.map(|earlier| earlier.node.as_ref()));
         self.changes.insert(key, change);
     }
 
@@ -189,7 +175,7 @@ impl<'a> Txn<'a> {
     }
 
     pub fn notice_of(&mut self, pod: &str, kind: NoticeKind, message: String) -> Result<(), Gap> {
-        let at = self.now;
+        let at = self.wall_clock;
         let notices = &mut self.journal_mut()?.notices;
         let number = notices.last().map_or(1, |last| last.number + 1);
         // Kept by kind, so that a flood of failures pushes out no rarer notice.
@@ -209,6 +195,11 @@ impl<'a> Txn<'a> {
             self.write(Key::Journal, journal);
         }
         let changed = self.ledger != self.view.ledger || !self.changes.is_empty();
+        if changed {
+            let additions = Additions { clock_offset: self.now.abs_diff(self.wall_clock) };
+            self.ledger.oldest_writer = self.ledger.oldest_writer.max(additions.oldest_writer());
+            self.ledger.time = Some(self.now);
+        }
         if changed && let Some(mut me) = self.actor_record()?.cloned() {
             me.commit += 1;
             self.ledger.refiller = me.identity.is_consumer().then_some(me.identity.id).or(self.ledger.refiller);
@@ -233,7 +224,18 @@ impl<'a> Txn<'a> {
                 (false, None) => {}
             }
         }
-        let Self { ledger, notices, unfinished, .. } = self;
-        Ok(Plan { ledger, writes, replies, notices, changed, record, unfinished })
+        let Self { ledger, notices, unfinished, underflow: Underflow(is_miscounted), .. } = self;
+        Ok(Plan { ledger, writes, replies, notices, changed, record, unfinished, is_miscounted })
+    }
+}
+
+/// Lowers counts, and notes whether one would have gone below zero. In a commit that lands, that is a fault.
+#[derive(Default)]
+pub struct Underflow(bool);
+
+impl Underflow {
+    pub fn subtract(&mut self, count: &mut u64, amount: u64) {
+        self.0 |= *count < amount;
+        *count = count.saturating_sub(amount);
     }
 }

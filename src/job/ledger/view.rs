@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Lane;
+use super::lane::Lane;
 use super::member::{MemberRecord, Report};
 use super::member_id::MemberId;
 use super::records::{Key, Ledger, Node, PAGE_CHUNKS};
@@ -14,6 +14,9 @@ pub struct View {
     pub nodes: HashMap<Key, Option<Node>>,
     /// The consumers to settle and to grant to. It is all of them under the mutex, and may be none in a dry run.
     pub consumers: Vec<MemberId>,
+    /// For each record that a plan has asked for, the round of reads that brought it, from 1.
+    rounds: HashMap<Key, u8>,
+    last_round: u8,
 }
 
 /// Why no plan could be made.
@@ -36,7 +39,25 @@ pub enum Write {
 
 impl View {
     pub fn of(ledger: Ledger) -> Self {
-        Self { ledger, nodes: HashMap::new(), consumers: Vec::new() }
+        Self { ledger, nodes: HashMap::new(), consumers: Vec::new(), rounds: HashMap::new(), last_round: 0 }
+    }
+
+    /// Takes in the records that a plan has asked for.
+    pub fn add_round(&mut self, nodes: impl IntoIterator<Item = (Key, Option<Node>)>) {
+        self.last_round = self.last_round.saturating_add(1);
+        for (key, node) in nodes {
+            self.rounds.insert(key.clone(), self.last_round);
+            self.nodes.insert(key, node);
+        }
+    }
+
+    pub fn round_of(&self, key: &Key) -> u8 {
+        self.rounds.get(key).copied().unwrap_or(0)
+    }
+
+    /// For a new plan, which gets the records that are here for nothing.
+    pub fn restart_rounds(&mut self) {
+        (self.rounds, self.last_round) = (HashMap::new(), 0);
     }
 
     pub fn member(&self, id: MemberId) -> Option<&MemberRecord> {
@@ -52,8 +73,8 @@ impl View {
     pub fn advance(&mut self, newer: Self, keep: impl Fn(&Key) -> bool) {
         let ledger = &newer.ledger;
         self.nodes.retain(|key, node| match key {
-            Key::Chunk(id) => node.is_some() && id.lane != Lane::FRESH && id.number >= ledger.lane(id.lane).head,
-            Key::Page(page) => node.is_some() && *page >= ledger.lane(Lane::FRESH).head / PAGE_CHUNKS,
+            Key::Chunk(id) => node.is_some() && !id.lane.is_indexed() && id.number >= ledger.lane(id.lane).head,
+            Key::Page(page) => node.is_some() && *page >= ledger.lane(Lane::Fresh).head / PAGE_CHUNKS,
             _ => keep(key),
         });
         self.nodes.extend(newer.nodes);

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, OptionFuture};
+use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep_until};
 
 use super::activity_log::{ActivityLog, Obstacle};
-use super::consumer::{LedgerSummary, Need};
+use super::consumer::{LedgerSummary, Need, Settling};
 use super::requests::Requests;
 use super::schedule::{Prospect, Schedule, Situation, Step};
 use super::shared::Shared;
@@ -17,9 +17,10 @@ use super::stalls::Stalls;
 use crate::job::ledger::{
     Actor, Context, Key, Ledger, MemberId, Node, Participation, Plan, Reply, Request, Stored, View,
 };
-use crate::job::lock::{Commit, CommitLock};
+use crate::job::lock::{Commit, CommitLock, Patience};
 use crate::job::store::{Query, Store};
-use crate::job::{Error, Result, layout, migrate, now_ms};
+use crate::job::{Error, Result, layout, migrate};
+use crate::recipes::backend::Watcher;
 use crate::recipes::line::Place;
 use crate::retry;
 
@@ -32,6 +33,7 @@ pub struct Committer {
     requests: Requests,
     activity_log: ActivityLog,
     stalls: Stalls,
+    patience: Patience,
     participation: Participation,
     /// The job's consumers, as of the last time that all their records were read.
     consumers: Vec<MemberId>,
@@ -46,7 +48,7 @@ struct Run<'a> {
     view: View,
     schedule: Schedule,
     /// Fires at the ledger's next change. Without it the view may be old.
-    watcher: Option<BoxFuture<'static, ()>>,
+    watcher: Option<Watcher>,
     /// A place in line that the last commit took, and when.
     place: Option<(Place, Instant)>,
     committed: Option<Instant>,
@@ -61,6 +63,7 @@ impl Committer {
             shared,
             requests: Requests::default(),
             stalls: Stalls::default(),
+            patience: Patience::default(),
             participation: Participation::New,
             consumers: Vec::new(),
             doubt: None,
@@ -109,16 +112,15 @@ impl Committer {
                 is_current: run.watcher.is_some(),
                 is_refiller: ledger.refiller == Some(self.shared.identity.id),
                 now: Instant::now(),
-                now_ms: now_ms(),
-                chance: rand::random(),
+                now_ms: store.now(),
+                chance: fastrand::f64(),
             };
             match run.schedule.next(&situation) {
                 Step::Commit => self.commit(&mut run, prospect).await?,
                 Step::Look => self.look(&mut run).await?,
                 Step::CheckLine => {
-                    let line = store.list::<String>(layout::MUTEX);
-                    let (line, ()) = tokio::try_join!(line, self.look(&mut run))?;
-                    run.schedule.line_checked(line.is_empty(), need.write_time, Instant::now());
+                    let (length, ()) = tokio::try_join!(biased; store.count(layout::MUTEX), self.look(&mut run))?;
+                    run.schedule.line_checked(length, need.write_time, Instant::now());
                 }
                 Step::Inspect => self.inspect(&mut run).await?,
                 Step::Wait(until) => {
@@ -140,10 +142,15 @@ impl Committer {
         self.requests.collect(std::mem::take(&mut self.shared.inbox.lock()));
     }
 
-    fn context(&self, stalled: Vec<MemberId>) -> Context<'_> {
+    fn context(&self, times: Context<'static>, stalled: Vec<MemberId>) -> Context<'_> {
         let present = self.shared.present.load(Ordering::Relaxed);
         let actor = Actor { identity: &self.shared.identity, participation: self.participation, present };
-        Context { actor: Some(actor), now: now_ms(), stalled }
+        Context { actor: Some(actor), stalled, ..times }
+    }
+
+    async fn dry_run(&self, run: &mut Run<'_>, stalled: Vec<MemberId>) -> Result<Option<Plan>> {
+        let context = self.context(Context::at(run.store.now()), stalled);
+        run.store.dry_run(&mut run.view, &context, &self.requests.list()).await
     }
 
     /// The records that may stay cached between dry runs. Other pods rarely change them, and a commit reads them again
@@ -162,15 +169,15 @@ impl Committer {
         if self.requests.iter().any(|request| matches!(request, Request::Leave)) {
             return Ok(Prospect::Progress);
         }
-        Ok(match run.store.dry_run(&mut run.view, &self.context(Vec::new()), &self.requests.list()).await? {
-            Some(plan) if self.is_trickle(&run.view.ledger, &plan) => Prospect::Trickle,
+        Ok(match self.dry_run(run, Vec::new()).await? {
+            Some(plan) if self.is_trickle(&run.view.ledger, &plan, run.store.now()) => Prospect::Trickle,
             Some(plan) if !plan.changed && plan.replies.is_empty() => idle,
             _ => Prospect::Progress,
         })
     }
 
     /// Topping the buffer up after every commit would take half of the job's commits.
-    fn is_trickle(&self, ledger: &Ledger, plan: &Plan) -> bool {
+    fn is_trickle(&self, ledger: &Ledger, plan: &Plan, now: u64) -> bool {
         let capacity = ledger.settings.capacity;
         let only_part_of_a_batch = match plan.replies.first_key_value() {
             Some((id, Reply::Stored(Stored { count, .. }))) if plan.replies.len() == 1 => {
@@ -178,7 +185,7 @@ impl Committer {
             }
             _ => false,
         };
-        only_part_of_a_batch && plan.ledger.counts.depth() >= capacity && ledger.ready(now_ms()) >= capacity / 4
+        only_part_of_a_batch && plan.ledger.counts.depth() >= capacity && ledger.ready(now) >= capacity / 4
     }
 
     async fn look(&self, run: &mut Run<'_>) -> Result<()> {
@@ -186,7 +193,7 @@ impl Committer {
             run.watcher = None;
             let (view, watcher) = run.store.read_and_watch().await?;
             run.view.advance(view, self.worth_keeping());
-            run.watcher = Some(watcher.changed().map(drop).boxed());
+            run.watcher = Some(watcher);
             run.schedule.looked(Instant::now());
         }
         Ok(())
@@ -195,7 +202,7 @@ impl Committer {
     async fn inspect(&mut self, run: &mut Run<'_>) -> Result<()> {
         let (view, _) = run.store.read(&self.query(run.store)).await?;
         let stalled = self.take_in(run, view);
-        let plan = run.store.dry_run(&mut run.view, &self.context(stalled), &self.requests.list()).await?;
+        let plan = self.dry_run(run, stalled).await?;
         run.unfinished = plan.is_none_or(|plan| plan.changed);
         run.view.advance(View::of(run.view.ledger.clone()), self.worth_keeping());
         run.schedule.inspected(Instant::now());
@@ -208,7 +215,7 @@ impl Committer {
             biased;
             () = self.shared.wake_committer.notified() => {}
             Some(()) = OptionFuture::from(lingered) => run.place = None,
-            Some(()) = OptionFuture::from(run.watcher.as_mut()) => {
+            Some(_) = OptionFuture::from(run.watcher.as_mut()) => {
                 run.watcher = None;
                 run.schedule.ledger_changed(Instant::now());
             }
@@ -240,10 +247,21 @@ impl Committer {
         let (asked, place) = (Instant::now(), run.place.take().map(|(place, _)| place));
         let is_busy = !self.requests.is_empty() && run.committed.is_some_and(|at| asked - at < LINGER);
         let granted = self.shared.consumer.lock().need().last_serial;
-        let (lock, view) = CommitLock::acquire(run.store, place, &self.query(run.store)).await?;
+        let (query, is_for_items) = (self.query(run.store), prospect != Prospect::Progress && self.requests.is_empty());
+        let (lock, view) = tokio::select! {
+            biased;
+            held = CommitLock::acquire(run.store, place, &query, &mut self.patience) => held?,
+            // Each turn in a long line would read all consumers, only to find its work done.
+            () = until_served(&self.shared, granted), if is_for_items && query.is_large() => {
+                run.schedule.committed(Instant::now());
+                return Ok(());
+            }
+        };
         self.shared.progress.lock().lock_wait.observe(asked.elapsed().as_secs_f64());
         let stalled = self.take_in(run, view);
         self.resolve_doubt(&run.view);
+        // Only a commit that is thrown out carries it on.
+        let patience = std::mem::take(&mut self.patience);
         if self.left {
             return Ok(());
         }
@@ -251,24 +269,22 @@ impl Committer {
 
         // A commit ahead of us has granted what we came for. Another would wake every pod for a few items.
         let own = run.view.member(self.shared.identity.id).cloned();
-        if prospect != Prospect::Progress
-            && self.requests.is_empty()
-            && own.as_ref().is_some_and(|own| own.last_serial > granted)
-        {
+        if is_for_items && self.requests.is_empty() && own.as_ref().is_some_and(|own| own.last_serial > granted) {
             run.view.advance(View::of(run.view.ledger.clone()), self.worth_keeping());
             self.shared.update_consumer(|consumer| own.map(|own| consumer.take_record(own, Instant::now())));
             run.schedule.committed(Instant::now());
             return Ok(());
         }
 
-        let mut plan = run.store.plan(&mut run.view, &self.context(stalled), &self.requests.list()).await?;
+        let mut plan =
+            run.store.plan(&mut run.view, &self.context(lock.context(), stalled), &self.requests.list()).await?;
         if plan.changed {
             self.requests.freeze();
             let sent = self.doubt.insert(plan);
             let commit = lock.commit(sent, is_busy || sent.unfinished).await?;
             let (Some(sent), Commit::Landed(place)) = (self.doubt.take(), commit) else {
                 self.requests.deliver(Default::default());
-                run.unfinished = true;
+                (run.unfinished, self.patience) = (true, patience);
                 return Ok(());
             };
             plan = sent;
@@ -332,7 +348,7 @@ impl Committer {
                 epoch: ledger.lets_items_start().then_some(ledger.epoch),
                 over: ledger.outcome.is_some(),
                 semaphore: run.store.layout.semaphore(&ledger.settings),
-                available: ledger.available(now_ms()) as usize,
+                available: ledger.available(run.store.now()) as usize,
                 refused: run.schedule.was_refused(),
                 is_current: run.watcher.is_some(),
                 rate_limit: ledger.settings.rate_limit,
@@ -355,6 +371,17 @@ impl Committer {
             Some(Obstacle::Empty)
         } else {
             need.lacks_permit.then_some(Obstacle::Permits)
+        }
+    }
+}
+
+/// Resolves when somebody else's commit has granted items after the serial `granted`, or has left nothing to ask for.
+async fn until_served(shared: &Shared, granted: u64) {
+    loop {
+        shared.wake_committer.notified().await;
+        let need = shared.consumer.lock().need();
+        if need.last_serial > granted || !need.is_asking && need.settling == Settling::Nothing {
+            return;
         }
     }
 }

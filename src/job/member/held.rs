@@ -4,7 +4,7 @@
 //! the deadline stays half a trust window ahead. Items are handed out only with at least that much trust left, so every
 //! deadline that the worker has heard is early enough for them too.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use crate::recipes::Session;
 
 pub struct Held {
-    claims: HashMap<u64, Out>,
+    claims: BTreeMap<u64, Out>,
     pub lead: Duration,
 }
 
@@ -25,7 +25,7 @@ struct Out {
 
 impl Default for Held {
     fn default() -> Self {
-        Self { claims: HashMap::new(), lead: Duration::from_secs(60) }
+        Self { claims: BTreeMap::new(), lead: Duration::from_secs(60) }
     }
 }
 

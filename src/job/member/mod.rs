@@ -41,15 +41,13 @@ use super::ledger::{
     Stored, Verdict, Writer,
 };
 use super::store::Store;
-use super::{Job, ReplicaId, Result, now_ms};
+use super::timing::OUTAGE_GRACE;
+use super::{Job, ReplicaId, Result};
 use crate::recipes::{Connection, Session};
 use committer::Committer;
 use consumer::ClaimReply;
 use requests::Outcome;
 use shared::{MemberState, Progress, Shared};
-
-/// How long past its wait a claim is kept when no session can serve it.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Member {
@@ -77,7 +75,7 @@ async fn run(shared: Arc<Shared>, layout: Layout) -> Result<()> {
         };
         shared.held.lock().begin_session(&session);
         shared.progress.lock().session = Some(session.clone());
-        let store = Store { session, layout: layout.clone() };
+        let store = Store { session, layout: layout.clone(), clock: Arc::clone(&shared.clock) };
         tokio::select! {
             biased;
             () = store.session.lost() => shared.consumer.lock().lose_session(),
@@ -98,7 +96,7 @@ impl Member {
         pod: &str,
         replica: Option<ReplicaId>,
     ) -> (Self, impl Future<Output = Result<()>> + use<>) {
-        let id = MemberId(now_ms() << 20 | u64::from(rand::random::<u32>() >> 12));
+        let id = MemberId(connection.config().wall_clock() << 20 | fastrand::u64(..1 << 20));
         let shared = Arc::new(Shared::new(Identity { id, pod: pod.to_owned(), replica }, connection));
         let loops = run(Arc::clone(&shared), Layout::new(root, uid));
         (Self { shared, root: root.to_owned(), uid: uid.to_owned() }, loops)
@@ -126,7 +124,8 @@ impl Member {
 
     /// The job, for reading.
     pub async fn job(&self) -> Result<Job> {
-        Ok(Job::new(self.shared.connection.session().await?, &self.root, &self.uid))
+        let (session, clock) = (self.shared.connection.session().await?, Arc::clone(&self.shared.clock));
+        Ok(Job { store: Store { session, layout: Layout::new(&self.root, &self.uid), clock } })
     }
 
     /// Records whether this pod's worker is up. Only then does the pod count at the barrier.
@@ -226,7 +225,7 @@ impl Member {
     pub fn claim(&self, max: usize, wait_for: Duration) -> Claims {
         let deadline = Instant::now() + wait_for;
         let reply = self.shared.update_consumer(|consumer| consumer.claim(max, deadline));
-        Claims { member: self.shared.clone(), reply, give_up: deadline + OUTAGE_PATIENCE }
+        Claims { member: self.shared.clone(), reply, give_up: deadline + OUTAGE_GRACE }
     }
 
     /// Queues an answer at once. The future resolves to false if the claim was lost.

@@ -6,11 +6,10 @@
 use std::time::Duration;
 
 use backon::Retryable;
-use futures::future::OptionFuture;
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture, select};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
-use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
 
 use super::consumer::PermitCount;
 use crate::job::layout::SemaphorePath;
@@ -26,7 +25,6 @@ const LONGEST_TURN: Duration = Duration::from_secs(5);
 /// How long permits that nobody uses are kept or waited for, since the next item is often a commit away.
 const WRITES_SPARE: u32 = 10;
 const SHORTEST_SPARE: Duration = Duration::from_millis(10);
-const LONGEST_SPARE: Duration = Duration::from_millis(100);
 const LINE_WATCH_PAUSE: Duration = Duration::from_millis(25);
 /// A long line changes with every hand-over, and all that matters is whether it is empty.
 const LONG_LINE_PAUSE: Duration = Duration::from_millis(500);
@@ -36,9 +34,11 @@ pub struct Permits {
     path: Option<SemaphorePath>,
     /// Oldest first.
     leases: Vec<Lease>,
-    acquiring: Option<AbortOnDropHandle<Vec<Permit>>>,
-    line_watch: Option<(watch::Receiver<Seen>, AbortOnDropHandle<()>)>,
+    acquiring: Option<BoxFuture<'static, Vec<Permit>>>,
+    line_watch: Option<(watch::Receiver<Seen>, BoxFuture<'static, ()>)>,
     spare_since: Option<Instant>,
+    /// The last permits that it gave up were spare.
+    had_spare: bool,
     write_time: Duration,
 }
 
@@ -60,23 +60,33 @@ const NOTHING_SEEN: Seen = Seen { others_wait: false, limit: u32::MAX };
 impl Permits {
     pub fn new(store: Store) -> Self {
         let write_time = Duration::ZERO;
-        Self { store, path: None, leases: Vec::new(), acquiring: None, line_watch: None, spare_since: None, write_time }
+        Self {
+            store,
+            path: None,
+            leases: Vec::new(),
+            acquiring: None,
+            line_watch: None,
+            spare_since: None,
+            had_spare: false,
+            write_time,
+        }
     }
 
     pub fn held(&self) -> usize {
         self.leases.len()
     }
 
-    /// Resolves when permits have been granted, or the line or the limit has changed.
+    /// Resolves when permits have been granted, or the line or the limit has changed. Only this call moves those on.
     pub async fn changed(&mut self) {
-        let looked = self.line_watch.as_mut().map(|(seen, _)| seen.changed());
+        let looked = self.line_watch.as_mut().map(|(seen, watching)| select(watching, Box::pin(seen.changed())));
         tokio::select! {
+            biased;
             Some(permits) = OptionFuture::from(self.acquiring.as_mut()) => {
                 let lease = |permit| Lease { permit, since: Instant::now(), retiring: false };
-                self.leases.extend(permits.into_iter().flatten().map(lease));
-                self.acquiring = None;
+                self.leases.extend(permits.into_iter().map(lease));
+                (self.acquiring, self.had_spare) = (None, false);
             }
-            Some(Ok(())) = OptionFuture::from(looked) => {}
+            Some(_) = OptionFuture::from(looked) => {}
             else => std::future::pending().await,
         }
     }
@@ -90,7 +100,7 @@ impl Permits {
     }
 
     fn spare(&self) -> Duration {
-        (self.write_time * WRITES_SPARE).clamp(SHORTEST_SPARE, LONGEST_SPARE)
+        (self.write_time * WRITES_SPARE).clamp(SHORTEST_SPARE, LONGEST_TURN)
     }
 
     /// When there is something to do even if nothing else happens.
@@ -114,19 +124,20 @@ impl Permits {
         }
         let retiring = self.leases.iter().filter(|lease| lease.retiring).count();
         let is_sole = self.leases.last().is_some_and(|lease| lease.permit.limit() == 1);
-        path.map(|_| PermitCount { held: self.leases.len(), retiring, is_sole })
+        path.map(|_| PermitCount { held: self.leases.len(), retiring, is_sole, had_spare: self.had_spare })
     }
 
     /// Gives up and asks for permits, given the items in work and how many more could start.
     pub fn rebalance(&mut self, in_use: usize, more: usize, now: Instant) {
         let (wanted, unused) = (in_use + more, self.leases.len().saturating_sub(in_use));
         let mut leaving: Vec<Lease> = self.leases.extract_if(.., |lease| lease.retiring).take(unused).collect();
+        self.had_spare &= leaving.is_empty();
 
         let is_spare = self.leases.len() > wanted || self.leases.len() >= wanted && self.acquiring.is_some();
         self.spare_since = is_spare.then(|| self.spare_since.unwrap_or(now));
         if self.spare_since.is_some_and(|since| now >= since + self.spare()) {
             leaving.extend(self.leases.drain(..self.leases.len() - wanted));
-            (self.acquiring, self.spare_since) = (None, None);
+            (self.acquiring, self.spare_since, self.had_spare) = (None, None, true);
         }
         if !leaving.is_empty() {
             tokio::spawn(Semaphore::release_all(leaving.into_iter().map(|lease| lease.permit).collect()));
@@ -134,19 +145,15 @@ impl Permits {
 
         let Some(path) = &self.path else { return };
         if more > 0 && wanted > self.leases.len() && self.acquiring.is_none() {
-            self.acquiring = Some(spawn(acquire(self.store.clone(), path.clone(), wanted - self.leases.len())));
+            self.acquiring = Some(acquire(self.store.clone(), path.clone(), wanted - self.leases.len()).boxed());
         }
         if self.leases.is_empty() {
             self.line_watch = None;
         } else if self.line_watch.is_none() {
             let (report, seen) = watch::channel(NOTHING_SEEN);
-            self.line_watch = Some((seen, spawn(watch_line(self.store.clone(), path.clone(), report))));
+            self.line_watch = Some((seen, watch_line(self.store.clone(), path.clone(), report).boxed()));
         }
     }
-}
-
-fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> AbortOnDropHandle<T> {
-    AbortOnDropHandle::new(tokio::spawn(task.in_current_span()))
 }
 
 async fn acquire(store: Store, path: SemaphorePath, count: usize) -> Vec<Permit> {
@@ -167,6 +174,7 @@ async fn watch_line(store: Store, path: SemaphorePath, report: watch::Sender<See
                 line_changed.await;
             };
             tokio::select! {
+                biased;
                 () = may_be_empty => Ok(()),
                 () = limit_changed => Ok(()),
             }

@@ -25,15 +25,15 @@ async fn take_or_await_change(shared: &Shared, store: &Store, replica: ReplicaId
     let (path, pod) = (store.layout.replica_lock(replica), shared.identity.pod.as_bytes());
     // Without the check, the node could come back for ever while the job's data is being removed.
     let mut take = Transaction::new().check(store.layout.ledger(), -1);
-    if let Some((holder, stat, watcher)) = optional(store.client().get_and_watch_data(&path).await)? {
-        let is_ours = stat.ephemeral_owner == store.client().session_id().0;
+    if let Some((holder, stat, watcher)) = optional(store.backend().get_and_watch_data(&path).await)? {
+        let is_ours = stat.ephemeral_owner == store.backend().session_id().0;
         if is_ours || holder != pod {
             if !is_ours {
                 let holder = String::from_utf8_lossy(&holder);
                 tracing::info!("no command starts here until {holder} has left, or has lost its session");
             }
             shared.state.send_if_modified(|state| std::mem::replace(&mut state.holds_replica, is_ours) != is_ours);
-            watcher.changed().await;
+            watcher.await;
             return Ok(());
         }
         // The node belongs to this pod's previous sidecar, which has crashed.

@@ -14,7 +14,7 @@ use super::permits::Permits;
 use super::shared::Shared;
 use crate::job::ledger::{self, ChunkId, Key, Node};
 use crate::job::store::{Store, optional};
-use crate::job::{Error, Result, Throttle, now_ms};
+use crate::job::{Error, Result, Throttle};
 use crate::recipes::{self, Transaction};
 use crate::retry;
 
@@ -30,7 +30,7 @@ pub async fn run(shared: &Shared, store: &Store) -> ! {
     let (mut alarm, mut read_failures, mut failures_told) = (pin!(sleep(NO_ALARM)), 0, Throttle::default());
     let mut activity_log = ActivityLog::new(&shared.identity);
     loop {
-        let (now, now_ms) = (Instant::now(), now_ms());
+        let (now, now_ms) = (Instant::now(), store.now());
         let due = {
             let mut consumer = shared.consumer.lock();
             let count = permits.count(consumer.semaphore(), consumer.write_time(), now);
@@ -145,7 +145,7 @@ async fn read_chunks(shared: &Shared, store: &Store, chunks: Vec<ChunkId>) -> Re
 async fn follow_record(shared: &Shared, store: &Store) {
     let key = Key::Member(shared.identity.id);
     let read = async {
-        let found = optional(store.client().get_and_watch_data(&store.layout.path(&key)).await)?;
+        let found = optional(store.backend().get_and_watch_data(&store.layout.path(&key)).await)?;
         let (data, stat, watcher) = found.ok_or(Error::Missing)?;
         if let Some(Node::Member(record)) = store.decode(&key, Some((data, stat)))? {
             shared.update_consumer(|consumer| {
@@ -156,7 +156,7 @@ async fn follow_record(shared: &Shared, store: &Store) {
         Ok::<_, Error>(watcher)
     };
     match read.await {
-        Ok(watcher) => drop(watcher.changed().await),
+        Ok(watcher) => _ = watcher.await,
         // An error that lasts is logged by the committer.
         Err(_) => retry::pause().await,
     }

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::consumer::{Need, PrefetchLevel, Settling};
 use crate::job::ledger::Ledger;
+use crate::job::timing::{LONGEST_BARRIER_PAUSE, STALL_CHECK};
 
 /// A busy ledger changes hundreds of times a second. Each look that finds nothing doubles the pause before the next.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
@@ -19,10 +20,12 @@ const OBSERVER_PAUSE: Duration = Duration::from_millis(128);
 const PUT_PATIENCE: Duration = Duration::from_millis(500);
 /// A line that has not served us for this long may have a dead pod at its head, which only a waiter can throw out.
 const LINE_PATIENCE: Duration = Duration::from_millis(100);
+/// The holder, and those who found the line free at the same moment.
+const USUAL_LINE: u32 = 3;
+const LONGEST_LINE_PAUSE: Duration = Duration::from_secs(1);
 /// The longest wait before asking again for items that are there and were not granted.
 const LONGEST_REFUSAL: Duration = Duration::from_millis(256);
-/// How often an idle consumer looks for items that a stalled one keeps, in a job of up to [`CROWD`] consumers.
-const STALL_CHECK: Duration = Duration::from_millis(400);
+/// In a job of more consumers than this, each looks less often.
 const CROWD: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +75,8 @@ pub struct Schedule {
     /// Since when the consumer has wanted a commit, and when it next acts on that.
     wanted: Option<(Instant, Instant)>,
     line_is_free: bool,
+    /// By how much the line was too long when it was last seen, from 1. Each waiter costs a read of the whole line.
+    congestion: u32,
     /// Commits and inspections in a row that brought no items, and the grant that they found.
     refusals: u32,
     last_serial: u64,
@@ -87,6 +92,7 @@ impl Schedule {
             pause: SHORTEST_PAUSE,
             wanted: None,
             line_is_free: false,
+            congestion: 1,
             refusals: 0,
             last_serial: 0,
             stall_check: None,
@@ -128,6 +134,7 @@ impl Schedule {
             }
             // With few pods, confirming that all are alive then takes milliseconds.
             _ if situation.ledger.barrier.is_some() && gang.producers + gang.consumers <= CROWD => self.pause,
+            _ if situation.ledger.barrier.is_some() => (OBSERVER_PAUSE * crowding / 2).min(LONGEST_BARRIER_PAUSE),
             _ if situation.need.is_asking => self.pause.max(LONGEST_PAUSE / 4 * (crowding - 1)).min(OBSERVER_PAUSE),
             _ if is_short(situation) || !situation.ledger.lets_items_start() => OBSERVER_PAUSE,
             _ => OBSERVER_PAUSE * crowding.min(CROWD),
@@ -170,7 +177,8 @@ impl Schedule {
         let delay = need.write_time.mul_f64(f64::from(others.min(2 * CROWD)) / 2.0 * situation.chance);
         let (since, due) = *self.wanted.get_or_insert((now, now + delay));
         let is_unrivalled = ledger.settings.consumers <= 1 || situation.is_refiller && situation.is_current;
-        if line_is_free || is_unrivalled || now >= since + delay.max(LINE_PATIENCE) + 8 * need.write_time {
+        let is_overdue = now >= since + (delay.max(LINE_PATIENCE) + 8 * need.write_time) * self.congestion;
+        if line_is_free || is_unrivalled || is_overdue {
             return Some((now, Step::Commit));
         }
         Some((due, Step::CheckLine))
@@ -214,10 +222,10 @@ impl Schedule {
     }
 
     /// A commit takes two writes, so a busy line is looked at again after that long.
-    pub fn line_checked(&mut self, is_free: bool, write_time: Duration, now: Instant) {
-        self.line_is_free = is_free;
+    pub fn line_checked(&mut self, length: u32, write_time: Duration, now: Instant) {
+        (self.line_is_free, self.congestion) = (length == 0, length.saturating_sub(USUAL_LINE) + 1);
         if let Some((_, due)) = &mut self.wanted {
-            *due = now + 2 * write_time;
+            *due = now + (2 * write_time * self.congestion).min(LONGEST_LINE_PAUSE);
         }
     }
 }
@@ -241,7 +249,7 @@ mod tests {
     const WRITE: Duration = Duration::from_millis(4);
 
     fn ledger(consumers: u32, available: u64) -> Ledger {
-        let lanes = [(Lane::FRESH, Queue { items: available, ..Queue::default() })].into();
+        let lanes = [(Lane::Fresh, Queue { items: available, ..Queue::default() })].into();
         Ledger { barrier: None, lanes, ..Ledger::new(Settings { consumers, ..settings() }, 0) }
     }
 
@@ -274,9 +282,9 @@ mod tests {
         let (mut schedule, low) = (Schedule::new(began), |now| situation(&ledger, PrefetchLevel::Low, now));
         let Step::Wait(Some(now)) = schedule.next(&low(began)) else { panic!() };
         assert_eq!(schedule.next(&low(now)), Step::CheckLine);
-        schedule.line_checked(false, WRITE, now);
+        schedule.line_checked(1, WRITE, now);
         assert_eq!(schedule.next(&low(now)), Step::Wait(Some(now + 2 * WRITE)));
-        schedule.line_checked(true, WRITE, now);
+        schedule.line_checked(0, WRITE, now);
         assert_eq!(schedule.next(&low(now)), Step::Commit);
     }
 

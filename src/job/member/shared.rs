@@ -1,5 +1,6 @@
 //! What the handle and the loops behind it all use.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
@@ -11,12 +12,14 @@ use super::consumer::Consumer;
 use super::held::Held;
 use super::requests::{Outcome, Pending};
 use crate::job::Counts;
+use crate::job::clock::Clock;
 use crate::job::ledger::{Identity, Request};
 use crate::recipes::{Connection, Session};
 
 pub struct Shared {
     pub identity: Identity,
     pub connection: Connection,
+    pub clock: Arc<Clock>,
     /// Bounded by the sidecar's limits on open calls.
     pub inbox: Mutex<Vec<Pending>>,
     pub wake_committer: Notify,
@@ -70,9 +73,10 @@ impl Shared {
         Self {
             identity,
             connection,
+            clock: Arc::default(),
             inbox: Mutex::default(),
             wake_committer: Notify::new(),
-            consumer: Mutex::new(Consumer::new(rand::random())),
+            consumer: Mutex::new(Consumer::new(fastrand::f64())),
             wake_reporter: Notify::new(),
             held: Mutex::default(),
             present: AtomicBool::new(false),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tokio::time::Instant;
 
 use crate::job::ledger::{MemberId, View};
-use crate::job::lock::STALLED;
+use crate::job::timing::STALLED;
 
 /// For each consumer, the claim that it was to start next, and since when.
 #[derive(Default)]

@@ -56,7 +56,7 @@ pub(super) async fn read(store: &Store, mut ledger: Ledger, from: u64, wait: Dur
         let (view, watcher) = store.read_and_watch().await?;
         ledger = view.ledger;
         if !has_news(&ledger) {
-            let _ = timeout_at(deadline, watcher.changed()).await;
+            let _ = timeout_at(deadline, watcher).await;
         }
     }
     let (log, mut bytes) = (ledger.results, 0);

@@ -15,7 +15,7 @@ pub(crate) struct Entry {
 
 /// The owners of the first `most` waiters, less those that leave during the call.
 pub(crate) async fn owners(session: &Session, dir: &str, most: usize) -> Result<Vec<String>> {
-    let mut names = found(session.retry(|| session.client().list_children(dir)).await)?.unwrap_or_default();
+    let mut names = found(session.retry(|| session.backend().list_children(dir)).await)?.unwrap_or_default();
     names.retain(|name| is_waiter(name));
     sort(&mut names);
     names.truncate(most);
@@ -26,7 +26,7 @@ pub(crate) async fn owners(session: &Session, dir: &str, most: usize) -> Result<
 pub(crate) async fn entries(session: &Session, dir: &str, names: Vec<String>) -> Result<Vec<Entry>> {
     let entries = names.into_iter().map(|name| async move {
         let path = format!("{dir}/{name}");
-        let node = found(session.retry(|| session.client().get_data(&path)).await);
+        let node = found(session.retry(|| session.backend().get_data(&path)).await);
         node.map(|node| node.map(|(data, stat)| Entry { name, owner: String::from_utf8_lossy(&data).into(), stat }))
     });
     let mut entries: Vec<_> = try_join_all(entries).await?.into_iter().flatten().collect();

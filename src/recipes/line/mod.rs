@@ -15,7 +15,7 @@ pub(crate) use self::entries::{Entry, entries, owners};
 pub(crate) use self::place::Place;
 pub(crate) use self::ticket::{Ticket, View};
 use super::error::found;
-use super::{Change, Error, Result, Session};
+use super::{Change, Error, Result, Session, backend};
 
 const MARKER: &str = "lock-";
 
@@ -66,7 +66,7 @@ pub async fn renew(session: &Session, dir: &str) -> Result<()> {
         && dir_worn_out(&stat)
     {
         if !names.is_empty() {
-            Change::new(session, watcher).await;
+            Change::new(session, backend::watcher(watcher)).await;
             continue;
         }
         match recreate(session, dir).await {

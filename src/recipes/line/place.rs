@@ -1,4 +1,4 @@
-use zookeeper_client::{CreateMode, CreateSequence, MultiWriteResult};
+use zookeeper_client::{CreateMode, MultiWriteResult};
 
 use crate::recipes::error::{found, report_cleanup};
 use crate::recipes::node::OwnedNode;
@@ -62,7 +62,7 @@ impl Place {
         }
     }
 
-    pub(super) fn numbered(mut self, number: CreateSequence) -> OwnedNode {
+    pub(super) fn numbered(mut self, number: &str) -> OwnedNode {
         self.state = State::Settled;
         OwnedNode::new(&self.session, format!("{}{number}", self.prefix))
     }
@@ -96,7 +96,7 @@ impl Drop for Place {
 async fn search(session: &Session, prefix: &str) -> Result<Option<OwnedNode>> {
     session.heartbeat().await?;
     let dir = path::parent(prefix).unwrap_or_default();
-    let names = found(session.retry(|| session.client().list_children(dir)).await)?.unwrap_or_default();
+    let names = found(session.retry(|| session.backend().list_children(dir)).await)?.unwrap_or_default();
     let name = names.iter().find(|name| name.starts_with(path::name(prefix)));
     Ok(name.map(|name| OwnedNode::new(session, format!("{dir}/{name}"))))
 }

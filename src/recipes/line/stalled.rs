@@ -17,28 +17,29 @@ const PLACES_PER_INTERVAL: u32 = 8;
 
 impl Ticket {
     /// Waits to be first, and looks at the head of the line now and then meanwhile. `look` makes sense of what `also`
-    /// has read, and says whether the first waiter could move. Returns what it made of the last look.
+    /// has read, and says for how long the first waiter may stand still, unless it cannot move. Returns what it made of the
+    /// last look.
     pub async fn wait_passing_over_stalled<T>(
         &self,
         mut view: View,
         also: &[Read<'_>],
-        patience: Duration,
-        look: impl Fn(Vec<MultiReadResult>) -> Result<(T, bool)>,
+        interval: Duration,
+        mut look: impl FnMut(Vec<MultiReadResult>) -> Result<(T, Option<Duration>)>,
     ) -> Result<T> {
         let session = &self.node.session;
         let mut idle_head: Option<(String, Instant)> = None;
         loop {
-            let (seen, could_move) = look(view.reads)?;
+            let (seen, patience) = look(view.reads)?;
             let (Some(head), Some(predecessor)) = (view.first, view.predecessor) else { return Ok(seen) };
             let since =
                 idle_head.take().filter(|(earlier, _)| *earlier == head).map_or_else(Instant::now, |(_, since)| since);
-            if could_move && since.elapsed() >= patience {
+            if patience.is_some_and(|patience| since.elapsed() >= patience) {
                 pass_over(session, &head).await?;
-            } else if could_move {
+            } else if patience.is_some() {
                 idle_head = Some((head, since));
             }
             if let Some(change) = watch::existing(session, &predecessor).await? {
-                let _ = timeout(patience / 2 * (1 + view.ahead as u32 / PLACES_PER_INTERVAL), change).await;
+                let _ = timeout(interval * (1 + view.ahead as u32 / PLACES_PER_INTERVAL), change).await;
             }
             view = self.look(also).await?;
         }
@@ -47,9 +48,9 @@ impl Ticket {
 
 /// Curator's waiters would not notice that their node is gone, so they keep their place.
 async fn pass_over(session: &Session, waiter: &str) -> Result<()> {
-    let owner = session.retry(|| session.client().check_stat(waiter)).await?.map(|stat| stat.ephemeral_owner);
+    let owner = session.retry(|| session.backend().check_stat(waiter)).await?.map(|stat| stat.ephemeral_owner);
     if owner.is_some() && owner == super::id(path::name(waiter)).map(Session::issuer) {
-        found(session.retry(|| session.client().delete(waiter, None)).await)?;
+        found(session.retry(|| session.backend().delete(waiter)).await)?;
     }
     Ok(())
 }

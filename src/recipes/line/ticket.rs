@@ -1,5 +1,5 @@
 use tokio::time::Instant;
-use zookeeper_client::{self as zk, CreateMode, MultiReadResult};
+use zookeeper_client::{self as zk, CreateMode, MultiReadResult, Stat};
 
 use super::{Place, is_waiter, rank, renew, worn_out};
 use crate::recipes::node::OwnedNode;
@@ -12,6 +12,9 @@ pub(crate) struct Ticket {
     pub node: OwnedNode,
     /// Rises along the line, also across a renewal of the directory.
     pub zxid: i64,
+    /// The leader's wall clock when it was created, and an instant no earlier than that.
+    #[cfg_attr(not(feature = "job"), expect(dead_code))]
+    pub created: (i64, Instant),
 }
 
 /// The line as a ticket saw it, and what was read along with it.
@@ -27,6 +30,10 @@ pub(crate) struct View {
 }
 
 impl Ticket {
+    fn new(node: OwnedNode, stat: &Stat) -> Self {
+        Self { node, zxid: stat.czxid, created: (stat.ctime, Instant::now()) }
+    }
+
     /// Joins the line and looks at it, in one round trip.
     pub async fn join(session: &Session, dir: &str, also: &[Read<'_>]) -> Result<(Self, View)> {
         loop {
@@ -59,11 +66,11 @@ impl Ticket {
         {
             change.await;
         }
-        let mut ticket = Self { node, zxid: 0 };
+        let ticket = Self { node, zxid: 0, created: (0, Instant::now()) };
         // Servers before 3.8.2 give no stat for a create within a transaction.
         let mut view = ticket.look(&[also, &[Read::Data(&ticket.node.path)]].concat()).await?;
-        ticket.zxid = read::data(view.reads.pop())?.ok_or_else(|| ticket.node.not_held())?.1.czxid;
-        Ok((ticket, view))
+        let (_, stat) = read::data(view.reads.pop())?.ok_or_else(|| ticket.node.not_held())?;
+        Ok((Self::new(ticket.node, &stat), view))
     }
 
     /// Waits to be first, and gives the look that showed it.
@@ -105,22 +112,22 @@ impl Ticket {
     /// Gives the reads too, if they are known to have followed the create.
     async fn create(session: &Session, dir: &str, also: &[Read<'_>]) -> Result<(Self, Option<Vec<MultiReadResult>>)> {
         session.ensure_live()?;
-        let options = CreateMode::EphemeralSequential.with_acls(session.acls());
+        let (owner, mode) = (session.owner().as_bytes(), CreateMode::EphemeralSequential);
         loop {
             let (place, sent) = (Place::new(session, dir), Instant::now());
-            let created = session.client().create(&place.prefix, session.owner().as_bytes(), &options);
+            let created = session.backend().create(&place.prefix, owner, mode, session.acls());
             let reads = read_line(session, dir, also);
             match created.await.map_err(Error::from) {
                 Ok((stat, number)) => {
-                    let ticket = Self { node: place.numbered(number), zxid: stat.czxid };
+                    let ticket = Self::new(place.numbered(&number), &stat);
                     session.proved(sent);
                     return Ok((ticket, reads.await.ok()));
                 }
                 Err(Error::Interrupted(_)) => {
                     if let Some(node) = place.find().await?
-                        && let Some(stat) = session.retry(|| session.client().check_stat(&node.path)).await?
+                        && let Some(stat) = session.retry(|| session.backend().check_stat(&node.path)).await?
                     {
-                        return Ok((Self { node, zxid: stat.czxid }, None));
+                        return Ok((Self::new(node, &stat), None));
                     }
                 }
                 Err(refusal) => {

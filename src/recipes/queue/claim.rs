@@ -37,8 +37,7 @@ impl Claim {
             .create(&node, session.owner(), CreateMode::Ephemeral)
             .check(&entry, -1);
         let mut claim = Self { receipt: Some(Hold::new(receipt)), node, entry, items: Vec::new() };
-        let (staked, read) =
-            tokio::join!(biased; stake.commit_once(session), session.retry(|| session.client().get_data(&claim.entry)));
+        let (staked, read) = tokio::join!(biased; stake.commit_once(session), session.retry(|| session.backend().get_data(&claim.entry)));
         if let Err(Error::Rejected { index, cause }) = staked {
             if let Some(mut unused) = claim.receipt.take() {
                 unused.node.mark_gone();

@@ -69,7 +69,7 @@ impl Queue {
     /// How many entries there are, claimed ones included.
     pub async fn depth(&self) -> Result<usize> {
         self.session.catch_up().await?;
-        let stat = self.session.retry(|| self.session.client().check_stat(&self.path)).await?;
+        let stat = self.session.retry(|| self.session.backend().check_stat(&self.path)).await?;
         Ok(stat.map_or(0, |stat| stat.num_children as usize))
     }
 

@@ -135,7 +135,7 @@ impl Semaphore {
 
     /// Releases a permit and goes to the back of the line in one write, then waits for another.
     pub async fn release_and_acquire(&self, mut permit: Permit) -> Result<Permit> {
-        if permit.hold.node.session.client().session_id() != self.session.client().session_id() {
+        if permit.hold.node.session.backend().session_id() != self.session.backend().session_id() {
             return Err(Error::invalid("permit", "it belongs to another session"));
         }
         let mut place = Place::new(&self.session, &self.locks);
@@ -153,8 +153,8 @@ impl Semaphore {
         let (mut ticket, view) = Ticket::resume(&self.session, &self.locks, place, &reads).await?;
         let mut supply = match self.patience {
             Some(patience) => {
-                let look = |reads| self.supply(reads).map(|supply| (supply, supply.free() > 0));
-                ticket.wait_passing_over_stalled(view, &reads, patience, look).await?
+                let look = |reads| self.supply(reads).map(|supply| (supply, (supply.free() > 0).then_some(patience)));
+                ticket.wait_passing_over_stalled(view, &reads, patience / 2, look).await?
             }
             None => self.supply(ticket.wait(view, &reads).await?.reads)?,
         };
@@ -198,7 +198,7 @@ impl Semaphore {
     /// How many waiters of other sessions are in line, and when to look again.
     pub async fn watch_line(&self) -> Result<(usize, Change)> {
         let (names, change) = watch::children(&self.session, &self.locks).await?;
-        let own = Some(self.session.client().session_id().0);
+        let own = Some(self.session.backend().session_id().0);
         let others = names.iter().filter(|name| line::id(name).map(Session::issuer) != own);
         Ok((others.count(), change))
     }
@@ -245,7 +245,7 @@ impl Semaphore {
                 return Ok(supply);
             }
             // One that was passed over would wait here unseen, while those in line take every permit.
-            if self.session.retry(|| self.session.client().check_stat(&ticket.node.path)).await?.is_none() {
+            if self.session.retry(|| self.session.backend().check_stat(&ticket.node.path)).await?.is_none() {
                 return Err(ticket.node.not_held());
             }
             released.or(limit_changed).await;

@@ -1,8 +1,8 @@
 //! What users are told when a command does not keep to one line per item.
 
 use super::command::{Answered, NAME};
-use crate::api::line::LineBreak;
 use crate::job::ledger::Failure;
+use crate::line::LineBreak;
 
 const SHOWN_CHARACTERS: usize = 100;
 const FLUSH_ADVICE: &str =

@@ -1,6 +1,7 @@
 //! Jobs of format 1, as release 0.1.0 wrote them. `record` says how each came about. `pipeline` has those of 0.2.0.
 
 mod dump;
+mod newer;
 mod pipeline;
 mod record;
 
@@ -153,9 +154,9 @@ async fn the_fixture_has_every_kind_of_record() {
         assert!(paths.contains(&format!("/{kind}")), "{kind}");
     }
     let ledger = Copy::of("busy", BUSY).await.ledger().await;
-    let fresh = ledger.lane(Lane::FRESH);
+    let fresh = ledger.lane(Lane::Fresh);
     assert!(ledger.needs_migration() && fresh.head > 0 && fresh.offset > 0 && fresh.tail > PAGE_CHUNKS, "{fresh:?}");
-    assert!(ledger.pins.keys().any(|chunk| chunk.number < fresh.head) && ledger.lane(Lane::SUSPECT).items == 1);
+    assert!(ledger.pins.keys().any(|chunk| chunk.number < fresh.head) && ledger.lane(Lane::Suspect).items == 1);
     assert_eq!(ledger.lanes.values().filter(|lane| lane.items > 0).count(), 5);
 }
 

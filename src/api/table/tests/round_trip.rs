@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::read_with;
 use crate::api::items::Quoting;
-use crate::api::line::line_break;
+use crate::line::line_break;
 
 /// As they are written, and as an item has them.
 const NAMES: [(&str, &str); 6] = [

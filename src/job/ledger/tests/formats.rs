@@ -82,9 +82,9 @@ fn format_1_reads_as_the_same_job() {
         other => format!("{other:?}"),
     };
     let keys = [
-        chunk(Lane::FRESH, 0),
-        chunk(Lane::FRESH, 1),
-        chunk(Lane::RETURNED, 0),
+        chunk(Lane::Fresh, 0),
+        chunk(Lane::Fresh, 1),
+        chunk(Lane::Returned, 0),
         Key::Dead(2),
         Key::Member(MemberId(2)),
         Key::Alive(MemberId(2)),
@@ -95,6 +95,18 @@ fn format_1_reads_as_the_same_job() {
     for (key, data) in keys.iter().zip(&old[2..]) {
         assert_eq!(summary(Node::decode(key, data).unwrap()), summary(world.node(key).unwrap()), "{key:?}");
     }
+}
+
+#[test]
+fn older_releases_are_shut_out_only_from_the_first_commit_that_they_would_spoil() {
+    let mut world = with_items(settings(), 1);
+    assert_eq!(world.ledger.oldest_writer, FIRST_WRITER);
+    // The leader's clock has jumped, so only the ledger knows the job's time.
+    let context = Context { wall_clock: 3_600_000, ..Context::at(world.now) };
+    let after_jump = plan(&world.view(), &context, &[(RequestId(0), &Request::Close)]).unwrap();
+    assert!(world.store(&after_jump));
+    world.manage(Request::Configure(Settings { capacity: 7, ..settings() }));
+    assert_eq!(world.ledger.oldest_writer, WRITER);
 }
 
 #[test]

@@ -178,3 +178,27 @@ fn a_thousand_pods_are_served_in_commits_that_zookeeper_accepts() {
     assert_eq!(world.ledger.granted, 0);
     assert!(world.largest_commit < 1_000_000, "{}", world.largest_commit);
 }
+
+#[test]
+fn pods_with_many_claims_are_slowed_in_commits_that_zookeeper_accepts() {
+    let (mut world, mut sound) = (with_items(Settings { capacity: 2000, ..settings() }, 1001), consumer(0));
+    world.claim(&mut sound, 1);
+    let mut model = consumer(1);
+    assert_eq!(world.claim(&mut model, 1000).len(), 1000);
+    world.ask_for(&mut model, 1, 0);
+    let streak = Some(Streak { failures: 9, since: 0, slowed_until: None });
+    let record = MemberRecord { streak, ..world.record(model.identity.id).unwrap() };
+    let ids = (1..=80).map(MemberId);
+    for id in ids.clone() {
+        let identity = Identity { id, ..record.identity.clone() };
+        world.nodes.insert(Key::Report(id), encode(&model.report));
+        world.nodes.insert(Key::Alive(id), Vec::new());
+        world.nodes.insert(Key::Member(id), encode(&MemberRecord { identity, ..record.clone() }));
+    }
+    (world.now, world.largest_commit) = (1000, 0);
+    for _ in 0..10 {
+        world.commit(None, &[]);
+    }
+    assert!(ids.into_iter().all(|id| world.record(id).unwrap().streak.unwrap().slowed_until.is_some()));
+    assert!(world.largest_commit < 1_000_000, "{}", world.largest_commit);
+}

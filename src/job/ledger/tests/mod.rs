@@ -228,6 +228,17 @@ fn items_that_fail_together_wait_in_few_nodes() {
 }
 
 #[test]
+fn sources_that_only_put_keep_no_more_cursors_than_those_that_take_theirs() {
+    let mut world = World::new(Settings { capacity: 2000, ..settings() });
+    for hash in 0..1500 {
+        let writer = Some(Writer { source: Source::Put(hash), epoch: 0 });
+        let put = Put { items: ["a".into()].into(), lines: true, writer, sequence: Some(0) };
+        assert_eq!(world.manage(Request::Put(put)), Some(stored(1)));
+    }
+    assert_eq!(world.nodes.keys().filter(|key| matches!(key, Key::Cursor(_))).count(), 1000);
+}
+
+#[test]
 fn only_the_latest_unfinished_puts_keep_their_cursors() {
     let mut world = World::new(settings());
     let mut act =

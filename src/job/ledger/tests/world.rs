@@ -86,17 +86,21 @@ impl World {
         let consumers: Vec<MemberId> =
             self.nodes.keys().filter_map(|key| if let Key::Report(id) = key { Some(*id) } else { None }).collect();
         let keys = consumers.iter().flat_map(|id| [Key::Alive(*id), Key::Member(*id), Key::Report(*id)]);
-        View { ledger: self.ledger.clone(), nodes: keys.map(|key| (key.clone(), self.node(&key))).collect(), consumers }
+        let mut view = View::of(self.ledger.clone());
+        view.nodes = keys.map(|key| (key.clone(), self.node(&key))).collect();
+        view.consumers = consumers;
+        view
     }
 
     pub fn plan(&self, pod: Option<&Pod>, requests: &[Request]) -> Plan {
         let actor =
             pod.map(|pod| Actor { identity: &pod.identity, participation: pod.participation, present: pod.present });
-        let (context, mut view) = (Context { actor, now: self.now, stalled: self.stalled.clone() }, self.view());
+        let (context, mut view) =
+            (Context { actor, stalled: self.stalled.clone(), ..Context::at(self.now) }, self.view());
         loop {
             match plan(&view, &context, &(0..).map(RequestId).zip(requests).collect::<Vec<_>>()) {
                 Ok(plan) => return plan,
-                Err(Gap::Unread(keys)) => view.nodes.extend(keys.into_iter().map(|key| (key.clone(), self.node(&key)))),
+                Err(Gap::Unread(keys)) => view.add_round(keys.into_iter().map(|key| (key.clone(), self.node(&key)))),
                 Err(gap) => panic!("{gap:?}"),
             }
         }
@@ -104,6 +108,7 @@ impl World {
 
     /// Says whether it landed, which it does not if it names an `alive` node that has gone since it was planned.
     pub fn store(&mut self, plan: &Plan) -> bool {
+        assert!(!plan.is_miscounted);
         let is_gone = |write: &Write| matches!(write, Write::Set(key @ Key::Alive(_), _) | Write::Delete(key @ Key::Alive(_)) if !self.nodes.contains_key(key));
         if plan.writes.iter().any(is_gone) {
             return false;

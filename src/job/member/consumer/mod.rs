@@ -6,10 +6,12 @@
 //!
 //! Permits and the rate limit count *attempts*. An attempt is one item, or with batches all the items of one claim.
 
+mod admission;
 mod need;
 mod pace;
 mod prefetch;
 mod reports;
+mod start_times;
 #[cfg(test)]
 mod tests;
 mod verdicts;
@@ -52,6 +54,8 @@ pub struct PermitCount {
     pub retiring: usize,
     /// The semaphore has only one.
     pub is_sole: bool,
+    /// It gave up its last for lack of items, and not because others wait.
+    pub had_spare: bool,
 }
 
 /// `None` if the job is over, and no items if the wait ran out.
@@ -93,6 +97,8 @@ struct Sent {
     at: Instant,
     answers: Vec<WaitingAnswer>,
     starts: Vec<(WaitingClaim, Vec<Claimed>)>,
+    /// Under a rate limit, the items are too late for their start times after this.
+    in_time_until: Option<Instant>,
 }
 
 /// What a report that has landed adds to the metrics and the log.
@@ -131,9 +137,6 @@ pub struct Consumer {
     keeps_results: bool,
     /// Set if the items of one claim are one attempt.
     batch_size: Option<usize>,
-    /// The latest start time that it has used, and how many in a row it has missed since.
-    last_start: u64,
-    missed_starts: u32,
     pace: Pace,
     unsettled_since: Option<Instant>,
     /// Since when it has been asking for more than it wants.
@@ -302,7 +305,9 @@ impl Consumer {
         let in_work =
             self.attempts_running(&[]) + self.sent.as_ref().map_or(0, |sent| self.attempts_starting(&sent.starts));
         let scheduled = self.summary.rate_limit.map_or(0, |_| attempts(prefetch).min(self.may_start(in_work)));
-        let wanted = if self.paused_until(now_ms).is_some() { 0 } else { attempts(prefetch + self.summary.available) };
+        // Permits that wait for items which this member is refused are missing where those items could start.
+        let claimable = if self.summary.refused { 0 } else { self.summary.available };
+        let wanted = if self.paused_until(now_ms).is_some() { 0 } else { attempts(prefetch + claimable) };
         (in_work + scheduled, wanted.saturating_sub(scheduled))
     }
 

@@ -3,11 +3,8 @@
 use std::time::Duration;
 
 use crate::job::MAX_CLAIMS;
+use crate::job::timing::{LATEST_START, PREFETCH_HORIZON, SLOWEST_PREFETCHED};
 
-/// A consumer keeps items for this long at its pace, which bridges several commits on a slow disk.
-const HORIZON: Duration = Duration::from_millis(360);
-/// Slower items are asked for only when a worker is free. The wait for a commit is little beside them.
-const SLOWEST_AHEAD: Duration = Duration::from_millis(300);
 /// The averages follow about so many samples, and the pace counts as known after half as many.
 const SAMPLES: u32 = 8;
 const FIRST_SAMPLES: u32 = 4;
@@ -18,6 +15,8 @@ const LONGEST_SAMPLE: Duration = Duration::from_secs(1);
 pub struct Pace {
     work: Average,
     write: Average,
+    /// The latest writes' times, of which an outage spoils only one.
+    writes: [Option<Duration>; 4],
 }
 
 #[derive(Default)]
@@ -40,6 +39,8 @@ impl Pace {
 
     pub fn wrote(&mut self, time: Duration) {
         self.write.add(time);
+        self.writes.rotate_right(1);
+        self.writes[0] = Some(time);
     }
 
     /// The items asked for were not needed in time.
@@ -51,17 +52,23 @@ impl Pace {
         self.write.value.max(Duration::from_micros(100))
     }
 
-    /// Whether so many workers are ready for an attempt at each `interval`.
-    pub fn keeps_up(&self, workers: usize, interval: Duration) -> bool {
-        self.work.value + self.write_time() <= interval.saturating_mul(workers as u32) / 2
+    pub fn quickest_write(&self) -> Duration {
+        self.writes.into_iter().flatten().min().unwrap_or_default()
+    }
+
+    /// Whether start times that follow this pace can be met: the items are too quick to make a worker late, or so many
+    /// workers are ready for an attempt at each `interval`.
+    pub fn is_predictable(&self, workers: usize, interval: Duration) -> bool {
+        self.work.value <= LATEST_START
+            || self.work.value + self.write_time() <= interval.saturating_mul(workers as u32) / 2
     }
 
     /// How many items so many workers will want within the horizon.
     pub fn ahead(&self, workers: usize) -> u32 {
-        if self.work.samples < FIRST_SAMPLES || self.work.value > SLOWEST_AHEAD {
+        if self.work.samples < FIRST_SAMPLES || self.work.value > SLOWEST_PREFETCHED {
             return 0;
         }
-        let items = workers as f64 * HORIZON.div_duration_f64(self.work.value + self.write_time());
+        let items = workers as f64 * PREFETCH_HORIZON.div_duration_f64(self.work.value + self.write_time());
         if workers == 0 { 0 } else { (items as u32).clamp(1, MAX_CLAIMS as u32) }
     }
 }

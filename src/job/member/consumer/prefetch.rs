@@ -1,11 +1,11 @@
 //! The items that a consumer was granted and has not started.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::start_times::StartTimes;
 use crate::job::ledger::{Chunk, ChunkId, Claim, Claimed, Item, MemberRecord};
 use crate::job::{MAX_ITEM_BYTES, MAX_REQUEST_BYTES};
 
@@ -18,6 +18,7 @@ const MOST_READS_AT_ONCE: usize = 32;
 #[derive(Default)]
 pub struct Prefetch {
     items: BTreeMap<u64, Granted>,
+    pub start_times: StartTimes,
     unread: usize,
     last_chunk: Option<(ChunkId, Arc<Chunk>)>,
     /// The size of the last chunk, as a guess at that of the next.
@@ -34,8 +35,6 @@ struct Granted {
 /// Which items may start now.
 pub struct Terms {
     pub epoch: u32,
-    /// The start times that have come and are not missed or used.
-    pub start_times: RangeInclusive<u64>,
     /// The items of one claim are one attempt.
     pub is_batch: bool,
     pub keeps_results: bool,
@@ -43,14 +42,13 @@ pub struct Terms {
 
 impl Terms {
     /// Whether an item may follow `last` in a claim that has so many items and bytes with it.
-    fn admits(&self, last: (&Claim, &Item), (claim, item): (&Claim, &Item), count: usize, bytes: usize) -> bool {
+    fn admits(&self, last: &Item, item: &Item, count: usize, bytes: usize) -> bool {
         if !self.is_batch {
-            return claim.start_at.is_none() || claim.start_at > last.0.start_at;
+            return true;
         }
         // A batch's output is one result. It must be in the order of the items, and fit one report with all of them.
-        let makes_one_result = item.id == last.1.id + 1 && bytes <= MAX_ITEM_BYTES;
-        claim.start_at == last.0.start_at
-            && item.batch_limit() == last.1.batch_limit()
+        let makes_one_result = item.id == last.id + 1 && bytes <= MAX_ITEM_BYTES;
+        item.batch_limit() == last.batch_limit()
             && item.batch_limit().is_none_or(|limit| count <= limit as usize)
             && (makes_one_result || !self.keeps_results)
     }
@@ -63,9 +61,18 @@ impl Prefetch {
 
     /// Takes in the record's claims after the serial `started`, and drops any that it lacks.
     pub fn follow(&mut self, record: &MemberRecord, started: u64, now: Instant) {
+        // Items that have not started leave a record only all together.
+        if self
+            .items
+            .last_key_value()
+            .is_some_and(|(serial, _)| *serial > record.started && !record.claims.contains_key(serial))
+        {
+            self.start_times.clear();
+        }
         self.items.retain(|serial, _| record.claims.contains_key(serial));
         let last = self.items.last_key_value().map_or(started, |(serial, _)| started.max(*serial));
         let new = record.claims.range(last + 1..);
+        new.clone().filter_map(|(_, claim)| claim.start_at).for_each(|time| self.start_times.add(time));
         self.items.extend(new.map(|(serial, claim)| (*serial, Granted { claim: *claim, since: now, item: None })));
         self.unread = self.items.values().filter(|granted| granted.item.is_none()).count();
         if let Some((id, chunk)) = self.last_chunk.take() {
@@ -79,6 +86,7 @@ impl Prefetch {
 
     pub fn clear(&mut self) {
         self.items.clear();
+        self.start_times.clear();
         self.unread = 0;
     }
 
@@ -120,18 +128,14 @@ impl Prefetch {
     pub fn pick(&self, after: u64, most: usize, terms: &Terms) -> Vec<Claimed> {
         let (mut picked, mut bytes, mut last) = (Vec::new(), 0, None);
         for (&serial, Granted { claim, item, .. }) in self.items.range(after + 1..).take(most) {
-            let is_time = claim.start_at.is_none_or(|at| terms.start_times.contains(&at));
             let item = match item {
-                _ if claim.epoch != terms.epoch || !is_time || bytes >= MAX_REQUEST_BYTES => break,
+                _ if claim.epoch != terms.epoch || bytes >= MAX_REQUEST_BYTES => break,
                 None if bytes < MAX_ITEM_BYTES || terms.is_batch => return Vec::new(),
                 None => break,
                 Some(item) => item,
             };
             bytes += item.data.len();
-            if last
-                .replace((claim, item))
-                .is_some_and(|last| !terms.admits(last, (claim, item), picked.len() + 1, bytes))
-            {
+            if last.replace(item).is_some_and(|last| !terms.admits(last, item, picked.len() + 1, bytes)) {
                 break;
             }
             let (attempt, data) = (item.failures() + 1, item.data.clone());
@@ -140,13 +144,9 @@ impl Prefetch {
         picked
     }
 
-    pub fn start_time_of(&self, serial: u64) -> Option<u64> {
-        self.items.get(&serial)?.claim.start_at
-    }
-
-    /// When the rate limit lets the item start that follows the first `skipped`.
-    pub fn start_time(&self, skipped: usize) -> Option<u64> {
-        self.items.values().nth(skipped)?.claim.start_at
+    /// Whether its items came under a rate limit.
+    pub fn needs_start_times(&self) -> bool {
+        self.items.values().next().is_some_and(|granted| granted.claim.start_at.is_some())
     }
 
     /// When the item was granted that follows the first `skipped`.

@@ -1,18 +1,17 @@
 //! Making the next report, and acting on its fate.
 
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::admission::{Admission, Conditions, Reason, admit};
 use super::prefetch::Terms;
 use super::{Consumer, Outgoing, PermitCount, Running, Sent, Tally, WaitingAnswer, WaitingClaim};
 use crate::job::ledger::{Claimed, Demand, Entry, Fate, Report, Verdict};
+use crate::job::timing::LONGEST_KEPT;
 use crate::job::{MAX_CLAIMS, RateLimit};
 
-/// Granted items that no worker has taken for this long go back, so that a long item holds no others up.
-pub(super) const LONGEST_KEPT: Duration = Duration::from_millis(500);
 /// How long a consumer goes on asking for items after its workers have stopped, since the next claim is often a moment
 /// away.
 const DEMAND_LINGER: Duration = Duration::from_millis(50);
@@ -20,8 +19,6 @@ const DEMAND_LINGER: Duration = Duration::from_millis(50);
 const MAX_SETBACK_BYTES: usize = 64 * 1024;
 /// A write takes no more answers once their items and results have so many bytes. One more still fits a request.
 const MAX_RESULT_BYTES: usize = 320 * 1024;
-/// A start time is missed after this and a few writes' time. Late starts would bunch up with those that are on time.
-const LATEST_START: Duration = Duration::from_millis(60);
 
 impl Consumer {
     /// What to write now, if anything.
@@ -31,41 +28,32 @@ impl Consumer {
         let record =
             self.record.as_ref().filter(|record| self.sent.is_none() && self.refused_at != Some(record.fence))?;
         let (fence, is_thought_silent) = (record.fence, record.silent_after == Some(self.report.number));
-        let (member, result_limit) = (record.identity.id, record.result_limit);
+        let member = record.identity.id;
 
         self.judge_failures();
         let answers = self.take_answers();
-        let results = self.results_of(&answers);
-        let result_bytes = self.report.results.bytes + results.iter().map(Entry::bytes).sum::<u64>();
-        let lacks_room = result_limit.is_some_and(|limit| result_bytes >= limit);
-        let running = self.attempts_running(&answers);
-        // An item that reached no worker goes back with the prefetched ones, which would otherwise overtake it.
-        let returns_unseen = answers.iter().any(|answer| answer.caller.is_none());
-        // An item starts only once all answers before it are durable.
-        let may_start = !lacks_room && !returns_unseen && self.answers.is_empty();
-        let starts = self.take_starts(if may_start { self.may_start(running) } else { 0 }, now_ms);
-        let started: usize = starts.iter().map(|(_, items)| items.len()).sum();
-        let answered = self.attempts_running(&[]) - running;
-        let mut demand = self.demand(running, self.attempts_starting(&starts), answered);
+        let (results, running) = (self.results_of(&answers), self.attempts_running(&answers));
+        let conditions = self.conditions(&answers, &results, running, now_ms);
+        let admission = admit(&conditions);
+        let starts = if let Admission::Start(attempts) = admission { self.take_starts(attempts) } else { Vec::new() };
+        let (started, attempts) = (starts.iter().map(|(_, items)| items.len()).sum(), self.attempts_starting(&starts));
+        let write = self.pace.quickest_write();
+        let deadline = conditions.due.and_then(|_| self.prefetch.start_times.take(attempts, write));
+        let mut demand = self.demand(running, attempts, self.attempts_running(&[]) - running);
 
-        let is_excess = self.asks_too_much(demand);
-        self.excess_since = is_excess.then(|| self.excess_since.unwrap_or(now));
-        let has_lingered = self.excess_since.is_some_and(|since| now >= since + DEMAND_LINGER);
-        let is_idle = has_lingered && demand == Demand::default();
-        let is_stale =
-            self.prefetch.granted_at(started + demand.free as usize).is_some_and(|at| now >= at + LONGEST_KEPT);
-        let is_late = self.prefetch.start_time(started).is_some_and(|at| at < *self.start_times(now_ms).start());
-        let lacks_permits = self.may_start(0) == 0;
-        let gives_back = self.prefetch.len() > started
-            && (is_idle || is_stale || is_late || lacks_permits || lacks_room || returns_unseen);
-        self.missed_starts = self.missed_starts.saturating_add(is_late.into());
-        if gives_back && (is_idle || is_stale || is_late) {
+        let has_lingered = self.has_long_asked_too_much(demand, now);
+        let give_back = match admission {
+            _ if self.prefetch.len() <= started => None,
+            Admission::GiveBack(reason) => Some(reason),
+            _ => self.is_grant_unwanted(started, demand, has_lingered, now).then_some(Reason::Unwanted),
+        };
+        if give_back == Some(Reason::Unwanted) {
             self.pace.forget();
             demand.ahead = 0;
         }
         let asks_more = demand.free > self.report.demand.free.max(self.prefetch.len() as u32)
             || demand.waiting && (!self.report.demand.waiting || is_thought_silent);
-        if answers.is_empty() && starts.is_empty() && !gives_back && !asks_more && !has_lingered {
+        if answers.is_empty() && starts.is_empty() && give_back.is_none() && !asks_more && !has_lingered {
             return None;
         }
 
@@ -80,10 +68,41 @@ impl Consumer {
         }
         self.note_start_times(&mut report, &answers, &starts, now_ms);
         report.started = last_serial(&starts).unwrap_or(report.started);
-        report.gave_back = if gives_back { report.number } else { report.gave_back };
+        report.gave_back = if give_back.is_some() { report.number } else { report.gave_back };
+        report.batches = self.batch_size.map(|_| (running + attempts) as u32);
+        report.pacing = self.summary.rate_limit.map(|_| self.prefetch.start_times.pacing(write));
         self.excess_since = None;
+        let in_time_until = deadline.map(|deadline| now + Duration::from_millis(deadline.saturating_sub(now_ms)));
         let outgoing = Outgoing { part: report.results.extend(member, results), report, fence };
-        Some(&self.sent.insert(Sent { outgoing, at: now, answers, starts }).outgoing)
+        Some(&self.sent.insert(Sent { outgoing, at: now, answers, starts, in_time_until }).outgoing)
+    }
+
+    fn conditions(&mut self, answers: &[WaitingAnswer], results: &[Entry], running: usize, now_ms: u64) -> Conditions {
+        let result_bytes = self.report.results.bytes + results.iter().map(Entry::bytes).sum::<u64>();
+        let result_limit = self.record.as_ref().and_then(|record| record.result_limit);
+        let due = self.prefetch.needs_start_times().then(|| self.prefetch.start_times.count_due(now_ms));
+        Conditions {
+            permitted: self.may_start(running),
+            lacks_permits: self.may_start(0) == 0,
+            expects_permits: self.permits.is_some_and(|permits| permits.had_spare),
+            due,
+            lacks_start_times: due.is_some() && self.prefetch.start_times.is_empty(),
+            lacks_room_for_results: result_limit.is_some_and(|limit| result_bytes >= limit),
+            returns_unseen_item: answers.iter().any(|answer| answer.caller.is_none()),
+            has_later_answers: !self.answers.is_empty(),
+        }
+    }
+
+    fn has_long_asked_too_much(&mut self, wanted: Demand, now: Instant) -> bool {
+        self.excess_since = self.asks_too_much(wanted).then(|| self.excess_since.unwrap_or(now));
+        self.excess_since.is_some_and(|since| now >= since + DEMAND_LINGER)
+    }
+
+    /// Whether no worker is left for the items after the first `started`, or none has taken them for long.
+    fn is_grant_unwanted(&self, started: usize, demand: Demand, has_lingered: bool, now: Instant) -> bool {
+        let is_stale =
+            self.prefetch.granted_at(started + demand.free as usize).is_some_and(|at| now >= at + LONGEST_KEPT);
+        is_stale || has_lingered && demand == Demand::default()
     }
 
     fn note_start_times(
@@ -160,24 +179,15 @@ impl Consumer {
         by_permits.min((MAX_CLAIMS / self.batch_size.unwrap_or(1)).saturating_sub(running))
     }
 
-    /// A pod whose grants always come late allows more and more, or it would never start anything.
-    fn start_times(&self, now_ms: u64) -> RangeInclusive<u64> {
-        let latest = (LATEST_START + 4 * self.write_time()) * 2u32.pow(self.missed_starts.saturating_sub(1).min(4));
-        (now_ms * 1000).saturating_sub(latest.as_micros() as u64).max(self.last_start + 1)..=now_ms * 1000
-    }
-
-    fn take_starts(&mut self, mut attempts: usize, now_ms: u64) -> Vec<(WaitingClaim, Vec<Claimed>)> {
+    fn take_starts(&mut self, mut attempts: usize) -> Vec<(WaitingClaim, Vec<Claimed>)> {
         let (mut starts, is_batch, keeps_results) = (Vec::new(), self.batch_size.is_some(), self.keeps_results);
         while let (Some(claim), Some(epoch), 1..) = (self.claims.front(), self.summary.epoch, attempts)
-            && let terms = (Terms { epoch, start_times: self.start_times(now_ms), is_batch, keeps_results })
+            && let terms = (Terms { epoch, is_batch, keeps_results })
             && let most = (if is_batch { claim.max } else { claim.max.min(attempts) })
             && let items = self.prefetch.pick(last_serial(&starts).unwrap_or(0), most, &terms)
             && let Some(claim) = self.claims.pop_front_if(|_| !items.is_empty())
         {
             attempts -= self.attempts_of(items.len());
-            if let Some(at) = items.last().and_then(|item| self.prefetch.start_time_of(item.serial)) {
-                (self.last_start, self.missed_starts) = (at, 0);
-            }
             starts.push((claim, items));
         }
         starts
@@ -190,10 +200,8 @@ impl Consumer {
         // A worker that has just answered is about to ask again.
         let workers = (running + (started + waiting).max(answered)).min(usable);
         let free = waiting.min(self.permitted(running).saturating_sub(started));
-        // Prefetched items get consecutive start times, which a pod can meet only if it could reach the whole rate
-        // alone.
-        let keeps_up = |limit: RateLimit| self.pace.keeps_up(workers, Duration::from_micros(limit.interval()));
-        let ahead = if self.summary.rate_limit.is_none_or(keeps_up) { self.pace.ahead(workers) } else { 0 };
+        let can_meet = |limit: RateLimit| self.pace.is_predictable(workers, Duration::from_micros(limit.interval()));
+        let ahead = if self.summary.rate_limit.is_none_or(can_meet) { self.pace.ahead(workers) } else { 0 };
         let (free, ahead) = match self.batch_size {
             Some(size) => (self.claims.iter().take(free).map(|claim| claim.max).sum(), ahead * size as u32),
             None => (free, ahead),
@@ -216,7 +224,8 @@ impl Consumer {
 
     /// Replies to the calls of the report that was sent. `hand_out` says whether it is safe to work on some items.
     pub fn report_landed(&mut self, now: Instant, mut hand_out: impl FnMut(&[Claimed]) -> bool) -> Tally {
-        let Some(Sent { outgoing: Outgoing { report, .. }, at, answers, starts }) = self.sent.take() else {
+        let Some(Sent { outgoing: Outgoing { report, .. }, at, answers, starts, in_time_until }) = self.sent.take()
+        else {
             return Tally::default();
         };
         self.pace.wrote(now - at);
@@ -236,12 +245,15 @@ impl Consumer {
             }
             answer.caller.map(|caller| caller.send(true));
         }
+        // Late starts would bunch up with those that are on time.
+        let is_in_time =
+            in_time_until.map(|until| now <= until).inspect(|it| self.prefetch.start_times.note_start(*it));
         for (claim, items) in starts {
             let first = self.batch_size.and(items.first()).map(|first| first.serial);
             let running =
                 |item: &Claimed| Running { since: now, item: item.clone(), batch: first.unwrap_or(item.serial) };
             self.running.extend(items.iter().map(|item| (item.serial, running(item))));
-            if claim.caller.is_closed() || !hand_out(&items) {
+            if claim.caller.is_closed() || is_in_time == Some(false) || !hand_out(&items) {
                 self.release(&items);
                 self.claims.push_front(claim);
             } else {

@@ -5,15 +5,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::need::{Need, PrefetchLevel, Settling};
-use super::reports::LONGEST_KEPT;
 use super::{Consumer, WaitingClaim};
+use crate::job::timing::{GRANT_GRACE, LONGEST_KEPT};
 
 /// How long reported work may stay unsettled when nobody waits for that.
 const SETTLE_WITHIN: Duration = Duration::from_millis(400);
-/// Added to a claim's wait while an item is there, so that `wait=0s` can succeed: the first if it lacks a permit, else
-/// the second.
+/// In place of [`GRANT_GRACE`], for a claim that lacks a permit.
 const PERMIT_GRACE: Duration = Duration::from_millis(250);
-const GRANT_GRACE: Duration = Duration::from_millis(1500);
 
 impl Consumer {
     /// Ends the claims that have nothing more to wait for.
@@ -112,7 +110,7 @@ impl Consumer {
             self.claims.iter().map(|claim| if claim.deadline > now { claim.deadline } else { self.expiry(claim) });
         let settle = self.unsettled_since.map(|since| since + SETTLE_WITHIN);
         let resume = self.paused_until(now_ms).map(|until| now + Duration::from_millis(until - now_ms + 1));
-        let start = self.prefetch.start_time(self.starting()).map(|at| at.div_ceil(1000).saturating_sub(now_ms));
+        let start = self.prefetch.start_times.next().map(|at| at.div_ceil(1000).saturating_sub(now_ms));
         let start = start.map(|wait| now + Duration::from_millis(wait));
         claims.chain(settle).chain(resume).chain(start).chain(self.report_alarms()).filter(|at| *at > now).min()
     }

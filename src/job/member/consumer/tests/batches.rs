@@ -28,7 +28,7 @@ impl Rig {
 #[test]
 fn a_batch_takes_one_permit() {
     let mut rig = Rig::new(batches(10), 99);
-    rig.permits = Some(PermitCount { held: 2, retiring: 0, is_sole: false });
+    rig.permits = Some(PermitCount { held: 2, retiring: 0, is_sole: false, had_spare: false });
     assert_eq!([(); 3].map(|()| rig.claim(50).len()), [10, 10, 0]);
     assert_eq!(rig.consumer.use_for_permits(0).0, 2);
 }
@@ -51,12 +51,12 @@ fn a_failed_batch_is_halved_until_only_the_guilty_item_uses_up_attempts() {
 }
 
 #[test]
-fn a_batch_that_says_later_comes_back_whole() {
+fn a_batch_that_says_later_comes_back_whole_once_and_then_in_halves() {
     let exit_codes = ExitCodes { fatal: Vec::new(), later: vec![75] };
     let mut rig = Rig::new(Settings { exit_codes, ..batches(8) }, 8);
-    for _ in 0..5 {
+    for size in [8, 8, 4] {
         let items = rig.claim(8);
-        assert_eq!((items.len(), items[0].attempt), (8, 1));
+        assert_eq!((items.len(), items[0].attempt), (size, 1));
         rig.answer_all(&items, &exit(75));
     }
 }
@@ -74,14 +74,17 @@ fn an_item_starts_at_its_time_and_goes_back_if_it_has_missed_that() {
     rig.report();
     rig.commit();
     assert_eq!(started(&mut rig, &replies), 1);
-    assert_eq!(rig.consumer.alarm(rig.now, rig.world.now), Some(rig.now + Duration::from_millis(100)));
-    rig.wait(99);
+    assert_eq!(rig.consumer.alarm(rig.now, rig.world.now), Some(rig.now + Duration::from_millis(106)));
+    rig.wait(105);
     assert_eq!(started(&mut rig, &replies), 1);
     rig.wait(1);
     assert_eq!(started(&mut rig, &replies), 2);
     rig.wait(300);
     assert_eq!(started(&mut rig, &replies), 2);
     rig.commit();
+    // A pod that was late asks for its next time further ahead.
+    assert_eq!(started(&mut rig, &replies), 2);
+    rig.wait(35);
     assert_eq!(started(&mut rig, &replies), 3);
     assert_eq!((replies[2].try_recv().unwrap().unwrap()[0].id, rig.world.ledger.counts.redelivered), (3, 0));
 }
@@ -93,6 +96,6 @@ fn the_halves_of_a_batch_need_a_start_time_each() {
     rig.wait(1000);
     let items = rig.claim(4);
     rig.answer_all(&items, &exit(1));
-    rig.wait(1000);
+    rig.wait(1060);
     assert_eq!([rig.claim(4).len(), rig.claim(4).len()], [2, 0]);
 }

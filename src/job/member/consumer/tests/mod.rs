@@ -110,7 +110,7 @@ fn a_long_item_gives_back_those_behind_it_and_the_order_holds() {
 #[test]
 fn a_fresh_permit_takes_an_item_while_retiring_ones_are_busy() {
     let mut rig = Rig::with_items(9);
-    let permits = |held, retiring| Some(PermitCount { held, retiring, is_sole: false });
+    let permits = |held, retiring| Some(PermitCount { held, retiring, is_sole: false, had_spare: false });
     rig.permits = permits(2, 0);
     assert_eq!(rig.claim(5).len(), 2);
     rig.permits = permits(3, 2);

@@ -319,7 +319,7 @@ impl Run {
         assert_eq!(ledger.granted, members().map(|(member, _)| member.unstarted().count() as u64).sum::<u64>());
         let in_lanes: u64 = ledger.lanes.values().map(|queue| queue.items).sum();
         assert_eq!(counts.buffered, in_lanes + ledger.granted + ledger.revoked.len() as u64);
-        let fresh = ledger.lane(Lane::FRESH);
+        let fresh = ledger.lane(Lane::Fresh);
         assert!(std::mem::replace(&mut self.newest_granted, (fresh.head, fresh.offset)) <= (fresh.head, fresh.offset));
 
         members().for_each(|(member, report)| _ = count_unsettled(&mut counts, member, report));
