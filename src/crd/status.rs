@@ -257,14 +257,14 @@ fn describe_pipeline(snapshot: &Snapshot, job: &Address) -> Option<String> {
     });
     full.or_else(|| match snapshot.upstream.as_ref().filter(|_| !snapshot.closed)? {
         // A local run stops, and then says how to go on.
-        UpstreamView { name, state: UpstreamState::Failed } if job.is_local() => {
+        UpstreamView { name, state: UpstreamState::Failed, .. } if job.is_local() => {
             Some(format!("waits for the job {name}, which has failed"))
         }
-        UpstreamView { name, state: UpstreamState::Failed } => Some(format!(
+        UpstreamView { name, state: UpstreamState::Failed, .. } => Some(format!(
             "waits for the job {name}, which has failed; `{}` continues the pipeline",
             job.place.job(name).command("dead", &["retry"])
         )),
-        UpstreamView { name, state: UpstreamState::Gone } => {
+        UpstreamView { name, state: UpstreamState::Gone, .. } => {
             Some(format!("the job {name} was deleted before all its results were read; this one finishes what it has"))
         }
         _ => None,

@@ -51,22 +51,26 @@ impl Job {
 
     async fn reading_job(&self) -> Result<Option<(JobRef, UpstreamState)>> {
         let Some(Reader::Job(job)) = self.read().await?.results.reader else { return Ok(None) };
-        self.state_of(&job).await.map(|state| Some((job, state)))
+        self.view_of(&job).await.map(|view| Some((job, view.state)))
     }
 
     pub(super) async fn upstream_view(&self, settings: &Settings) -> Result<Option<UpstreamView>> {
         let Some(job) = &settings.upstream else { return Ok(None) };
-        Ok(Some(UpstreamView { name: job.name.clone(), state: self.state_of(job).await? }))
+        self.view_of(job).await.map(Some)
     }
 
-    async fn state_of(&self, job: &JobRef) -> Result<UpstreamState> {
-        match self.neighbour(&job.uid).read().await.map(|ledger| ledger.outcome) {
-            Ok(None) => Ok(UpstreamState::Running),
-            Ok(Some(Outcome::Succeeded)) => Ok(UpstreamState::Succeeded),
-            Ok(Some(Outcome::Failed { .. })) => Ok(UpstreamState::Failed),
-            Err(Error::Missing) => Ok(UpstreamState::Gone),
-            Err(error) => Err(error),
-        }
+    async fn view_of(&self, job: &JobRef) -> Result<UpstreamView> {
+        let ledger = match self.neighbour(&job.uid).read().await {
+            Err(Error::Missing) => None,
+            read => Some(read?),
+        };
+        let state = ledger.as_ref().map_or(UpstreamState::Gone, |ledger| match ledger.outcome {
+            None => UpstreamState::Running,
+            Some(Outcome::Succeeded) => UpstreamState::Succeeded,
+            Some(Outcome::Failed { .. }) => UpstreamState::Failed,
+        });
+        let oldest_writer = ledger.map_or(0, |ledger| ledger.oldest_writer);
+        Ok(UpstreamView { name: job.name.clone(), state, oldest_writer })
     }
 }
 

@@ -85,6 +85,9 @@ pub struct ResultsView {
 pub struct UpstreamView {
     pub name: String,
     pub state: UpstreamState,
+    /// This job's producer commits to that job too.
+    #[serde(default)]
+    pub oldest_writer: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

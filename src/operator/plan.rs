@@ -98,7 +98,9 @@ fn keep_replicas_running(spec: &Spec, replica_ids: &BTreeSet<ReplicaId>, job: &S
                 let current = if replica.role == Role::Producer { &producers } else { &consumers };
                 let is_lost = pod.has_trouble(Reason::NodeLost) && !pod.has_session(job);
                 let usable = (pod.phase != PodPhase::Ended && !is_lost) || pod.age < MIN_LIFETIME;
-                usable && pod.fingerprint == *current && pod.writer >= job.oldest_writer && vacant.remove(&replica)
+                let upstream = job.upstream.as_ref().filter(|_| replica.role == Role::Producer);
+                let may_write = pod.writer >= job.oldest_writer.max(upstream.map_or(0, |it| it.oldest_writer));
+                usable && pod.fingerprint == *current && may_write && vacant.remove(&replica)
             }
         };
         if !keep {
@@ -111,7 +113,7 @@ fn keep_replicas_running(spec: &Spec, replica_ids: &BTreeSet<ReplicaId>, job: &S
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::Outcome;
+    use crate::job::{Outcome, UpstreamState, UpstreamView};
     use crate::operator::error::Trouble;
     use crate::operator::fixtures::{CONSUMER, PRODUCER, job, member, pod, snapshot};
 
@@ -152,6 +154,15 @@ mod tests {
         let with = |oldest_writer| LedgerState::Present(Snapshot { oldest_writer, ..snapshot(&job) }.into());
         assert!(plan(&job.spec, &with(2), &pods).is_empty());
         assert_eq!(plan(&job.spec, &with(3), &pods), expect(&["c"], &[CONSUMER]));
+    }
+
+    #[test]
+    fn an_older_producer_is_replaced_once_the_job_that_it_reads_shuts_it_out() {
+        let job = job("{producers: {fromJob: before}, consumers: {demo: {}}}");
+        let older = |name, replica| PodSummary { writer: 2, ..pod(&job, name, replica, PodPhase::Running) };
+        let upstream = Some(UpstreamView { name: "before".into(), state: UpstreamState::Running, oldest_writer: 3 });
+        let seen = LedgerState::Present(Snapshot { upstream, ..snapshot(&job) }.into());
+        assert_eq!(plan(&job.spec, &seen, &[older("p", PRODUCER), older("c", CONSUMER)]), expect(&["p"], &[PRODUCER]));
     }
 
     #[test]

@@ -13,7 +13,7 @@ fn awkward_jobs_say_what_is_wrong_and_hold_up_no_other() {
     let with = |template| format!("{{consumers: {{demo: {{}}, template: {template}}}}}");
     let refused = [
         (sandbox.start("label", &with("{metadata: {labels: {a: 'not a label'}}}")), "metadata.labels"),
-        (sandbox.start("nameless", &with("{spec: {containers: [{name: worker}]}}")), "image"),
+        (sandbox.start("capital", &with("{spec: {containers: [{name: Worker, image: other}]}}")), "RFC 1123"),
         (sandbox.start("root", &with("{spec: {securityContext: {runAsUser: 0}}}")), "PodSecurity"),
     ];
     sandbox.start(&format!("0.{}.{}", "a".repeat(41), "b".repeat(19)), SMALL).succeeds(2);

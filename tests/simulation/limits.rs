@@ -69,10 +69,12 @@ fn the_rate_does_not_depend_on_any_wall_clock() {
 fn a_start_that_is_a_little_late_is_not_lost() {
     let scenario = at_rate(1, secs(8), Scenario::new(1, 3, ms(10)));
     let second = run(&scenario).starts[1].at;
-    for before in [10, 100, 200] {
+    // The smallest of these fall between the write of the start and its reply.
+    for before in [1, 2, 3, 4, 10, 100, 200] {
         let report =
             run(&Scenario { faults: vec![(second - ms(before), Fault::Freeze(1, ms(400)))], ..scenario.clone() });
         report.end();
+        assert_eq!(report.ledger.counts.redelivered, 0);
         assert!(gaps(&report).iter().all(|gap| (secs(8)..secs(9)).contains(gap)), "{:?}", gaps(&report));
     }
 }
@@ -82,10 +84,10 @@ fn a_high_rate_is_used_on_a_fast_and_on_a_slow_disk() {
     for (pods, workers, flush, item_time) in [(4, 16, 0, 0), (4, 16, 5, 0), (32, 2, 5, 10), (2, 16, 1, 5)] {
         let network = Network { round_trip: ms(1), flush: ms(flush) };
         let report =
-            run(&at_rate(2000, secs(1), Scenario { workers, network, ..Scenario::new(pods, 9000, ms(item_time)) }));
+            run(&at_rate(2000, secs(1), Scenario { workers, network, ..Scenario::new(pods, 12_000, ms(item_time)) }));
         report.end();
         let from = report.barrier_opened.unwrap() + secs(1);
-        let share = report.starts_between(from, from + secs(3)) as f64 / 6000.0;
+        let share = report.starts_between(from, from + secs(5)) as f64 / 10_000.0;
         println!(
             "{pods} pods of {workers}, flushes of {flush} ms, items of {item_time} ms: {:.1}% of the rate",
             100.0 * share

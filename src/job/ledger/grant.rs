@@ -255,7 +255,7 @@ impl Txn<'_> {
             let item = self.item_at(place)?;
             let failed_here = item.history.as_ref().and_then(|history| history.failed_on)
                 == asker.member.identity.replica.map(|replica| replica.index);
-            if item.due() > self.now {
+            if !is_due(item.due(), self.now) {
                 let due = item.due();
                 let queue = self.ledger.lanes.entry(lane).or_default();
                 queue.due = due;

@@ -198,6 +198,9 @@ pub struct Report {
     /// Only under a rate limit.
     #[n(10)]
     pub pacing: Option<Pacing>,
+    /// The released claims whose start was written too late for the rate limit, so that no command got them.
+    #[cbor(n(11), default)]
+    pub missed: BTreeSet<u64>,
 }
 
 /// What commits must know of a consumer to give it start times that it can meet. Both are in microseconds.

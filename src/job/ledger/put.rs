@@ -64,7 +64,9 @@ impl Txn<'_> {
         if let Some(refusal) = self.refuse_items(Some(source)) {
             return Ok(Some(Reply::Refused(refusal)));
         }
-        self.puts_blocked |= !self.has_bytes_for(data) || !self.has_room_for_items();
+        // Its entry in the results must not come before those of older items that cannot start once the results are full.
+        let would_overtake = self.ledger.settings.results.is_some() && self.ledger.lane(Lane::Fresh).items > 0;
+        self.puts_blocked |= would_overtake || !self.has_bytes_for(data) || !self.has_room_for_items();
         if self.puts_blocked {
             return self.fail_if_dead_items_leave_no_room(data).map(|()| None);
         }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
-use super::{Claim, Demand, Ledger, MemberRecord, Report};
+use super::{Claim, Demand, Ledger, MemberRecord, Report, is_due};
 use crate::job::RateLimit;
 use crate::job::timing::{PREFETCH_HORIZON, RATE_RESERVE};
 
@@ -46,7 +46,8 @@ impl Ledger {
     /// `None` if there is no rate limit.
     fn next_start_time(&self, now: u64) -> Option<u64> {
         let interval = self.settings.rate_limit?.interval();
-        Some(self.last_start.map_or(0, |last| last + interval).max(now * 1000))
+        let is_plausible = |last: &u64| last / 1000 <= now || !is_due(last / 1000, now);
+        Some(self.last_start.filter(is_plausible).map_or(0, |last| last + interval).max(now * 1000))
     }
 
     pub(super) fn start_times_within(&self, now: u64, horizon: Duration) -> u64 {

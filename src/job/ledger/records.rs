@@ -17,7 +17,7 @@ use super::member::{MemberRecord, Report};
 use super::member_id::MemberId;
 use super::results::{ResultLog, Segment};
 use super::writers::FIRST_WRITER;
-use crate::job::{Counts, Notice, Outcome, ReplicaId, Settings};
+use crate::job::{Counts, MAX_BACKOFF, Notice, Outcome, ReplicaId, Settings};
 
 /// How many chunks one page of the index covers.
 pub const PAGE_CHUNKS: u64 = 256;
@@ -130,6 +130,11 @@ impl Ledger {
     pub fn is_half_full(&self) -> bool {
         2 * self.counts.depth() >= self.settings.capacity || 2 * self.bytes >= self.settings.max_bytes
     }
+}
+
+/// A time far beyond the longest backoff was stored by release 0.2.0, from a pod's wrong clock.
+pub fn is_due(due: u64, now: u64) -> bool {
+    due <= now || due > now + 2 * MAX_BACKOFF.as_millis() as u64
 }
 
 /// The chunks of one lane that still have items to grant.

@@ -58,4 +58,17 @@ impl Txn<'_> {
         self.ledger.revoked.extend(unstarted.into_values().map(|claim| claim.place));
         member.revoking = false;
     }
+
+    /// They count as if they had never started.
+    pub fn take_back_missed(&mut self, member: &mut MemberRecord, report: &Report) {
+        let released = report.missed.iter().filter(|serial| report.setbacks.contains_key(serial));
+        let missed: Vec<Claim> = released.filter_map(|serial| member.claims.remove(serial)).collect();
+        let counts = &mut self.ledger.counts;
+        let redeliveries = missed.iter().filter(|claim| claim.place.is_redelivery()).count();
+        self.underflow.subtract(&mut counts.redelivered, redeliveries as u64);
+        self.underflow.subtract(&mut counts.in_flight, missed.len() as u64);
+        counts.buffered += missed.len() as u64;
+        self.ledger.return_start_times(missed.iter(), report);
+        self.ledger.revoked.extend(missed.iter().map(|claim| claim.place));
+    }
 }

@@ -57,6 +57,7 @@ impl Txn<'_> {
     fn settle_answers(&mut self, member: &mut MemberRecord, report: &Report) -> Result<bool, Gap> {
         self.underflow.subtract(&mut self.ledger.bytes, report.consumed_bytes.saturating_sub(member.consumed_bytes));
         member.consumed_bytes = member.consumed_bytes.max(report.consumed_bytes);
+        self.take_back_missed(member, report);
         // In the order in which they started, so that a streak counts failures that really came in a row.
         let answered: Vec<(u64, Place, &Verdict)> = (member.claims.range(..=member.started))
             .filter_map(|(serial, claim)| {

@@ -62,7 +62,7 @@ impl Txn<'_> {
 impl Streak {
     /// Until when its member gets no item.
     pub fn paused_until(self, now: u64) -> Option<u64> {
-        self.slowed_until.filter(|until| *until > now)
+        self.slowed_until.filter(|until| !is_due(*until, now))
     }
 
     /// Each pause is as long as the streak so far.

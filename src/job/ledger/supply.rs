@@ -3,7 +3,7 @@
 //! Backoffs, batches that are not full yet, the room for results and the rate limit all hold items back before they are
 //! granted. So a pod starts what it is given, and no pod sits on an item that another could use.
 
-use super::{Lane, Ledger, Queue, Reader};
+use super::{Lane, Ledger, Queue, Reader, is_due};
 use crate::job::timing::RATE_HORIZON;
 
 /// How many items of each kind may start now, the rate limit aside.
@@ -51,7 +51,7 @@ impl Ledger {
     /// Those that fill no batch wait for more, as long as more can come.
     fn fresh_in_batches(&self, now: u64) -> u64 {
         let fresh = self.lane(Lane::Fresh);
-        let waiting = if self.closed || fresh.due <= now { 0 } else { fresh.items % self.settings.batch_size() };
+        let waiting = if self.closed || is_due(fresh.due, now) { 0 } else { fresh.items % self.settings.batch_size() };
         fresh.items - waiting
     }
 
@@ -69,7 +69,7 @@ impl Ledger {
     }
 
     pub(super) fn due_lanes(&self, now: u64) -> impl Iterator<Item = (Lane, &Queue)> {
-        self.retry_lanes().filter(move |(_, queue)| queue.due <= now)
+        self.retry_lanes().filter(move |(_, queue)| is_due(queue.due, now))
     }
 
     /// How many items could start now if there were no rate limit.

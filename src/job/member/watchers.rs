@@ -1,7 +1,7 @@
 //! What a member watches besides the ledger: the other members' sessions, and the barrier.
 
 use backon::Retryable;
-use futures::future::join_all;
+use futures::future::{join_all, select_all};
 
 use super::shared::Shared;
 use crate::job::ledger::{Key, MemberId, Request};
@@ -38,16 +38,21 @@ async fn await_barrier(shared: &Shared, store: &Store) -> Result<()> {
     Ok(())
 }
 
-/// The oldest members watch all sessions. Each other one watches the next older, to learn when its own turn has come.
+/// The oldest members watch all sessions. Each other one watches as many of the next older, to learn when its own turn
+/// has come.
 async fn reap_until_change(shared: &Shared, store: &Store) -> Result<()> {
     let mut older: Vec<MemberId> = store.list(layout::ALIVE).await?;
     older.retain(|id| *id < shared.identity.id);
-    if let (Some(next), WATCHERS_OF_ALL..) = (older.iter().max(), older.len()) {
-        let path = store.layout.path(&Key::Alive(*next));
-        if let Some((.., watcher)) = optional(store.backend().get_and_watch_data(&path).await)? {
-            watcher.await;
-        }
-        return Ok(());
+    older.sort();
+    if let Some(next_older) = older.last_chunk::<WATCHERS_OF_ALL>() {
+        let until_gone = async |id| {
+            let path = store.layout.path(&Key::Alive(id));
+            if let Some((.., watcher)) = optional(store.backend().get_and_watch_data(&path).await)? {
+                watcher.await;
+            }
+            Ok(())
+        };
+        return select_all(next_older.map(|id| Box::pin(until_gone(id)))).await.0;
     }
     let (alive, watcher) = store.backend().list_and_watch_children(&store.layout.child(layout::ALIVE)).await?;
     let alive: Vec<MemberId> = alive.iter().filter_map(|name| name.parse().ok()).chain([shared.identity.id]).collect();

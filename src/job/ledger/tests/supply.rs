@@ -37,6 +37,16 @@ fn a_new_rate_holds_at_once() {
 }
 
 #[test]
+fn times_that_were_stored_from_a_clock_far_ahead_stop_nothing() {
+    let (mut world, mut pod) = (with_items(limited(1, SECOND), 1), consumer(1));
+    world.now = 3_600_000;
+    let claim = world.claim(&mut pod, 1).remove(0);
+    world.answer(&mut pod, &claim, Verdict::Nack(Failure::new("bad")));
+    world.now = 0;
+    assert_eq!(ids(&world.claim(&mut pod, 1)), [1]);
+}
+
+#[test]
 fn items_go_out_in_whole_batches_until_the_wait_is_over_or_no_more_can_come() {
     let batches = Settings { batch: Some(Batch { size: 10, wait: 2 * SECOND }), ..settings() };
     let (mut world, mut first, mut second) = (with_items(batches, 13), consumer(1), consumer(2));

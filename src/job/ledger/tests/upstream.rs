@@ -56,3 +56,14 @@ fn a_dead_put_is_stored_once_however_often_it_is_made() {
     assert_eq!((counts.produced, counts.dead, counts.depth(), world.ledger.bytes), (1, 1, 0, 4));
     std::assert_matches!(world.manage(cursor(CursorAction::Read)), Some(Reply::Cursor(it)) if it.last().count == 3);
 }
+
+#[test]
+fn a_dead_put_enters_the_results_only_once_the_older_items_have_left_the_buffer() {
+    let (mut world, mut pod) = (reader(), consumer(1));
+    world.ledger.settings.results = Some(9999);
+    world.manage(Request::Put(Put { items: ["a".into()].into(), lines: true, writer: Some(RELAY), sequence: Some(0) }));
+    let put = DeadPut { data: "a\rb\r".into(), failure: Failure::new("no list"), writer: RELAY, next: 2 };
+    assert_eq!(world.manage(Request::PutDead(put.clone())), None);
+    assert_eq!(ids(&world.claim(&mut pod, 1)), [1]);
+    assert_eq!(world.manage(Request::PutDead(put)), Some(Reply::Done));
+}

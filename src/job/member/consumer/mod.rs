@@ -246,6 +246,7 @@ impl Consumer {
         let Some(record) = &self.record else { return };
         self.report.acked.retain(|serial| record.claims.contains_key(serial));
         self.report.setbacks.retain(|serial, _| record.claims.contains_key(serial));
+        self.report.missed.retain(|serial| record.claims.contains_key(serial));
         self.report.results.drop_logged(record.results_logged);
     }
 

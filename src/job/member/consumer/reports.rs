@@ -246,14 +246,17 @@ impl Consumer {
             answer.caller.map(|caller| caller.send(true));
         }
         // Late starts would bunch up with those that are on time.
-        let is_in_time =
-            in_time_until.map(|until| now <= until).inspect(|it| self.prefetch.start_times.note_start(*it));
+        let is_late = in_time_until.is_some_and(|until| now > until);
+        if in_time_until.is_some() {
+            self.prefetch.start_times.note_start(!is_late);
+        }
         for (claim, items) in starts {
             let first = self.batch_size.and(items.first()).map(|first| first.serial);
             let running =
                 |item: &Claimed| Running { since: now, item: item.clone(), batch: first.unwrap_or(item.serial) };
             self.running.extend(items.iter().map(|item| (item.serial, running(item))));
-            if claim.caller.is_closed() || is_in_time == Some(false) || !hand_out(&items) {
+            self.report.missed.extend(items.iter().filter(|_| is_late).map(|item| item.serial));
+            if claim.caller.is_closed() || is_late || !hand_out(&items) {
                 self.release(&items);
                 self.claims.push_front(claim);
             } else {

@@ -18,6 +18,8 @@ pub struct StartTimes {
     unused: VecDeque<u64>,
     last_added: u64,
     last_used: u64,
+    /// The last of those that a report is using, until that has landed.
+    last_taken: u64,
     missed_grants: u32,
     /// Grows with each grant that comes too late, and shrinks with each start.
     extra_lead: Duration,
@@ -26,7 +28,7 @@ pub struct StartTimes {
 impl StartTimes {
     pub fn add(&mut self, time: u64) {
         // The items of a batch share theirs.
-        if time != std::mem::replace(&mut self.last_added, time) && time > self.last_used {
+        if time != std::mem::replace(&mut self.last_added, time) && time > self.last_taken {
             self.unused.push_back(time);
         }
     }
@@ -63,12 +65,19 @@ impl StartTimes {
     /// Uses the next so many, and returns the millisecond by which commands must have those items.
     pub fn take(&mut self, count: usize, write: Duration) -> Option<u64> {
         let first = self.next().filter(|_| count > 0)?;
-        self.last_used = self.unused.drain(..count).next_back()?;
+        self.last_taken = self.unused.drain(..count).next_back()?;
         Some((first + self.allowance() + write.as_micros() as u64) / 1000)
     }
 
     /// Whether the commands got the items in time.
     pub fn note_start(&mut self, was_in_time: bool) {
+        if was_in_time {
+            self.last_used = self.last_taken;
+        } else {
+            // The ledger takes the missed times back, or a slow rate would stand still for a whole interval.
+            self.last_taken = self.last_used;
+            self.unused.clear();
+        }
         self.missed_grants = if was_in_time { self.missed_grants.saturating_sub(1) } else { self.missed_grants + 1 };
         self.extra_lead =
             if was_in_time { self.extra_lead * 7 / 8 } else { (self.extra_lead + LATEST_START).min(RATE_HORIZON) };
@@ -77,7 +86,7 @@ impl StartTimes {
     /// The lead is bounded, since all other pods wait for a time that is given out far ahead.
     pub fn pacing(&self, write: Duration) -> Pacing {
         Pacing {
-            last_start: self.last_used,
+            last_start: self.last_taken,
             lead: (write * WRITES_PER_GRANT + self.extra_lead).min(RATE_HORIZON).as_micros() as u64,
         }
     }
