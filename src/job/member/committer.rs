@@ -350,6 +350,7 @@ impl Committer {
                 semaphore: run.store.layout.semaphore(&ledger.settings),
                 available: ledger.available(run.store.now()) as usize,
                 refused: run.schedule.was_refused(),
+                has_grants: ledger.granted > 0,
                 is_current: run.watcher.is_some(),
                 rate_limit: ledger.settings.rate_limit,
                 exit_codes: ledger.settings.exit_codes.clone(),

@@ -42,6 +42,8 @@ pub struct LedgerSummary {
     pub available: usize,
     /// Commits have passed this consumer over for the items that are available.
     pub refused: bool,
+    /// Some consumer has items that it may yet give back.
+    pub has_grants: bool,
     pub is_current: bool,
     pub rate_limit: Option<RateLimit>,
     pub exit_codes: ExitCodes,
@@ -307,7 +309,7 @@ impl Consumer {
             self.attempts_running(&[]) + self.sent.as_ref().map_or(0, |sent| self.attempts_starting(&sent.starts));
         let scheduled = self.summary.rate_limit.map_or(0, |_| attempts(prefetch).min(self.may_start(in_work)));
         // Permits that wait for items which this member is refused are missing where those items could start.
-        let claimable = if self.summary.refused { 0 } else { self.summary.available };
+        let claimable = if self.summary.refused && !self.summary.has_grants { 0 } else { self.summary.available };
         let wanted = if self.paused_until(now_ms).is_some() { 0 } else { attempts(prefetch + claimable) };
         (in_work + scheduled, wanted.saturating_sub(scheduled))
     }
