@@ -264,6 +264,10 @@ impl Txn<'_> {
                 return Ok(Some(place));
             }
         }
+        if let Some((place, awaited)) = revoked.zip(supply.awaited) {
+            self.require_chunk(place.chunk, std::iter::empty())?;
+            return Ok((self.item_at(place)?.id == awaited).then_some(place));
+        }
         Ok(revoked.or(self.head(Lane::Fresh).filter(|_| supply.fresh > 0)))
     }
 

@@ -13,6 +13,8 @@ pub(super) struct Supply {
     pub retries: u64,
     /// Those that were granted, and have never started.
     pub given_back: u64,
+    /// If set, the only one of those that may start.
+    pub awaited: Option<u64>,
     pub fresh: u64,
     /// No pod may have more than its free workers take.
     pub is_scarce: bool,
@@ -32,12 +34,13 @@ impl Ledger {
         if !self.lets_items_start() {
             Supply::default()
         } else if self.room_for_results() != Some(0) {
-            Supply { retries, given_back, fresh: self.fresh_in_batches(now), is_scarce: false }
+            Supply { retries, given_back, fresh: self.fresh_in_batches(now), ..Supply::default() }
         } else if self.reader_waits_for_an_item() {
             // It frees nothing until it has that item. Retries had started before the room ran out. Of the others only
             // the oldest may start, once it is sure to be the one.
-            let others = self.counts.in_flight + self.granted + self.in_backoff() + revoked_retries;
-            Supply { retries, given_back: given_back.min((others == 0).into()), fresh: 0, is_scarce: true }
+            let others = self.counts.in_flight + self.granted + revoked_retries;
+            let awaited = (self.in_backoff() > 0).then(|| self.results.taken.id.saturating_add(1));
+            Supply { retries, given_back: given_back.min((others == 0).into()), awaited, fresh: 0, is_scarce: true }
         } else {
             Supply::default()
         }

@@ -80,6 +80,26 @@ fn a_postponed_item_keeps_its_attempts_and_a_long_delay_holds_up_no_short_one() 
 }
 
 #[test]
+fn with_full_results_an_item_that_was_given_back_starts_if_the_reader_waits_for_it_and_not_for_one_in_backoff() {
+    let mut world = with_items(Settings { results: Some(100), ..settings() }, 4);
+    let (mut stalled, mut pod) = (consumer(1), consumer(2));
+    world.ask_for(&mut stalled, 1, 0);
+    let postponed = world.claim(&mut pod, 1).remove(0);
+    world.answer(&mut pod, &postponed, Verdict::Later { delay: Some(60 * SECOND) });
+    world.ask_for(&mut stalled, 2, 0);
+    world.commit(None, &[]);
+    assert_eq!((ids(&world.prefetch(&stalled)), postponed.id), (vec![1, 3], 2));
+    world.lose(&mut stalled);
+    (world.ledger.results.bytes, world.ledger.results.reader) = (100, Some(Reader::Command(7)));
+
+    let awaited = world.claim(&mut pod, 9);
+    assert_eq!(ids(&awaited), [1]);
+    world.answer(&mut pod, &awaited[0], Verdict::Ack);
+    world.ledger.results.taken.id = 1;
+    assert_eq!(world.claim(&mut pod, 9), []);
+}
+
+#[test]
 fn a_job_succeeds_with_the_dead_items_that_it_tolerates_and_goes_on_when_they_are_retried() {
     let tolerating = |tolerate_dead| Settings { retry: Retry { tolerate_dead, ..settings().retry }, ..settings() };
     let (mut world, mut pod) = (with_items(tolerating(1), 2), consumer(1));
