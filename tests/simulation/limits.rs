@@ -125,3 +125,13 @@ fn a_batch_with_an_item_that_is_always_for_later_is_split() {
     let counts = run(&scenario).keeping_the_promises().ledger.counts;
     assert_eq!((counts.consumed, counts.depth(), counts.dead), (49, 1, 0));
 }
+
+#[test]
+fn a_report_that_arrives_after_its_items_were_taken_back_starts_none_of_them() {
+    for at in (0..10).map(|step| ms(1000 + 7 * step)) {
+        let faults = vec![(at, Fault::Delay(1, ms(100), secs(5)))];
+        let report = run(&Scenario { faults, session_timeout: secs(30), ..Scenario::new(2, 600, ms(5)) });
+        report.end();
+        assert_eq!(report.starts.len(), 600);
+    }
+}
