@@ -50,7 +50,7 @@ pub struct History {
     pub most_result_bytes: u64,
     pub results_taken: Vec<u64>,
     pub reader_stalls_until: Instant,
-    /// How often the leader's clock has jumped ahead.
+    /// How often the leader's clock has jumped.
     pub leader_jumps: u32,
 }
 

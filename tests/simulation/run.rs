@@ -226,7 +226,7 @@ impl Cluster {
             Fault::StallReader(time) => self.history.lock().reader_stalls_until = now + time,
             Fault::JumpLeaderClock(by) => {
                 servers.leader_offset += by;
-                self.history.lock().leader_jumps += u32::from(by > 0);
+                self.history.lock().leader_jumps += 1;
             }
             Fault::Edit(ref settings) => {
                 self.history.lock().edit((**settings).clone());
